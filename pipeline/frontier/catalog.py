@@ -1,0 +1,154 @@
+"""What a crawl knows: its tasks, the shortest path to each, and the rule that leaves one out."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import limits, urls
+from pipeline.frontier import cycles, paths
+from pipeline.frontier.history import Event, History
+from pipeline.frontier.ledger import UNREACHED, Flag, Ledger, Shelf, State
+from pipeline.frontier.queues import Queues
+from pipeline.frontier.scope import Scope
+from pipeline.frontier.seen import ABSENT
+from pipeline.model import SITEMAP_LIST, Fingerprints, Found, Ids, Task, fingerprints, key_of
+from pipeline.settings import Settings
+
+_FOR_DEPTH_TO_DECIDE = np.isin(list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS))
+
+
+class Catalog:
+    """Admits tasks to the queues. A task that is left out stays known, and can be let in later."""
+
+    def __init__(self, settings: Settings, shelf: Shelf) -> None:
+        self.ledger = Ledger(shelf)
+        self.history = History()
+        self.scope = Scope(settings)
+        self.queues = Queues(settings.per_host + (1 if settings.delay >= 0.5 else settings.per_host))
+        self.starts: set[int] = set()  # the seeds, and where their redirects lead
+        self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
+        self._settings = settings
+        self._in_scope: list[bool] = []  # by origin number
+
+    def find(self, key: str) -> int | None:
+        found = self.ledger.seen.find(fingerprints([key]))[0]
+        return None if found == ABSENT else int(found)
+
+    def seed(self, tasks: list[Task]) -> None:
+        encoded = [task.encode() for task in tasks]
+        ids = np.unique(self._identify(pa.array(encoded), fingerprints(map(key_of, encoded))))
+        ids = ids[self.ledger.label[ids] != 0]
+        if len(ids):
+            self.history.note(ids, Event.SEED, self.ledger.urls(ids))
+            changed = paths.start(self.ledger, ids)
+            self.land(ids[~self.ledger.has(ids, Flag.INTERNAL)].tolist())
+            self.place(changed)
+
+    def land(self, starts: list[int]) -> None:
+        """Bring these tasks into scope, with all that their redirects lead to."""
+        reached = {hop for start in starts for hop in cycles.landings(self.ledger, start)}
+        ids = np.array(sorted(reached - self.starts), np.uint32)
+        if not len(ids):
+            return
+        self.starts |= reached
+        landed = self.ledger.urls(ids)
+        self.history.note(ids, Event.LANDING, landed)
+        if sum(map(self.scope.widen, landed)):
+            self._reconsider_scope()
+        self.exempt(ids)
+        self.place(ids)
+        self.seed_sitemaps(landed)
+
+    def seed_sitemaps(self, starts: list[str]) -> None:
+        if self._settings.sitemaps and starts:
+            origins = dict.fromkeys(map(urls.origin_of, starts))
+            self.seed([Task.internal(SITEMAP_LIST, f"{origin}/robots.txt") for origin in origins])
+
+    def exempt(self, starts: Ids) -> None:
+        """The user's patterns are about links; a start is fetched whatever they say."""
+        ruled_out = np.isin(self.ledger.state[starts], (State.OUT_OF_SCOPE, State.EXCLUDED))
+        self.ledger.move(starts[ruled_out], State.UNPLACED)
+
+    def connect(self, sources: Ids, found: Found) -> Ids:
+        """Add the edges of a batch and queue what they reach. Returns the packed edges."""
+        targets = self._identify(found.tasks, found.fingerprints)[found.targets]
+        edges = paths.pack(targets, found.kinds)
+        self.ledger.add_edges(sources, found.counts, edges)
+        self.place(paths.extend(self.ledger, sources, found.counts, edges))
+        return edges
+
+    def enter(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
+        """Give ids to new tasks and judge their URLs."""
+        texts: list[str] = tasks.to_pylist()
+        flags = np.zeros(len(texts), np.uint8)
+        for n in [n for n, text in enumerate(texts) if " " in text]:
+            task = Task.decode(texts[n])
+            texts[n], flags[n] = task.url, Flag.RICH if task.is_page else Flag.RICH | Flag.INTERNAL
+        ids = self.ledger.add(tasks, keys, flags)
+        origins = list(map(self.queues.number, map(urls.origin_of, texts)))
+        for queue in self.queues.all[len(self._in_scope) :]:
+            self._in_scope.append(self.scope.has_origin(queue.origin))
+        self.ledger.origin[ids] = origins
+        self._judge(ids, texts, origins)
+        return ids
+
+    def place(self, ids: Ids) -> None:
+        """These distinct tasks have a new path: queue those that are now within the limits."""
+        ledger = self.ledger
+        self.stale.update(ids[ledger.has(ids, Flag.HAS_ROW)].tolist())
+        ids = ids[_FOR_DEPTH_TO_DECIDE[ledger.state[ids]] & (ledger.label[ids] != UNREACHED)]
+        states = np.full(len(ids), State.WAITING, np.uint8)
+        if self._settings.max_depth is not None:
+            states[paths.depth(ledger, ids) > self._settings.max_depth] = State.TOO_DEEP
+        most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
+        states[paths.hops(ledger, ids) > most] = State.TOO_MANY_HOPS
+        ledger.move(ids, states)
+        self.enqueue(ids[states == State.WAITING])
+
+    def enqueue(self, ids: Ids) -> None:
+        ledger = self.ledger
+        counted = ledger.has(ids, Flag.COUNTED)
+        for task in ids[counted].tolist():
+            self.enqueue_first(task)
+        ids = ids[~counted]
+        rich = ledger.has(ids, Flag.RICH)
+        priorities = np.zeros(len(ids), np.int64)
+        priorities[rich] = [Task.decode(text).priority for text in ledger.tasks(ids[rich])]
+        for priority in {0, *priorities[rich].tolist()}:
+            alike = ids[priorities == priority]
+            self.queues.push(alike, ledger.origin[alike], priority)
+
+    def enqueue_first(self, task: int) -> None:
+        queue = self.queues.all[self.ledger.origin[task]]
+        queue.again.append(task)
+        self.queues.line_up(queue)
+
+    def _identify(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
+        ids = self.ledger.seen.find(keys)
+        absent = np.flatnonzero(ids == ABSENT)
+        if len(absent):
+            # Two different tasks of one batch may share a key; the first one stands.
+            fresh = absent[np.sort(np.unique(keys[absent], return_index=True)[1])]
+            new = tasks.take(fresh)
+            self.history.met(new, keys[fresh])
+            self.enter(new, keys[fresh])
+            ids[absent] = self.ledger.seen.find(keys[absent])
+        return ids
+
+    def _judge(self, ids: Ids, texts: list[str], origins: list[int]) -> None:
+        judge, in_scope, outside = self.scope.judge, self._in_scope, State.OUT_OF_SCOPE
+        verdicts = (judge(t) if in_scope[o] else outside for t, o in zip(texts, origins, strict=True))
+        states = np.frombuffer(bytearray(verdicts), np.uint8)
+        states[self.ledger.has(ids, Flag.INTERNAL)] = State.UNPLACED  # sitemaps may lie elsewhere
+        self.ledger.move(ids, states)
+
+    def _reconsider_scope(self) -> None:
+        self._in_scope = [
+            known or self.scope.has_origin(queue.origin)
+            for known, queue in zip(self._in_scope, self.queues.all, strict=True)
+        ]
+        ids = self.ledger.in_state(State.OUT_OF_SCOPE)
+        ids = ids[np.array(self._in_scope)[self.ledger.origin[ids]]]
+        self._judge(ids, self.ledger.urls(ids), self.ledger.origin[ids].tolist())
+        self.place(ids)

@@ -1,0 +1,175 @@
+"""The frontier: results in, jobs out."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from pipeline.frontier import paths
+from pipeline.frontier.catalog import Catalog
+from pipeline.frontier.cycles import Cycles
+from pipeline.frontier.history import Event
+from pipeline.frontier.ledger import Flag, Shelf, State
+from pipeline.frontier.pacing import backoff
+from pipeline.frontier.seen import ABSENT
+from pipeline.model import Edge, Extracted, Found, Ids, Job
+from pipeline.settings import Settings
+
+
+def as_ids(ids: Iterable[int]) -> Ids:
+    return np.fromiter(ids, np.uint32)
+
+
+class Frontier:
+    """Each job that `take` gives out comes back once, through `finish`, `retry`, `refuse` or
+    `give_back`. Before `finish`, `fetched` says that it has left its host."""
+
+    def __init__(self, settings: Settings, shelf: Shelf, clock: Callable[[], float]) -> None:
+        self.catalog = Catalog(settings, shelf)
+        self.ledger = self.catalog.ledger
+        self.cycles = Cycles()
+        self.given_up: dict[str, str] = {}  # reason, by origin
+        self.counted = 0  # pages that have a row or are on their way to one
+        self._max_pages = settings.max_pages or 2**62
+        self._clock = clock
+        self._queues = self.catalog.queues
+        self._attempts: Counter[int] = Counter()
+        self._backing_off: list[tuple[float, int]] = []
+        self._for_render: set[int] = set()
+
+    def take(self, most: int) -> list[Job]:
+        while self._backing_off and self._backing_off[0][0] <= self._clock():
+            self._requeue(as_ids([heapq.heappop(self._backing_off)[1]]))
+        taken = self._queues.take(most, self._max_pages - self.counted)
+        if not taken:
+            return []
+        ids, ledger = as_ids(taken), self.ledger
+        new = ids[~ledger.has(ids, Flag.COUNTED | Flag.INTERNAL)]
+        ledger.flags[new] |= Flag.COUNTED
+        self.counted += len(new)
+        ledger.move(ids[ledger.state[ids] == State.WAITING], State.RUNNING)
+        attempts, for_render = self._attempts, self._for_render
+        return [
+            Job(n, task.partition(" ")[0], task, attempts.get(n, 0), n in for_render)
+            for n, task in zip(taken, ledger.tasks(ids), strict=True)
+        ]
+
+    def next_retry(self) -> float:
+        """When `take` will next have a job without any other news."""
+        return self._backing_off[0][0] if self._backing_off else math.inf
+
+    @property
+    def at_page_limit(self) -> bool:
+        return self.counted >= self._max_pages
+
+    def fetched(self, ids: list[int]) -> None:
+        self._queues.came_back(self.ledger.origin[ids], served=True)
+
+    def retry(self, task: int) -> None:
+        self._queues.came_back(self.ledger.origin[[task]], served=False)
+        due = self._clock() + backoff(self._attempts[task])
+        self._attempts[task] += 1
+        heapq.heappush(self._backing_off, (due, task))
+
+    def give_back(self, ids: list[int], *, fetched: bool = False) -> None:
+        """Jobs that came to nothing through no fault of theirs. No attempt is used."""
+        if not fetched:
+            self._queues.came_back(self.ledger.origin[ids], served=False)
+        self._requeue(as_ids(ids))
+
+    def refuse(self, refusals: list[tuple[int, str]]) -> None:
+        self.fetched([task for task, _ in refusals])
+        reasons = {task: why for task, why in refusals if task not in self._for_render}
+        self._for_render.difference_update(task for task, _ in refusals)
+        ids = as_ids(reasons)
+        self.ledger.move(ids, State.REFUSED)
+        self._uncount(ids)
+        self.catalog.history.note(ids, Event.REFUSED, list(reasons.values()))
+
+    def give_up(self, origin: str, reason: str) -> None:
+        """Leave an origin's tasks waiting for another run."""
+        queue = self._queues.get(origin)
+        if queue is None or queue.closed:
+            return
+        queue.closed = True
+        self.given_up[origin] = reason
+        origins, number = self.ledger.origin, self._queues.number(origin)
+        stopped = [*queue.again, *(n for _, n in self._backing_off if origins[n] == number)]
+        self._backing_off = sorted(e for e in self._backing_off if origins[e[1]] != number)
+        queue.again = []
+        self._requeue(as_ids(stopped))
+
+    def hold(self, origin: str, held: bool) -> None:
+        """While held, an origin starts no new task."""
+        if (queue := self._queues.get(origin)) and queue.held != held:
+            queue.held = held
+            self._queues.line_up(queue)
+
+    def refetch_for_render(self, task: int) -> None:
+        self._for_render.add(task)
+        self.catalog.enqueue_first(task)
+
+    def finish(self, batch: Extracted) -> list[int]:
+        """Take in a batch of results. Returns the tasks whose earlier rows these replace."""
+        ledger, ids = self.ledger, batch.ids
+        self._for_render.difference_update(reply.job.id for reply in batch.refetched)
+        if self._attempts:
+            for task in [*ids.tolist(), *(reply.job.id for reply in batch.refetched)]:
+                self._attempts.pop(task, None)
+        replaced: list[int] = ids[ledger.has(ids, Flag.HAS_ROW)].tolist()
+        for task in replaced:
+            self.cycles.forget(task)
+        ledger.move(ids, np.where(batch.failed, State.FAILED, State.DONE).astype(np.uint8))
+        edges = self.catalog.connect(ids, batch.found)
+        events = np.where(batch.failed, Event.FAILED, Event.DONE).tolist()
+        self.catalog.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
+        ledger.flags[ids[~ledger.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
+        self._follow_redirects(batch, edges)
+        return replaced
+
+    def rendered(self, task: int, event: Event, found: Found | None = None) -> None:
+        """Note a render, and follow the links that it found."""
+        ids = as_ids([task])
+        edges = (found.counts, self.catalog.connect(ids, found)) if found else None
+        self.catalog.history.note(ids, event, edges=edges)
+
+    def paths_of(self, ids: Ids) -> tuple[list[int], list[str | None]]:
+        """The depth and the parent's URL of each task, as they are known now."""
+        parents = self.ledger.parent[ids]
+        distinct = np.unique(parents[parents != ABSENT])
+        names = dict(zip(distinct.tolist(), self.ledger.urls(distinct), strict=True))
+        return paths.depth(self.ledger, ids).tolist(), list(map(names.get, parents.tolist()))
+
+    def _follow_redirects(self, batch: Extracted, edges: Ids) -> None:
+        hop = batch.found.kinds == Edge.HOP
+        sources = np.repeat(batch.ids, batch.found.counts)[hop]
+        of_pages = ~self.ledger.has(sources, Flag.INTERNAL)
+        pairs = zip(sources[of_pages].tolist(), paths.targets(edges[hop][of_pages]), strict=True)
+        landed = []
+        for source, target in pairs:
+            if source in self.catalog.starts:
+                landed.append(target)
+            again = self.cycles.follow_again(source, target, source in batch.changed_cookies)
+            if again and self.ledger.state[target] == State.DONE:
+                self.catalog.history.note(as_ids([target]), Event.REOPENED)
+                self._requeue(as_ids([target]))
+        self.catalog.land(landed)
+
+    def _requeue(self, ids: Ids) -> None:
+        """Put tasks that have been out before at the front of their queues."""
+        self.ledger.move(as_ids(set(ids.tolist()) - self._for_render), State.WAITING)
+        for task in ids.tolist():
+            if self._queues.all[self.ledger.origin[task]].closed:
+                self._for_render.discard(task)
+                self._uncount(as_ids([task]))
+            else:
+                self.catalog.enqueue_first(task)
+
+    def _uncount(self, ids: Ids) -> None:
+        ids = ids[self.ledger.has(ids, Flag.COUNTED) & ~self.ledger.has(ids, Flag.HAS_ROW)]
+        self.ledger.flags[ids] &= ~Flag.COUNTED
+        self.counted -= len(ids)

@@ -1,0 +1,60 @@
+"""When the next request to one host may start."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+_LONGEST_BACKOFF = 60.0
+
+
+@dataclass(slots=True)
+class Pacer:
+    gap: float
+    slots: int
+    active: int = 0
+    last_start: float = -math.inf
+    paused_until: float = -math.inf
+
+    def ready_at(self) -> float:
+        """Infinite while every slot is taken."""
+        if self.active >= self.slots:
+            return math.inf
+        return max(self.last_start + self.gap, self.paused_until)
+
+    def start(self, now: float) -> None:
+        self.active += 1
+        self.last_start = now
+
+    def finish(self) -> None:
+        self.active -= 1
+
+    def pause(self, until: float) -> None:
+        self.paused_until = max(self.paused_until, until)
+
+
+def backoff(attempt: int) -> float:
+    """Seconds to wait after the failure of an attempt, counted from 0."""
+    return min(_LONGEST_BACKOFF, 2.0 ** min(attempt, 10))
+
+
+def retry_after(value: str, server_date: str | None, unix_now: float) -> float | None:
+    """The seconds that a Retry-After header asks for, or None if it is nonsense.
+
+    A date is measured from the server's own Date, since its clock may differ from ours.
+    """
+    value = value.strip()
+    if value.isascii() and value.replace(".", "", 1).isdigit():
+        return float(value)
+    until = _unix_time(value)
+    return None if until is None else max(0.0, until - (_unix_time(server_date) or unix_now))
+
+
+def _unix_time(date: str | None) -> float | None:
+    try:
+        moment = parsedate_to_datetime(date or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

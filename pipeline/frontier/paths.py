@@ -1,0 +1,94 @@
+"""Shortest paths from the seeds, kept right whatever order the edges arrive in.
+
+A task's label orders its paths: by depth, then by redirects since the last link, then by the
+parent's fingerprint. The least label wins, so depth and parent depend on the graph alone.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import numpy.typing as npt
+
+from pipeline.frontier.ledger import UNREACHED, Ledger
+from pipeline.frontier.seen import ABSENT
+from pipeline.model import Edge, Ids
+
+_KIND_SHIFT = np.uint32(30)
+_ID_MASK = np.uint32((1 << 30) - 1)
+_RANK_SHIFT, _DEPTH_SHIFT = np.uint64(32), np.uint64(40)
+_ONE = np.uint64(1)
+_STEP = 20_000  # tasks whose edges are in memory at once
+
+
+def pack(targets: Ids, kinds: npt.NDArray[np.uint8]) -> Ids:
+    """An edge as it is stored: its kind in the top two bits, its target's id below."""
+    return np.bitwise_or(targets, kinds.astype(np.uint32) << _KIND_SHIFT)
+
+
+def targets(edges: Ids) -> list[int]:
+    return list(map(int, edges & _ID_MASK))
+
+
+def is_hop(edges: Ids) -> npt.NDArray[np.bool_]:
+    return np.equal(edges >> _KIND_SHIFT, Edge.HOP)
+
+
+def depth(ledger: Ledger, ids: Ids) -> npt.NDArray[np.int32]:
+    return (ledger.label[ids] >> _DEPTH_SHIFT).astype(np.int32)
+
+
+def hops(ledger: Ledger, ids: Ids) -> npt.NDArray[np.uint8]:
+    return (ledger.label[ids] >> _RANK_SHIFT).astype(np.uint8)
+
+
+def redirects_from(ledger: Ledger, task: int) -> list[int]:
+    edges = ledger.edges(np.array([task], np.uint32))
+    return targets(edges[is_hop(edges)])
+
+
+def start(ledger: Ledger, seeds: Ids) -> Ids:
+    """Put seeds at depth 0. Returns every task whose path changed."""
+    seeds = seeds[ledger.label[seeds] != 0]
+    ledger.label[seeds], ledger.parent[seeds] = 0, ABSENT
+    return _spread(ledger, [seeds], seeds)
+
+
+def extend(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> Ids:
+    """Take new edges into account. Returns every task whose path changed."""
+    changed, nearer = _relax(ledger, sources, counts, edges)
+    return _spread(ledger, [changed], nearer)
+
+
+def _spread(ledger: Ledger, changed: list[Ids], nearer: Ids) -> Ids:
+    while len(nearer := nearer[ledger.edge_count[nearer] > 0]):
+        following = []
+        for at in range(0, len(nearer), _STEP):
+            ids = nearer[at : at + _STEP]
+            moved, moved_up = _relax(ledger, ids, ledger.edge_count[ids], ledger.edges(ids))
+            changed.append(moved)
+            following.append(moved_up)
+        nearer = _distinct(np.concatenate(following))
+    return _distinct(np.concatenate(changed))
+
+
+def _relax(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, Ids]:
+    """Returns the targets whose label fell, and those of them whose rank fell."""
+    source, target, kind = np.repeat(sources, counts), edges & _ID_MASK, edges >> _KIND_SHIFT
+    own = ledger.label[source]
+    by_link = ((own >> _DEPTH_SHIFT) + _ONE) << _DEPTH_SHIFT
+    by_hop = ((own >> _RANK_SHIFT) + _ONE) << _RANK_SHIFT
+    offer = np.where(kind == Edge.LINK, by_link, np.where(kind == Edge.HOP, by_hop, np.uint64(0)))
+    offer |= ledger.seen.fingerprints[source] >> _RANK_SHIFT | _ONE  # never a seed's 0
+    held = ledger.label[target]
+    better = (offer < held) & (own != UNREACHED)
+    source, target, offer, held = source[better], target[better], offer[better], held[better]
+    np.minimum.at(ledger.label, target, offer)
+    won = ledger.label[target] == offer
+    ledger.parent[target[won]] = source[won]
+    return target[won], _distinct(target[won & (offer >> _RANK_SHIFT < held >> _RANK_SHIFT)])
+
+
+def _distinct(ids: Ids) -> Ids:
+    """np.unique, whose hashing is several times slower than this on ids."""
+    ids = np.sort(ids)
+    return np.concatenate((ids[:1], ids[1:][ids[1:] != ids[:-1]]))

@@ -1,0 +1,84 @@
+"""Rebuild a frontier from its history, under the settings of this run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.frontier import paths
+from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.history import Event
+from pipeline.frontier.ledger import Flag, State
+from pipeline.model import Ids
+
+_STATE_AFTER = {
+    Event.DONE: State.DONE,
+    Event.FAILED: State.FAILED,
+    Event.REFUSED: State.REFUSED,
+    Event.REOPENED: State.UNPLACED,
+}
+_STATES = np.array([_STATE_AFTER.get(event, 255) for event in Event], np.uint8)
+
+#: Gives the parts of "tasks" or "events" in order, with the columns asked for.
+Reader = Callable[[str, list[str]], Iterable[pa.Table]]
+
+
+def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = None) -> list[str]:
+    """Fill an empty frontier, and return its seeds.
+
+    With `given_up`, prepare to crawl: what failed on those origins, and what robots.txt or an
+    address refused, gets another chance.
+    """
+    catalog, ledger = frontier.catalog, frontier.ledger
+    seeds, starts = _starts(read)
+    for url in starts.values():
+        catalog.scope.widen(url)
+    catalog.starts.update(starts)
+    for part in read("tasks", ["fingerprint", "task"]):
+        for batch in part.to_batches(100_000):
+            catalog.enter(batch["task"], batch["fingerprint"].to_numpy())
+    catalog.exempt(as_ids(starts))
+    verdicts = ledger.state[: len(ledger)].copy()
+    for part in read("events", ["task", "event", "edges"]):
+        for batch in part.to_batches():
+            _apply(frontier, batch)
+    if given_up is not None:
+        numbers = [catalog.queues.number(origin) for origin in given_up]
+        failed = ledger.in_state(State.FAILED)
+        again = np.append(failed[np.isin(ledger.origin[failed], numbers)], ledger.in_state(State.REFUSED))
+        ledger.move(again, verdicts[again])
+    reached = paths.start(ledger, as_ids(seeds))
+    for at in range(0, len(reached), 1_000_000):
+        catalog.place(reached[at : at + 1_000_000])
+        catalog.stale.clear()
+    frontier.counted = int(np.count_nonzero(ledger.flags & Flag.COUNTED))
+    catalog.seed_sitemaps(list(starts.values()))
+    return [url for task, url in seeds.items() if task in starts]
+
+
+def _starts(read: Reader) -> tuple[dict[int, str], dict[int, str]]:
+    notes: dict[int, dict[int, str]] = {Event.SEED: {}, Event.LANDING: {}}
+    for part in read("events", ["task", "event", "note"]):
+        for row in part.filter(np.isin(part["event"].to_numpy(), list(notes))).to_pylist():
+            notes[row["event"]][row["task"]] = row["note"]
+    return notes[Event.SEED], notes[Event.LANDING]
+
+
+def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:
+    ledger = frontier.ledger
+    ids: Ids = events["task"].to_numpy()
+    states = _STATES[events["event"].to_numpy()]
+    counts = np.diff(events["edges"].offsets.to_numpy()).astype(np.uint32)
+    edges = events["edges"].flatten().to_numpy()
+    ledger.add_edges(ids[counts > 0], counts[counts > 0], edges)
+    hop = paths.is_hop(edges)
+    sources = np.repeat(ids, counts)[hop].tolist()
+    for source, target in zip(sources, paths.targets(edges[hop]), strict=True):
+        frontier.cycles.restore(source, target)
+    with_row = ids[np.isin(states, (State.DONE, State.FAILED)) & ~ledger.has(ids, Flag.INTERNAL)]
+    ledger.flags[with_row] |= Flag.HAS_ROW | Flag.COUNTED
+    ids, states = ids[states != 255][::-1], states[states != 255][::-1]
+    ids, latest = np.unique(ids, return_index=True)
+    ledger.move(ids, states[latest])

@@ -1,0 +1,65 @@
+"""Which URLs a crawl may follow: its scope, the user's patterns, and the marks of a trap."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from pipeline import limits, urls
+from pipeline.frontier.ledger import State
+from pipeline.settings import Settings
+
+
+class Scope:
+    def __init__(self, settings: Settings) -> None:
+        self._mode = settings.scope
+        self._include = [re.compile(pattern) for pattern in settings.include]
+        self._exclude = [re.compile(pattern) for pattern in settings.exclude]
+        self._prefixes: dict[str, tuple[str, ...]] = {}
+        self._looks_closer = bool(self._include or self._exclude) or self._mode == "prefix"
+
+    def widen(self, url: str) -> bool:
+        """Take in a seed, or where a seed's redirect leads. True if that adds anything."""
+        path = url[url.index("/", 8) :].partition("?")[0]
+        prefix = path[: path.rindex("/") + 1] if self._mode == "prefix" else "/"
+        area = self._area(urls.host_of(url))
+        known = self._prefixes.get(area, ())
+        if prefix.startswith(known) or self._mode == "any":
+            return False
+        self._prefixes[area] = (*known, prefix)
+        return True
+
+    def has_origin(self, origin: str) -> bool:
+        return self._mode == "any" or self._area(urls.host_of(origin)) in self._prefixes
+
+    def judge(self, url: str) -> State:
+        """UNPLACED, or the rule that leaves out this URL of an origin that is in scope."""
+        if self._looks_closer:
+            if self._mode == "prefix":
+                prefixes = self._prefixes[self._area(urls.host_of(url))]
+                if not url.startswith(prefixes, url.index("/", 8)):
+                    return State.OUT_OF_SCOPE
+            if self.pattern_against(url):
+                return State.EXCLUDED
+        if len(url) > limits.URL_LENGTH:
+            return State.TOO_LONG
+        if url.count("/") > limits.SEGMENT_REPEATS + 2 and _repeats(url):
+            return State.REPEATS
+        return State.UNPLACED
+
+    def pattern_against(self, url: str) -> str | None:
+        for pattern in self._exclude:
+            if pattern.search(url):
+                return f"it matches --exclude {pattern.pattern}"
+        if self._include and not any(pattern.search(url) for pattern in self._include):
+            return "it matches no --include"
+        return None
+
+    def _area(self, host: str) -> str:
+        return urls.site_of(host) if self._mode == "domain" else host.removeprefix("www.")
+
+
+def _repeats(url: str) -> bool:
+    """A relative link on a server that answers every path adds the same segments for ever."""
+    segments = url.partition("?")[0].split("/")[3:]
+    return max(Counter(segments).values()) > limits.SEGMENT_REPEATS

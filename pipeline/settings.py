@@ -1,0 +1,215 @@
+"""Every setting, declared once. The flag, the TOML key and the keyword all derive from it."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from importlib import metadata
+from typing import Any
+from urllib.parse import urlsplit
+
+from pipeline.errors import InputError
+
+VERSION = metadata.version("wavecrawl")
+
+#: Takes a value as typed or as written in TOML or Python; raises ValueError with what it wants.
+Parser = Callable[[Any], Any]
+
+
+def _number(kind: type[int | float], least: float) -> Parser:
+    def parse(value: Any) -> float:
+        wanted = f"must be a {'whole ' if kind is int else ''}number of at least {least:g}"
+        try:
+            number = kind(str(value))
+        except ValueError:
+            raise ValueError(f"{wanted}, not {value!r}") from None
+        if not least <= number < math.inf:
+            raise ValueError(f"{wanted}, not {value!r}")
+        return number
+
+    return parse
+
+
+def _size(value: Any) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])(i?))?b?", str(value).strip().lower())
+    size = 0
+    if match:
+        size = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmg".index(match[2] or " "))
+    if not 0 < size <= 10**9:
+        raise ValueError(f"must be a size from 1 byte to 1GB, such as 50MB, not {value!r}")
+    return size
+
+
+def _choice(*choices: str) -> Parser:
+    def parse(value: Any) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}")
+        return choice
+
+    return parse
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return value
+
+
+def _text(value: Any) -> str:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+        raise ValueError("must be one line of text")
+    return text
+
+
+def _path(value: Any) -> str:
+    return os.path.expanduser(_text(value))
+
+
+def _pattern(value: Any) -> str:
+    try:
+        return re.compile(_text(value)).pattern
+    except re.error as error:
+        raise ValueError(f"takes a regular expression, but {value!r} is none: {error}") from None
+
+
+def _header(value: Any) -> str:
+    # The value is a secret, so the message leaves it out.
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:.*\S.*", _text(value), re.ASCII):
+        raise ValueError("must look like 'Name: value'")
+    return str(value)
+
+
+def _proxy(value: Any) -> str:
+    text = _text(value)
+    text = text if "://" in text else f"http://{text}"
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port
+    except ValueError:
+        usable = None
+    if not usable:
+        raise ValueError("must look like http://[user:password@]host:port")
+    return text
+
+
+def _setting(default: Any, parse: Parser, metavar: str, about: str, *, secret: bool = False) -> Any:
+    about_it = {"parse": parse, "metavar": metavar, "about": about, "secret": secret}
+    return field(default=default, metadata=about_it, repr=not secret)
+
+
+def _one_of(default: str, choices: str, about: str) -> Any:
+    return _setting(default, _choice(*choices.split("|")), choices, about)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a crawl runs. A setting whose default is a tuple collects a list."""
+
+    seeds: str | None = _setting(
+        None, _path, "FILE", "more start URLs: a list, or a CSV with a URL column"
+    )
+    out: str | None = _setting(
+        None, _path, "DIR", "the crawl folder (default: data/crawls/<first host>)"
+    )
+    restart: bool = _setting(False, _switch, "", "wipe the crawl folder instead of resuming it")
+    workers: int | None = _setting(
+        None, _number(int, 1), "N", "local worker processes (default: one per core)"
+    )
+    scheduler: str | None = _setting(None, _text, "ADDRESS", "run on this Dask scheduler's workers")
+    dashboard: str = _setting(
+        "127.0.0.1:8787", _text, "ADDRESS", "where the local dashboard listens, or 'off'"
+    )
+    scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed")
+    include: tuple[str, ...] = _setting(
+        (), _pattern, "REGEX", "follow only URLs that match one of these"
+    )
+    exclude: tuple[str, ...] = _setting((), _pattern, "REGEX", "never follow URLs that match")
+    max_pages: int | None = _setting(None, _number(int, 1), "N", "stop at exactly this many rows")
+    max_depth: int | None = _setting(
+        None, _number(int, 0), "N", "follow links this far from a seed"
+    )
+    sitemaps: bool = _setting(False, _switch, "", "also start from the seeds' sitemaps")
+    delay: float = _setting(0.25, _number(float, 0), "S", "gap between request starts, per host")
+    per_host: int = _setting(2, _number(int, 1), "N", "requests in flight, and renders, per host")
+    timeout: float = _setting(30.0, _number(float, 0.1), "S", "deadline of one fetch or render")
+    retries: int = _setting(2, _number(int, 0), "N", "further attempts after a passing failure")
+    max_bytes: int = _setting(50_000_000, _size, "N", "largest body, after decompression")
+    transport: str = _one_of("curl", "curl|requests", "the HTTP client")
+    user_agent: str = _setting(
+        f"Wavecrawl/{VERSION}", _text, "TEXT", "the User-Agent, also matched in robots.txt"
+    )
+    header: tuple[str, ...] = _setting(
+        (), _header, "'NAME: VALUE'", "a header for the seeds' hosts only", secret=True
+    )
+    proxy: str | None = _setting(None, _proxy, "URL", "send everything through it", secret=True)
+    ca_file: str | None = _setting(
+        None, _path, "FILE", "verify TLS against these certificates (PEM)"
+    )
+    allow_private: bool = _setting(
+        False, _switch, "", "let links lead to loopback, private and link-local addresses"
+    )
+    render: str = _one_of("auto", "all|auto|none", "which pages go to the browser")
+    render_pattern: tuple[str, ...] = _setting(
+        (), _pattern, "REGEX", "with --render auto, always render URLs that match"
+    )
+    wait_for: str | None = _setting(
+        None, _text, "SELECTOR", "wait for this CSS selector in each render"
+    )
+    browser: str | None = _setting(None, _path, "PATH", "Chromium (default: found on PATH)")
+    full_page: bool = _setting(False, _switch, "", "capture whole pages, not 1024x768")
+    bodies: bool = _setting(True, _switch, "", "do not store page bodies")
+    draw: bool = _setting(True, _switch, "", "do not draw the graph at the end")
+    strict: bool = _setting(False, _switch, "", "end with an error if any page failed")
+    verbose: bool = _setting(False, _switch, "", "log every page")
+    quiet: bool = _setting(False, _switch, "", "print errors only")
+
+    def storable(self) -> dict[str, Any]:
+        """The settings that may be written to a crawl folder."""
+        return {name: getattr(self, name) for name in _FIELDS if not _is_private(name)}
+
+
+_FIELDS = {spec.name: spec for spec in fields(Settings)}
+
+
+def _is_private(name: str) -> bool:
+    """Secrets, and what says more about this machine than about the crawl."""
+    local = ("seeds", "out", "scheduler", "ca_file", "browser")
+    return bool(_FIELDS[name].metadata["secret"]) or name in local
+
+
+def flag_of(name: str) -> str:
+    return ("--no-" if _FIELDS[name].default is True else "--") + name.replace("_", "-")
+
+
+def parse_values(values: Mapping[str, Any], label: Callable[[str], str] = str) -> dict[str, Any]:
+    """Check and convert settings. `label` gives a setting's name as the user wrote it."""
+    parsed = {}
+    for written, value in values.items():
+        name = written.strip().lower().replace("-", "_")
+        if name.startswith("no_") and name[3:] in _FIELDS and isinstance(value, bool):
+            name, value = name[3:], not value
+        if name not in _FIELDS:
+            near = difflib.get_close_matches(name, _FIELDS, n=1, cutoff=0.5)
+            hint = f"did you mean {near[0]!r}?" if near else "`run --help` lists them"
+            raise InputError(f"{label(written)} is not a setting; {hint}")
+        try:
+            parsed[name] = _parse(name, value)
+        except ValueError as error:
+            raise InputError(f"{label(written)} {error}") from None
+    return parsed
+
+
+def _parse(name: str, value: Any) -> Any:
+    spec = _FIELDS[name]
+    if value is None:
+        return spec.default
+    if not isinstance(spec.default, tuple):
+        return spec.metadata["parse"](value)
+    if isinstance(value, Mapping):
+        value = [f"{key}: {item}" for key, item in value.items()]
+    return tuple(map(spec.metadata["parse"], value if isinstance(value, list | tuple) else [value]))

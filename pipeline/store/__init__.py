@@ -1,0 +1,1 @@
+"""The crawl folder: its tables, commits, recovery and reading."""

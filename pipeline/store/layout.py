@@ -1,0 +1,58 @@
+"""What a crawl folder holds, and how to tell one from any other folder."""
+
+from __future__ import annotations
+
+import json
+
+from pipeline import schemas
+from pipeline.errors import InputError
+from pipeline.frontier import history
+from pipeline.store.files import Files
+
+FORMAT = 1
+
+MARKER = "crawl.json"
+LOG = "crawl.log"
+SCREENSHOTS = "screenshots"
+PICTURES = ("graph.dot", "graph.pdf", "graph.svg", "thumbnails")
+PRIVATE = ".wavecrawl"
+JOURNAL = f"{PRIVATE}/journal.json"
+STAGED = f"{PRIVATE}/staged"
+LOCK = f"{PRIVATE}/lock"
+WIPING = f"{PRIVATE}/wiping"
+
+#: In the order of publishing, so that a reader never meets an id before its task.
+SCHEMAS = {"tasks": history.TASKS, "events": history.EVENTS, **schemas.PUBLIC}
+
+
+def folder_of(table: str) -> str:
+    return table if table in schemas.PUBLIC else f"{PRIVATE}/{table}"
+
+
+def part_name(table: str, number: int) -> str:
+    return f"{folder_of(table)}/part-{number:08d}.parquet"
+
+
+def part_numbers(files: Files, table: str) -> list[int]:
+    names = (name.removesuffix(".parquet") for name in files.names(folder_of(table)))
+    return [int(name[5:]) for name in names if name[:5] == "part-" and name[5:].isdigit()]
+
+
+def check(files: Files, *, may_be_new: bool) -> None:
+    """Raise unless this is a crawl folder that this release understands, or may become one."""
+    try:
+        names = files.names()
+        marker = files.read(MARKER) if MARKER in names else None
+    except OSError as error:
+        raise InputError(f"{files} cannot be a crawl folder: {error.strerror}") from None
+    if marker is None and may_be_new and all(name.startswith(".") for name in names):
+        return
+    try:
+        version = int(json.loads(marker or b"")["wavecrawl_format"])
+    except (ValueError, KeyError, TypeError):
+        remedy = "give --out a new or empty folder" if may_be_new else "name the --out of a run"
+        raise InputError(f"{files} is not a crawl folder; {remedy}") from None
+    if version > FORMAT:
+        raise InputError(
+            f"{files} has format {version} and this release reads up to {FORMAT}; upgrade Wavecrawl"
+        )

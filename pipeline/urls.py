@@ -1,0 +1,95 @@
+"""URLs in their stored form: WHATWG serialisation, without fragment or credentials.
+
+An *origin* is scheme, name and port. A *host* is name and port, so a site's http and https
+share one. A *site* is the registrable domain.
+"""
+
+from __future__ import annotations
+
+import functools
+import ipaddress
+from collections.abc import Callable
+from urllib.parse import quote
+
+import can_ada
+from publicsuffixlist import PublicSuffixList
+
+_ASCII = "".join(map(chr, range(128)))
+
+
+def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
+    """Make a function that gives the stored form of a link, or None if it is not http(s)."""
+    parsed = can_ada.parse(base)
+    legacy = not encoding.startswith("utf")
+
+    def resolve(reference: str) -> str | None:
+        try:
+            if legacy and not reference.isascii():
+                reference = _encode_query(reference, encoding)
+            url = parsed + reference
+        except (ValueError, TypeError):  # TypeError: a lone surrogate
+            return None
+        href = url.href
+        if not href.startswith(("http://", "https://")):
+            return None
+        if "@" in href:
+            url.username = url.password = ""
+            href = url.href
+        return href.partition("#")[0] if "#" in href else href
+
+    return resolve
+
+
+def _encode_query(reference: str, encoding: str) -> str:
+    """Browsers send a link's query in the encoding of its page, and the rest in UTF-8."""
+    path, mark, query = reference.partition("#")[0].partition("?")
+    encoded = (
+        quote(char.encode(encoding, "ignore"), safe=_ASCII) or f"%26%23{ord(char)}%3B"
+        for char in query
+    )
+    return path + mark + "".join(encoded)
+
+
+def absolute(url: str) -> str | None:
+    """The stored form of an absolute http(s) URL, or None."""
+    return _without_base(url)
+
+
+_without_base = resolver("about:blank")
+
+
+def from_header(base: str, value: str) -> str | None:
+    """Resolve a URL from a header read as Latin-1. Its bytes go back out as they came."""
+    return resolver(base)(quote(value, safe=_ASCII, encoding="latin-1"))
+
+
+def origin_of(url: str) -> str:
+    return url[: url.index("/", 8)]
+
+
+def host_of(url_or_origin: str) -> str:
+    return url_or_origin.split("/", 3)[2]
+
+
+def name_of(host: str) -> str:
+    """The name or address in a host, without port or brackets."""
+    return host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0]
+
+
+def is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+@functools.cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+@functools.lru_cache(maxsize=65536)
+def site_of(host: str) -> str:
+    name = name_of(host)
+    return name if is_address(name) else _suffixes().privatesuffix(name) or name
