@@ -1,0 +1,147 @@
+"""Where each page goes: the seed in the middle, hubs around it, and the rest in outer rings.
+
+GraphViz's own layouts leave so much space between boxes of this size that the screenshots become
+specks. Rings shaped like rounded rectangles fill a landscape sheet, and give each branch a wedge.
+
+The unit is a cell, the room that one card of normal size needs with its margin. Two such cards
+are clear of each other when they are a unit apart in x or in y.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+Points = npt.NDArray[np.float64]
+
+_HUB_CHILDREN = 3
+_CENTRE_SIZE, _HUB_SIZE = 2.2, 1.35
+_ELBOW_ROOM = 0.15  # kept free beside an enlarged card, for the edges that leave it
+_SQUARENESS = 4  # a superellipse's exponent
+_FIRST_RING, _RING_GAP, _HUB_GAP = 1.6, 1.12, 1.35
+_SPACING = 1.04  # along a ring; over 1 because chords are shorter than arcs
+_ASPECT = 1.58
+_ONE_RING = 32  # so many pages read better on one wide ring than on two
+
+
+@dataclass(frozen=True)
+class Place:
+    x: float
+    y: float
+    size: float  # 1 for a normal card
+    branch: int | None  # shared by a hub and the pages under it
+
+
+def place(parents: Sequence[int | None], centre: int | None) -> list[Place]:
+    """Arrange a forest so that no two cards overlap. `centre` is one of its roots."""
+    children = defaultdict(list)
+    for page, parent in enumerate(parents):
+        children[parent].append(page)
+    order, stack = [], children[None][::-1]
+    while stack:
+        order.append(page := stack.pop())
+        stack += children[page][::-1]
+    around = [page for page in order if page != centre]
+    hubs = [page for page in around if len(children[page]) >= _HUB_CHILDREN]
+    is_hub = set(hubs)
+    rest = [page for page in around if page not in is_hub]
+
+    points = np.zeros((len(parents), 2))
+    if rest:
+        inner, outer = _rings(len(hubs), len(rest))
+        points[rest] = _deal(outer, len(rest))
+        _seat_hubs(points, hubs[::-1], children, inner)
+    if len(points) > 1:
+        points /= min(1.0, *(np.partition(_apart(points, point), 1)[1] for point in points))
+
+    sizes = np.ones(len(points))
+    for page in hubs if centre is None else [*hubs, centre]:
+        room = np.delete(2 * _apart(points, points[page]) - sizes - _ELBOW_ROOM, page)
+        sizes[page] = max(1, room.min(initial=_CENTRE_SIZE if page == centre else _HUB_SIZE))
+
+    branches: dict[int | None, int | None] = {hub: number for number, hub in enumerate(hubs)}
+    for page in order:
+        branches.setdefault(page, branches.get(parents[page]))
+    return [
+        Place(float(x), float(y), float(sizes[page]), branches[page])
+        for page, (x, y) in enumerate(points)
+    ]
+
+
+@dataclass(frozen=True)
+class _Ring:
+    outline: Points  # clockwise from the left
+    distance: Points  # along the outline
+
+    @classmethod
+    def of(cls, half_width: float, half_height: float) -> _Ring:
+        angle = np.linspace(np.pi, -np.pi, 721)
+        circle = np.column_stack([np.cos(angle), np.sin(angle)])
+        norm = np.linalg.norm(circle, _SQUARENESS, axis=1, keepdims=True)
+        outline = circle / norm * (half_width, half_height)
+        steps = np.abs(np.diff(outline, axis=0)).max(axis=1)
+        return cls(outline, np.concatenate(([0], np.cumsum(steps))))
+
+    @property
+    def capacity(self) -> int:
+        return int(self.distance[-1] / _SPACING)
+
+    def seats(self, count: int) -> Points:
+        at = np.arange(count) / count * self.distance[-1]
+        return np.column_stack([np.interp(at, self.distance, axis) for axis in self.outline.T])
+
+
+def _rings(hubs: int, rest: int) -> tuple[list[_Ring], list[_Ring]]:
+    """The rings for the hubs and for the rest, in the lowest landscape sheet that seats them."""
+    height = _FIRST_RING
+    while True:
+        stretch = (_ASPECT - 1) * height
+        outer, at = [_Ring.of(height + stretch, height)], height
+        while _capacity(outer) < rest > _ONE_RING and at - _RING_GAP >= _FIRST_RING:
+            at -= _RING_GAP
+            outer.append(_Ring.of(at + stretch, at))
+        inner: list[_Ring] = []
+        at -= _HUB_GAP
+        while _capacity(inner) < hubs and at >= _FIRST_RING:
+            inner.append(_Ring.of(at + stretch * 0.7, at))
+            at -= _RING_GAP
+        if _capacity(outer) >= rest and _capacity(inner) >= hubs:
+            return inner, outer
+        height *= 1.02
+
+
+def _capacity(rings: list[_Ring]) -> int:
+    return sum(ring.capacity for ring in rings)
+
+
+def _deal(rings: list[_Ring], count: int) -> Points:
+    """`count` seats spread evenly over the rings, in clockwise order."""
+    filled = np.cumsum([0, *(ring.capacity for ring in rings)]) * count // _capacity(rings)
+    shares = np.diff(filled)
+    seats = np.concatenate([ring.seats(n) for ring, n in zip(rings, shares, strict=True)])
+    turns = np.concatenate([np.arange(n) / n for n in shares])
+    return seats[np.argsort(turns, kind="stable")]
+
+
+def _seat_hubs(
+    points: Points, hubs: list[int], children: dict[int | None, list[int]], rings: list[_Ring]
+) -> None:
+    """Give each hub the free seat nearest to its children. A hub comes after those below it."""
+    if not hubs:
+        return
+    # With room to spare a hub may sit anywhere on the ring; otherwise that would waste seats.
+    fineness = 8 if 2 * len(hubs) <= _capacity(rings) else 1
+    seats = np.concatenate([ring.seats(ring.capacity * fineness) for ring in rings])
+    crowding = np.zeros(len(seats))
+    for hub in hubs:
+        distance = np.linalg.norm(seats - points[children[hub]].mean(axis=0), axis=1)
+        points[hub] = seats[np.lexsort((distance, crowding))[0]]
+        crowding = np.maximum(crowding, _HUB_SIZE - _apart(seats, points[hub]))
+
+
+def _apart(points: Points, point: Points) -> Points:
+    return np.asarray(np.abs(points - point).max(axis=1))
