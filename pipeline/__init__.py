@@ -1,0 +1,38 @@
+"""Wavecrawl: a distributed, rendering web crawler.
+
+The names in `__all__` are the public interface; every other module may change.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pipeline import graph
+    from pipeline.api import crawl, open
+    from pipeline.errors import InputError, WavecrawlError
+    from pipeline.folder import Crawl
+
+__all__ = ["Crawl", "InputError", "WavecrawlError", "crawl", "graph", "open"]
+
+# Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
+_HOMES = {
+    "Crawl": "folder",
+    "InputError": "errors",
+    "WavecrawlError": "errors",
+    "crawl": "api",
+    "open": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -65,6 +65,11 @@ def key_of(task: str) -> str:
     return decoded.key or decoded.url
 
 
+def handler_of(task: str) -> str:
+    """The handler of an encoded task."""
+    return Task.decode(task).handler if " " in task else DEFAULT_HANDLER
+
+
 def fingerprints(keys: Iterable[str]) -> Fingerprints:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, keys)), np.uint64)
 
@@ -112,7 +117,8 @@ class Job(NamedTuple):
     url: str
     task: str
     attempt: int = 0
-    for_render: bool = False  # the page has its row; only its body is wanted
+    has_row: bool = False
+    for_render: bool = False  # only its body is wanted
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class Rules:
     settings: Settings = field(repr=False)
     seed_hosts: frozenset[str] = field(repr=False)
     secrets: dict[str, Headers] = field(repr=False)  # by origin; every seed's origin is a key
-    session: Any = field(default=None, repr=False)
+    session: bytes | None = field(default=None, repr=False)  # pickled
 
     def may_be_private(self, host: str) -> bool:
         return self.settings.allow_private or host in self.seed_hosts
@@ -147,10 +153,13 @@ class Reply:
     headers: Headers = field(default_factory=dict)
     body: bytes = b""
     error: str | None = None
-    transient: bool = False  # another attempt may end differently
     started_at: float = 0.0
     seconds: float = 0.0
     changed_cookies: bool = False
+
+    def has_failed(self) -> bool:
+        """The transfer failed, or the server could not answer. A 404 is an answer."""
+        return bool(self.error) or self.status is None or self.status >= 500 or self.status == 429
 
 
 @dataclass
@@ -169,6 +178,9 @@ class FetchReport:
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
     answered: bool = False
+
+    def has_news(self) -> bool:
+        return bool(self.fetched or self.retry or self.refused or self.returned or self.pauses)
 
 
 @dataclass(frozen=True)
@@ -211,3 +223,12 @@ class Rendered:
     error: str | None
     links: pa.Table = field(repr=False)
     found: Found = field(repr=False)
+    news: int  # how many of those links lead to another page
+
+
+@dataclass(frozen=True)
+class RenderReport:
+    """What a worker's browser has finished."""
+
+    rendered: list[Rendered]
+    broken: str | None = None  # why the browser does not start; the other documents are dropped

@@ -97,6 +97,13 @@ def _proxy(value: Any) -> str:
     return text
 
 
+def _listening(value: Any) -> str:
+    match = re.fullmatch(r"(?:([\w.-]*):)?(\d{1,5})", text := str(value).strip().lower())
+    if text != "off" and not (match and int(match[2]) < 65536):
+        raise ValueError(f"must be PORT, HOST:PORT or off, not {value!r}")
+    return f"{match[1] or '127.0.0.1'}:{match[2]}" if match else text
+
+
 def _setting(default: Any, parse: Parser, metavar: str, about: str, *, secret: bool = False) -> Any:
     about_it = {"parse": parse, "metavar": metavar, "about": about, "secret": secret}
     return field(default=default, metadata=about_it, repr=not secret)
@@ -122,7 +129,7 @@ class Settings:
     )
     scheduler: str | None = _setting(None, _text, "ADDRESS", "run on this Dask scheduler's workers")
     dashboard: str = _setting(
-        "127.0.0.1:8787", _text, "ADDRESS", "where the local dashboard listens, or 'off'"
+        "127.0.0.1:8787", _listening, "ADDRESS", "where the local dashboard listens, or 'off'"
     )
     scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed")
     include: tuple[str, ...] = _setting(

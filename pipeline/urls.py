@@ -14,6 +14,7 @@ from urllib.parse import quote
 import can_ada
 from publicsuffixlist import PublicSuffixList
 
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _ASCII = "".join(map(chr, range(128)))
 
 
@@ -56,6 +57,17 @@ def absolute(url: str) -> str | None:
 
 
 _without_base = resolver("about:blank")
+
+
+def base_of(url: str, href: str | None) -> str:
+    """What the links of a page resolve against, given the href of its <base>."""
+    if href is None:
+        return url
+    try:
+        base = (can_ada.parse(url) + href).href
+    except ValueError:
+        return url
+    return url if base.startswith(("data:", "javascript:")) else base
 
 
 def from_header(base: str, value: str) -> str | None:

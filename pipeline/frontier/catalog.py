@@ -25,7 +25,9 @@ class Catalog:
         self.ledger = Ledger(shelf)
         self.history = History()
         self.scope = Scope(settings)
-        self.queues = Queues(settings.per_host + (1 if settings.delay >= 0.5 else settings.per_host))
+        self.queues = Queues(
+            settings.per_host + (1 if settings.delay >= 0.5 else settings.per_host)
+        )
         self.starts: set[int] = set()  # the seeds, and where their redirects lead
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
         self._settings = settings
@@ -138,7 +140,9 @@ class Catalog:
 
     def _judge(self, ids: Ids, texts: list[str], origins: list[int]) -> None:
         judge, in_scope, outside = self.scope.judge, self._in_scope, State.OUT_OF_SCOPE
-        verdicts = (judge(t) if in_scope[o] else outside for t, o in zip(texts, origins, strict=True))
+        verdicts = (
+            judge(t) if in_scope[o] else outside for t, o in zip(texts, origins, strict=True)
+        )
         states = np.frombuffer(bytearray(verdicts), np.uint8)
         states[self.ledger.has(ids, Flag.INTERNAL)] = State.UNPLACED  # sitemaps may lie elsewhere
         self.ledger.move(ids, states)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -53,14 +52,19 @@ class Frontier:
         self.counted += len(new)
         ledger.move(ids[ledger.state[ids] == State.WAITING], State.RUNNING)
         attempts, for_render = self._attempts, self._for_render
+        with_row = ledger.has(ids, Flag.HAS_ROW).tolist()
         return [
-            Job(n, task.partition(" ")[0], task, attempts.get(n, 0), n in for_render)
-            for n, task in zip(taken, ledger.tasks(ids), strict=True)
+            Job(n, task.partition(" ")[0], task, attempts.get(n, 0), has_row, n in for_render)
+            for n, task, has_row in zip(taken, ledger.tasks(ids), with_row, strict=True)
         ]
 
-    def next_retry(self) -> float:
-        """When `take` will next have a job without any other news."""
-        return self._backing_off[0][0] if self._backing_off else math.inf
+    def is_drained(self) -> bool:
+        """With no job out, whether `take` will never give another."""
+        return not self._backing_off and not self._queues.has_work(self._max_pages - self.counted)
+
+    @property
+    def refetching(self) -> int:
+        return len(self._for_render)
 
     @property
     def at_page_limit(self) -> bool:
@@ -71,6 +75,8 @@ class Frontier:
 
     def retry(self, task: int) -> None:
         self._queues.came_back(self.ledger.origin[[task]], served=False)
+        if self._queues.all[self.ledger.origin[task]].closed:
+            return self._requeue(as_ids([task]))
         due = self._clock() + backoff(self._attempts[task])
         self._attempts[task] += 1
         heapq.heappush(self._backing_off, (due, task))
@@ -111,7 +117,7 @@ class Frontier:
 
     def refetch_for_render(self, task: int) -> None:
         self._for_render.add(task)
-        self.catalog.enqueue_first(task)
+        self._requeue(as_ids([task]))
 
     def finish(self, batch: Extracted) -> list[int]:
         """Take in a batch of results. Returns the tasks whose earlier rows these replace."""
@@ -131,11 +137,11 @@ class Frontier:
         self._follow_redirects(batch, edges)
         return replaced
 
-    def rendered(self, task: int, event: Event, found: Found | None = None) -> None:
+    def rendered(self, task: int, event: Event, found: Found | None = None, news: int = 0) -> None:
         """Note a render, and follow the links that it found."""
         ids = as_ids([task])
         edges = (found.counts, self.catalog.connect(ids, found)) if found else None
-        self.catalog.history.note(ids, event, edges=edges)
+        self.catalog.history.note(ids, event, None, np.array([news], np.uint64), edges)
 
     def paths_of(self, ids: Ids) -> tuple[list[int], list[str | None]]:
         """The depth and the parent's URL of each task, as they are known now."""

@@ -19,7 +19,7 @@ EVENTS = pa.schema(
         ("task", pa.uint32()),
         ("event", pa.uint8()),
         ("note", pa.string()),
-        ("group", pa.uint64()),
+        ("value", pa.uint64()),
         ("edges", pa.list_(pa.uint32())),
     ]
 )
@@ -30,11 +30,11 @@ class Event(enum.IntEnum):
 
     SEED = 0  # note: the URL
     LANDING = 1  # a seed's redirect led here; note: the URL
-    DONE = 2
+    DONE = 2  # value: the page's group
     FAILED = 3
     REFUSED = 4  # note: why
     REOPENED = 5  # has a row, but is to be fetched again
-    RENDERED = 6  # edges: the links that only the browser saw
+    RENDERED = 6  # value and edges: the links that only the browser saw
     PICTURED = 7  # rendered for the picture alone
     RENDER_FAILED = 8
 
@@ -46,6 +46,9 @@ class History:
         self._tasks: list[pa.Table] = []
         self._events: list[pa.Table] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._tasks or self._events)
+
     def met(self, tasks: pa.StringArray, keys: Fingerprints) -> None:
         self._tasks.append(pa.table([keys, tasks], schema=TASKS))
 
@@ -54,17 +57,19 @@ class History:
         ids: Ids,
         events: Event | Sequence[int],
         notes: Sequence[str] | None = None,
-        groups: Fingerprints | None = None,
+        values: Fingerprints | None = None,
         edges: tuple[Ids, Ids] | None = None,
     ) -> None:
         """Record one event for each task. `edges` is a count for each, and the packed edges."""
+        if not len(ids):
+            return
         counts, packed = edges or (np.zeros(len(ids), np.uint32), ids[:0])
         offsets = np.concatenate(([0], np.cumsum(counts))).astype(np.int32)
         columns = [
             ids,
             np.broadcast_to(np.asarray(events, np.uint8), len(ids)).copy(),
             pa.array(notes, pa.string()) if notes else pa.nulls(len(ids), pa.string()),
-            np.zeros(len(ids), np.uint64) if groups is None else groups,
+            np.zeros(len(ids), np.uint64) if values is None else values,
             pa.ListArray.from_arrays(offsets, packed),
         ]
         self._events.append(pa.table(columns, schema=EVENTS))

@@ -103,6 +103,12 @@ class Queues:
                 self.line_up(queue)
         return taken
 
+    def has_work(self, most_new: int) -> bool:
+        return any(
+            not queue.closed and (queue.again or (queue.waiting and most_new > 0))
+            for queue in (*self._line, *self._starved)
+        )
+
     def came_back(self, origins: Ids, *, served: bool) -> None:
         """Tasks have left a worker. A window follows the pace at which its origin serves."""
         numbers, counts = np.unique(origins, return_counts=True)

@@ -47,7 +47,9 @@ def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = No
     if given_up is not None:
         numbers = [catalog.queues.number(origin) for origin in given_up]
         failed = ledger.in_state(State.FAILED)
-        again = np.append(failed[np.isin(ledger.origin[failed], numbers)], ledger.in_state(State.REFUSED))
+        again = np.append(
+            failed[np.isin(ledger.origin[failed], numbers)], ledger.in_state(State.REFUSED)
+        )
         ledger.move(again, verdicts[again])
     reached = paths.start(ledger, as_ids(seeds))
     for at in range(0, len(reached), 1_000_000):

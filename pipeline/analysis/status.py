@@ -1,0 +1,84 @@
+"""How far a crawl has come, from its journal alone."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from pipeline.logs import printable
+from pipeline.store import layout
+from pipeline.store.reader import Reader
+
+_LEFT_OUT = {
+    "out_of_scope": "out of scope",
+    "excluded": "by --include or --exclude",
+    "refused": "by robots.txt or for a private address",
+    "too_deep": "beyond --max-depth",
+    "too_many_hops": "behind too many redirects",
+    "too_long": "too long",
+    "repeats": "with a repeating path",
+}
+_ADVICE = {
+    "at page limit": "a higher --max-pages extends it",
+    "interrupted": "the same command resumes it",
+    "cut off": "the same command resumes it",
+    "stopped by an error": "the same command resumes it",
+}
+
+
+def status(reader: Reader) -> dict[str, Any]:
+    state = reader.state()
+    counts, totals = Counter(state.get("counts", {})), Counter(state.get("totals", {}))
+    outcome, updated = state.get("outcome", "running"), state.get("updated")
+    if reader.is_running():
+        outcome = "running"
+    elif outcome == "running":
+        outcome = "cut off"
+    return {
+        "state": outcome,
+        "updated": updated and datetime.fromtimestamp(updated, UTC).isoformat(timespec="seconds"),
+        "done": counts["done"],
+        "failed": counts["failed"],
+        "waiting": counts["waiting"] + counts["running"],
+        "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
+        "links": totals["links"],
+        "renders": totals["renders"],
+        "screenshots": totals["screenshots"],
+        "render_estimate": state.get("estimate"),
+        "given_up": state.get("given_up", {}),
+        "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
+        "settings": state.get("settings", {}),
+    }
+
+
+def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
+    head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
+    rows = [
+        ("Pages", "{done:,} done, {failed:,} failed, {waiting:,} waiting".format_map(facts)),
+        ("Links", f"{facts['links']:,}"),
+        ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n)),
+    ]
+    if facts["renders"]:
+        rows.append(
+            ("Rendered", "{renders:,} pages, {screenshots:,} screenshots".format_map(facts))
+        )
+    if estimate := facts["render_estimate"]:
+        text = (
+            "about {links_missed:,.0f} links missed, at most {links_missed_at_most:,} (95%), on "
+            "{pages_spared:,} pages with scripts whose sample of {pages_sampled:,} added none"
+        )
+        rows.append(("Unrendered", text.format_map(estimate)))
+    given_up = list(facts["given_up"].items())
+    rows += [("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:5]]
+    if len(given_up) > 5:
+        rows.append(("Given up", f"{len(given_up) - 5:,} more; `status --json` lists them"))
+    rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
+    rows += [("Picture", os.path.join(folder, name)) for name in facts["pictures"] if "pdf" in name]
+    rows.append(("Log", os.path.join(folder, layout.LOG)))
+    advice = _ADVICE.get(
+        facts["state"], "the same command tries those hosts again" * bool(given_up)
+    )
+    lines = (f"  {name:<11}{text}" for name, text in rows if text)
+    return "\n".join([f"{head}; {advice}." if advice else f"{head}.", *lines])

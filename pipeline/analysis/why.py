@@ -1,0 +1,122 @@
+"""Account for one URL: the shortest path to it, and its row or the rule that left it out."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import limits, urls
+from pipeline.frontier import paths
+from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.history import Event
+from pipeline.frontier.ledger import Flag, State
+from pipeline.frontier.replay import replay
+from pipeline.frontier.seen import ABSENT
+from pipeline.logs import printable
+from pipeline.model import SITEMAP, Task
+from pipeline.seeds import parse_seed
+from pipeline.settings import Settings, parse_values
+from pipeline.store.reader import Reader
+from pipeline.store.shelf import FileShelf
+
+
+def why(reader: Reader, typed: str) -> str:
+    url = urls.absolute(typed.strip()) or parse_seed(typed).url
+    state = reader.state()
+    settings = Settings(**parse_values(state.get("settings", {})))
+    # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
+    events = list(reader.parts("events"))
+
+    def read(table: str, columns: list[str]) -> Any:
+        return (
+            (part.select(columns) for part in events) if table == "events" else reader.parts(table)
+        )
+
+    with contextlib.closing(FileShelf()) as shelf:
+        frontier = Frontier(settings, shelf, time.monotonic)
+        replay(frontier, read)
+        catalog = frontier.catalog
+        if (task := catalog.find(url)) is None:
+            task = catalog.find(str(Task.internal(SITEMAP, url).key))
+        if task is not None:
+            verdict = _verdict(reader, frontier, settings, task, url, state.get("given_up", {}))
+            lines = [f"{url} {verdict}", *_path(frontier, task)]
+        elif link := _last_row(reader, "links", pc.field("target") == url):
+            source = catalog.find(link["source"])
+            lines = [f"{url} is left out: every link to it is nofollow"]
+            lines += [*([] if source is None else _path(frontier, source)), _step("nofollow", url)]
+        else:
+            lines = [f"{url} is not known: no seed, sitemap or fetched page leads to it"]
+    return "\n".join(map(printable, lines))
+
+
+def _verdict(
+    reader: Reader,
+    frontier: Frontier,
+    settings: Settings,
+    task: int,
+    url: str,
+    given_up: dict[str, str],
+) -> str:
+    ids = as_ids([task])
+    state, depth = State(frontier.ledger.state[task]), paths.depth(frontier.ledger, ids)[0]
+    is_sitemap = frontier.ledger.has(ids, Flag.INTERNAL)[0]
+    if state in (State.DONE, State.FAILED):
+        if not (row := _last_row(reader, "pages", pc.field("task") == task)):
+            return "was requested as a sitemap" if is_sitemap else "was fetched"
+        if row["error"]:
+            return f"failed at depth {depth}: {row['error']}"
+        onward = f", and redirects to {row['redirect_to']}" if row["redirect_to"] else ""
+        return f"was fetched at depth {depth} with status {row['status']}{onward}"
+    if state == State.REFUSED:
+        refusal = (pc.field("task") == task) & (pc.field("event") == int(Event.REFUSED))
+        return f"is left out: {_last_row(reader, 'events', refusal)['note']}"
+    rules = {
+        State.OUT_OF_SCOPE: f"it lies outside --scope {settings.scope}",
+        State.EXCLUDED: frontier.catalog.scope.pattern_against(url),
+        State.TOO_LONG: f"it is longer than {limits.URL_LENGTH:,} characters",
+        State.REPEATS: f"a segment stands more than {limits.SEGMENT_REPEATS} times in its path",
+        State.TOO_DEEP: f"its depth of {depth} is beyond --max-depth {settings.max_depth}",
+        State.TOO_MANY_HOPS: f"it is nested in more than {limits.SITEMAP_NESTING} sitemaps"
+        if is_sitemap
+        else f"it lies behind more than {limits.REDIRECTS} redirects",
+    }
+    if state in rules:
+        return f"is left out: {rules[state]}"
+    if reason := given_up.get(urls.origin_of(url)):
+        return f"is waiting for another run, since its host was given up: {reason}"
+    if frontier.at_page_limit:
+        return f"is waiting: the crawl has reached --max-pages {settings.max_pages}"
+    return "is waiting"
+
+
+def _path(frontier: Frontier, task: int) -> list[str]:
+    ledger, chain = frontier.ledger, [task]
+    while ledger.parent[chain[0]] != ABSENT:
+        chain.insert(0, int(ledger.parent[chain[0]]))
+    ids = as_ids(chain)
+    steps, internal = [], ledger.has(ids, Flag.INTERNAL)
+    for n, (url, hops) in enumerate(zip(ledger.urls(ids), paths.hops(ledger, ids), strict=True)):
+        if internal[n]:
+            steps.append(_step("sitemap" if n else "start", url))
+        else:
+            kind = (
+                "seed" if not n else "listed" if internal[n - 1] else "redirect" if hops else "link"
+            )
+            steps.append(_step(kind, url))
+    return steps
+
+
+def _step(kind: str, url: str) -> str:
+    return f"  {kind:<9}{url}"
+
+
+def _last_row(reader: Reader, table: str, condition: pa.compute.Expression) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for part in reader.parts(table):
+        found = next(iter(part.filter(condition).to_pylist()[-1:]), found)
+    return found

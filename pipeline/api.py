@@ -1,0 +1,91 @@
+"""The functions that `pipeline` exports."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pipeline.clusters.workers import LocalWorkers
+from pipeline.errors import InputError
+from pipeline.interrupts import stop_requests
+from pipeline.plan import make_plan
+from pipeline.settings import parse_values
+
+if TYPE_CHECKING:
+    import requests
+    from distributed import Client
+
+    from pipeline.folder import Crawl
+
+
+def crawl(
+    urls: str | Iterable[str] = (),
+    *,
+    client: Client | None = None,
+    session: requests.Session | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Crawl:
+    """Crawl from one or more URLs, or resume a crawl, and return when it has ended.
+
+    An interrupt drains the crawl, commits and draws, and then raises KeyboardInterrupt.
+
+    Parameters
+    ----------
+    urls
+        Where to start. Without a scheme, https is meant.
+    client
+        Run on this Dask cluster, which is left as it was, and not on a local one.
+    session
+        Fetch from the seeds' hosts with this session's login, headers and adapters.
+    config
+        A TOML file of settings, which keywords override.
+    **settings
+        The flags of `run`, such as ``out="site"``, ``max_pages=500`` or ``draw=False``.
+
+    Raises
+    ------
+    InputError
+        A URL, setting or folder is unusable. Nothing has been started or changed.
+    WavecrawlError
+        The crawl could not go on. What it had committed is kept.
+
+    Examples
+    --------
+    >>> crawl = pipeline.crawl("http://127.0.0.1:8000/", out="out")  # doctest: +SKIP
+    >>> crawl.pages.status.value_counts().compute()  # doctest: +SKIP
+    """
+    values = parse_values(settings)
+    if session is not None:
+        if values.setdefault("transport", "requests") != "requests":
+            raise InputError("a session needs transport='requests'")
+        agent = str(session.headers.get("User-Agent", "python-requests"))
+        if not agent.startswith("python-requests"):
+            values.setdefault("user_agent", agent)
+    typed = [urls] if isinstance(urls, str) else urls
+    plan = make_plan(typed, values, config and os.fspath(config), has_client=client is not None)
+    with contextlib.ExitStack() as stack:
+        workers = None
+        if client is None and not plan.settings.scheduler:
+            workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
+        from pipeline.running import run
+
+        asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
+        result = run(plan, asked, workers, client, session)
+    if asked():
+        raise KeyboardInterrupt
+    return result
+
+
+def open(folder: str | os.PathLike[str]) -> Crawl:
+    """Open a crawl folder for reading. The crawl may be running, finished or cut off."""
+    from pipeline.folder import Crawl
+
+    return Crawl(folder)
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt

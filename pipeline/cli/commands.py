@@ -1,0 +1,75 @@
+"""What each command does. Each returns the exit status, and imports only what it needs."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import signal
+import sys
+from argparse import Namespace
+
+from pipeline import api
+from pipeline.clusters.workers import LocalWorkers
+from pipeline.errors import InputError
+from pipeline.interrupts import stop_requests
+from pipeline.plan import make_plan
+from pipeline.settings import flag_of, parse_values
+from pipeline.startup import keep_pandas_unloaded
+
+INTERRUPTED = 130
+
+
+def run(arguments: Namespace) -> int:
+    values = {k: v for k, v in vars(arguments).items() if k not in ("command", "urls", "config")}
+    plan = make_plan(arguments.urls, parse_values(values, flag_of), arguments.config)
+    with contextlib.ExitStack() as stack:
+        workers = None
+        if not plan.settings.scheduler:
+            workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
+        gc.disable()  # imports make much that stays and no garbage
+        from pipeline import running
+
+        keep_pandas_unloaded()
+        gc.freeze()
+        gc.enable()
+        asked = stack.enter_context(
+            stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
+        )
+        running.run(plan, asked, workers)
+    return INTERRUPTED if asked() else 0
+
+
+def status(arguments: Namespace) -> int:
+    from pipeline.analysis.status import summary
+
+    facts = api.open(arguments.folder).status()
+    print(json.dumps(facts, indent=2) if arguments.json else summary(facts, arguments.folder))
+    return 0
+
+
+def why(arguments: Namespace) -> int:
+    print(api.open(arguments.folder).why(arguments.url))
+    return 0
+
+
+def draw(arguments: Namespace) -> int:
+    from pipeline import graph
+
+    if arguments.top is not None and arguments.top < 1:
+        raise InputError(f"--top must be a whole number of at least 1, not {arguments.top}")
+    top = {} if arguments.top is None else {"top": arguments.top}
+    print(*graph.draw(api.open(arguments.folder), arguments.file, **top), sep="\n")
+    return 0
+
+
+def _stopping() -> None:
+    os.write(sys.stderr.fileno(), b"\nStopping within 30 s; press Ctrl-C again to leave at once.\n")
+
+
+def _leave() -> None:
+    """Commits are atomic, and the workers follow their driver, so this is as safe as any end."""
+    if sys.stderr.isatty():
+        os.write(sys.stderr.fileno(), b"\x1b[?25h\n")  # the progress display hides the cursor
+    os._exit(INTERRUPTED)

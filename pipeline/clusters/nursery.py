@@ -1,0 +1,101 @@
+"""The process that forks local workers and replaces those that die.
+
+Importing once and forking starts any number of workers in the time of one, and needs no
+`__main__` guard in the user's script. The scheduler's address comes on standard input. When
+that pipe closes, because the driver has ended in whatever way, every process here exits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+import importlib
+import logging
+import os
+import resource
+import shutil
+import sys
+import threading
+import time
+import traceback
+from typing import NoReturn
+
+_PRELOADED = (
+    "distributed",
+    "steps.resident",
+    "steps.fetch.loop",
+    "steps.fetch.curl",
+    "steps.extract.batch",
+)
+_CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+def main(count: int) -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < 10240 else 10240, hard))
+    gc.disable()
+    for name in _PRELOADED:
+        importlib.import_module(f"pipeline.{name}" if "." in name else name)
+    from pipeline.startup import keep_pandas_unloaded
+
+    keep_pandas_unloaded()
+    gc.freeze()
+    gc.enable()
+    if not (address := sys.stdin.readline().strip()):
+        return
+    for _ in range(count):
+        _fork(address)
+    while True:
+        # A worker exits with 0 only when the driver or the scheduler has gone.
+        if os.waitstatus_to_exitcode(os.wait()[1]) == 0:
+            os._exit(0)
+        time.sleep(0.1)
+        _fork(address)
+
+
+def _fork(address: str) -> None:
+    if os.fork() == 0:
+        try:
+            asyncio.run(_work(address))
+        except Exception:
+            traceback.print_exc()
+            os._exit(0)
+        os._exit(1)
+
+
+async def _work(address: str) -> None:
+    import dask
+    from distributed import Worker
+
+    dask.config.set(_CONFIG)
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    # Tasks here are short and their results small; Dask's memory limits would only pause them.
+    worker = Worker(
+        address,
+        nthreads=1,
+        host="127.0.0.1",
+        dashboard=False,
+        dashboard_address="127.0.0.1:0",
+        memory_limit=0,
+    )
+    threading.Thread(target=_leave_with_driver, args=(worker.local_directory,), daemon=True).start()
+    await worker
+    await worker.finished()
+
+
+def _leave_with_driver(scratch: str) -> NoReturn:
+    os.read(sys.stdin.fileno(), 1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        os.unlink(f"{scratch}.dirlock")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

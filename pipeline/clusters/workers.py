@@ -1,0 +1,79 @@
+"""The local worker processes, as the driver holds them. Importing this is cheap on purpose:
+they can be started before the driver's own imports, and load beside them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+
+from pipeline.errors import WavecrawlError
+
+_MOST_FAILED_STARTS = 3
+
+
+def core_count() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+class LocalWorkers:
+    def __init__(self, count: int | None) -> None:
+        self.count = count or core_count()
+        self._address = ""
+        self._failed_starts = 0
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - held until `close`
+        self._nursery = self._spawn()
+
+    def connect(self, address: str) -> None:
+        self._address = address
+        assert self._nursery.stdin
+        with contextlib.suppress(BrokenPipeError):  # `tend` finds out why
+            self._nursery.stdin.write(f"{address}\n".encode())
+
+    def tend(self) -> None:
+        """Start the workers again if their nursery has gone."""
+        if self._nursery.poll() is None:
+            return
+        self._failed_starts += self._nursery.returncode >= 0  # below 0, something killed it
+        self._stop()
+        if self._failed_starts >= _MOST_FAILED_STARTS:
+            self._output.seek(0)
+            last = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise WavecrawlError(f"the local workers do not start: {last or 'they gave no reason'}")
+        self._nursery = self._spawn()
+        self.connect(self._address)
+
+    def evict(self, process: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(process) == self._nursery.pid:  # the id is still one of ours
+                os.kill(process, signal.SIGKILL)
+
+    def close(self) -> None:
+        self._stop()
+        self._output.close()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "pipeline.clusters.nursery", str(self.count)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=self._output,
+            env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,  # Ctrl-C is for the driver, which drains them
+        )
+
+    def _stop(self) -> None:
+        assert self._nursery.stdin
+        self._nursery.stdin.close()
+        if self._address:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._nursery.wait(1)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._nursery.pid, signal.SIGKILL)
+        self._nursery.wait()

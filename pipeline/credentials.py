@@ -1,0 +1,50 @@
+"""Which origins get the user's headers, passwords and session: the seeds', and no other."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pipeline import urls
+from pipeline.errors import InputError
+from pipeline.model import Headers, Rules
+from pipeline.plan import Plan
+from pipeline.seeds import Seed
+
+if TYPE_CHECKING:
+    import requests
+
+#: A session's defaults, which the transports set better.
+_NOT_FROM_SESSION = ("Accept-Encoding", "Connection", "User-Agent")
+
+
+def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | None) -> Rules:
+    pairs = (header.partition(":") for header in plan.settings.header)
+    given = {name.title(): value.strip().encode().decode("latin-1") for name, _, value in pairs}
+    headers = (_headers_of(session) if session else {}) | given
+    secrets: dict[str, Headers] = {}
+    # Secrets typed beside some seeds are not for the other seeds that the folder holds.
+    for seed in plan.seeds or map(Seed, stored_seeds):
+        own = headers | {"Authorization": seed.authorization} if seed.authorization else headers
+        for origin in (urls.origin_of(seed.url), f"https://{urls.host_of(seed.url)}"):
+            if seed.authorization or origin not in secrets:
+                secrets[origin] = own
+    hosts = frozenset(map(urls.host_of, [*stored_seeds, *(seed.url for seed in plan.seeds)]))
+    return Rules(plan.settings, hosts, secrets, _pickled(session) if session else None)
+
+
+def _headers_of(session: requests.Session) -> Headers:
+    headers = {
+        name.title(): value.decode("latin-1") if isinstance(value, bytes) else value
+        for name, value in session.headers.items()
+        if value and name.title() not in _NOT_FROM_SESSION and (name, value) != ("Accept", "*/*")
+    }
+    return headers
+
+
+def _pickled(session: requests.Session) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(session))
+    except Exception as error:  # pickling runs the user's code
+        raise InputError(f"the session cannot be sent to the workers: {error}") from None

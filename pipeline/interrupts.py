@@ -1,0 +1,27 @@
+"""The first Ctrl-C asks a crawl to stop; the second does not wait."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def stop_requests(
+    signals: list[signal.Signals], first: Callable[[], None], second: Callable[[], None]
+) -> Iterator[Callable[[], bool]]:
+    """Gives a function that says whether a signal has come. Only the main thread gets signals."""
+    asked = False
+
+    def handle(*_: object) -> None:
+        nonlocal asked
+        again, asked = asked, True
+        second() if again else first()
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in signals:
+                stack.callback(signal.signal, number, signal.signal(number, handle))
+        yield lambda: asked

@@ -1,0 +1,14 @@
+"""How far a running crawl has come."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    done: int
+    failed: int
+    waiting: int
+    rendered: int
+    to_render: int
+    pages_this_run: int

@@ -1,0 +1,39 @@
+"""A worker's side of a lease: it acts only while it hears from the driver."""
+
+from __future__ import annotations
+
+import time
+
+#: The longest that a task waits for news. The driver answers each with the next, as a heartbeat.
+PATIENCE = 2.0
+#: After this long without a task, a worker starts no request,
+FENCE = 10.0
+#: after this long it drops what it holds for good,
+EXPIRY = 25.0
+#: and only after this long does the driver give its hosts to another.
+SILENCE = 30.0
+
+
+class ExpiredError(Exception):
+    """The worker no longer holds what the driver asks for."""
+
+
+class Contact:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+        self._ended = False
+
+    @property
+    def ended(self) -> bool:
+        return self._ended or time.monotonic() - self._last > EXPIRY
+
+    def renew(self) -> None:
+        if self.ended:
+            raise ExpiredError
+        self._last = time.monotonic()
+
+    def is_fenced(self) -> bool:
+        return time.monotonic() - self._last > FENCE
+
+    def end(self) -> None:
+        self._ended = True

@@ -1,0 +1,1 @@
+"""The extract step: replies in, Arrow out."""

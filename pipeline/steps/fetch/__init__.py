@@ -1,0 +1,1 @@
+"""The fetch step: a paced loop over one of two transports."""

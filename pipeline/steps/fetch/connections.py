@@ -1,0 +1,131 @@
+"""Connections for the requests transport that do what libcurl's do.
+
+They refuse private addresses, send a URL as it is stored, pass over a malformed header line,
+and can be cut from another thread. Each learns its transfer from the thread that uses it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import re
+import socket
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from pipeline.steps import addresses
+from pipeline.steps.fetch.transport import Transfer
+
+_HEAD_LINE = re.compile(rb"HTTP/|[\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|\Z")
+_MOST_BAD_LINES = 100
+
+
+@dataclass(eq=False)
+class Call:
+    transfer: Transfer
+    deadline: float
+    direct: bool  # no proxy stands between
+    sock: socket.socket | None = None
+
+    def cut(self) -> None:
+        if sock := self.sock:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
+class Current(threading.local):
+    call: Call
+
+
+current = Current()
+
+
+class PrivateAddressError(Exception):
+    """Not an OSError, so that urllib3 lets it through."""
+
+
+class _Head:
+    """Python takes a malformed header line for the end of the headers, so leave such lines out."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readline(self, most: int) -> Any:
+        for _ in range(_MOST_BAD_LINES):
+            if _HEAD_LINE.match(line := self._stream.readline(most)):
+                break
+        return line
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class _Response(http.client.HTTPResponse):
+    def begin(self) -> None:
+        stream, self.fp = self.fp, _Head(self.fp)  # type: ignore[assignment]
+        super().begin()
+        self.fp = stream
+
+
+class _Connection(urllib3.connection.HTTPConnection):
+    response_class = _Response
+
+    def _new_conn(self) -> socket.socket:
+        call = current.call
+        if not (call.direct and call.transfer.guarded):
+            return super()._new_conn()
+        found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        fault: Exception = PrivateAddressError()
+        for address in filter(addresses.is_public, (str(entry[4][0]) for entry in found)):
+            try:
+                return socket.create_connection((address, self.port), self.timeout)
+            except OSError as error:
+                fault = error
+        raise fault
+
+    def putrequest(self, method: str, url: str, *args: Any, **options: Any) -> None:
+        stored = current.call.transfer.url
+        exact = stored[stored.index("/", 8) :] if url.startswith("/") else stored
+        # An adapter or an auth plug-in may have changed more than the spelling.
+        same = _loosely(exact) == _loosely(url)
+        super().putrequest(method, exact if same else url, *args, **options)
+
+    def getresponse(self) -> Any:
+        current.call.sock = self.sock
+        return super().getresponse()
+
+
+def _loosely(target: str) -> str:
+    unescaped = re.sub("%([0-9a-fA-F]{2})", lambda match: chr(int(match[1], 16)), target)
+    return (unescaped if unescaped == target else _loosely(unescaped)).removesuffix("?")
+
+
+class _SecureConnection(_Connection, urllib3.connection.HTTPSConnection):
+    pass
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _SecurePool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _SecureConnection
+
+
+def install(adapter: HTTPAdapter) -> None:
+    """Make an adapter, ours or the user's, open these connections."""
+    pools = {"http": _Pool, "https": _SecurePool}
+    adapter.poolmanager.pool_classes_by_scheme = pools
+    plain = adapter.proxy_manager_for
+
+    def proxy_manager_for(proxy: str, **options: Any) -> Any:
+        manager = plain(proxy, **options)
+        if isinstance(manager, urllib3.ProxyManager):
+            manager.pool_classes_by_scheme = pools
+        return manager
+
+    adapter.proxy_manager_for = proxy_manager_for  # type: ignore[method-assign]

@@ -1,0 +1,63 @@
+"""Undo a Content-Encoding without ever holding much more than the limit."""
+
+from __future__ import annotations
+
+import zlib
+
+import brotli
+
+ACCEPTED = "gzip, deflate, br"
+_GZIP = b"\x1f\x8b"
+
+
+def decode(body: bytes, encodings: str, most: int) -> bytes:
+    """The decoded body, or more than `most` bytes of its start. Raises ValueError if damaged."""
+    for name in reversed(encodings.lower().replace(" ", "").split(",")):
+        if not body:
+            break
+        try:
+            if name in ("gzip", "x-gzip"):
+                body = _gunzip(body, most)
+            elif name == "deflate":
+                # The standard asks for a zlib wrapper, but browsers also take it without one.
+                wrapped = body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
+                body = _inflate(body, 15 if wrapped else -15, most)[0]
+            elif name == "br":
+                body = _unbrotli(body, most)
+            elif name in ("zstd", "compress"):
+                raise ValueError(f"the body is encoded as {name}, which was not asked for")
+            # Browsers pass over other names, such as "none" and "utf-8".
+        except (zlib.error, brotli.error, EOFError) as error:
+            raise ValueError(f"the {name} body is damaged: {error}") from None
+        if len(body) > most:
+            break
+    return body
+
+
+def _inflate(data: bytes, window: int, most: int) -> tuple[bytes, bytes]:
+    inflater = zlib.decompressobj(window)
+    plain = inflater.decompress(data, most + 1)
+    if not inflater.eof and len(plain) <= most:
+        raise EOFError("it ends early")
+    return plain, inflater.unused_data
+
+
+def _gunzip(data: bytes, most: int) -> bytes:
+    """Further members count; other bytes after the end do not."""
+    first, data = _inflate(data, 31, most)
+    members, size = [first], len(first)
+    while data.startswith(_GZIP) and size <= most:
+        if len(members) > 1000:  # each member costs a copy of the rest
+            raise EOFError("it has over 1000 members")
+        member, data = _inflate(data, 31, most - size)
+        members.append(member)
+        size += len(member)
+    return b"".join(members)
+
+
+def _unbrotli(data: bytes, most: int) -> bytes:
+    decoder = brotli.Decompressor()
+    plain: bytes = decoder.process(data, output_buffer_limit=most + 1)
+    if not decoder.is_finished() and len(plain) <= most:
+        raise EOFError("it ends early")
+    return plain

@@ -1,0 +1,233 @@
+"""The rules of fetching: robots.txt, pauses, retries and giving up. It does no I/O itself."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pipeline import limits, urls
+from pipeline.frontier.pacing import backoff, retry_after
+from pipeline.frontier.robots import Robots
+from pipeline.model import SITEMAP, SITEMAP_LIST, Feed, FetchReport, Job, Reply, Rules, handler_of
+from pipeline.steps import addresses
+from pipeline.steps.fetch.schedule import Schedule
+from pipeline.steps.fetch.transport import Transfer
+from pipeline.steps.fetch.wire import Wire
+
+_PASSING = {408, 429, 500, 502, 503, 504}
+_HOST_FAULTS = {None, 429, 502, 503, 504}  # None: no reply at all
+
+
+@dataclass(slots=True)
+class _Origin:
+    name: str
+    robots: Robots | None = None
+    expires: float = -math.inf
+    parked: list[Job] = field(default_factory=list)  # waiting for robots.txt
+    attempt: int = 0  # at robots.txt, as is `hops`
+    hops: int = 0
+    failures: int = 0
+    refused: bool = False
+    closed: bool = False
+
+
+class Fetcher:
+    """Feeds and ended transfers go in; transfers to start, a report and replies come out."""
+
+    def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
+        self.schedule = Schedule(rules.settings)
+        self.report = FetchReport()
+        self.replies: list[Reply] = []
+        self._rules, self._settings, self._clock = rules, rules.settings, clock
+        self._wire = Wire(rules)
+        self._origins: dict[str, _Origin] = {}
+        self._robots_for: dict[Transfer, _Origin] = {}
+        self._recalled = False
+
+    def take(self) -> tuple[FetchReport, list[Reply]]:
+        taken = self.report, self.replies
+        self.report, self.replies = FetchReport(), []
+        return taken
+
+    def feed(self, feed: Feed) -> None:
+        for site, cookies in feed.cookies.items():
+            self._wire.jars.restore(site, cookies)
+        for host, seconds in feed.pauses.items():
+            self.schedule.pacer(host).pause(self._clock() + seconds)
+        if feed.recall:
+            self._recalled = True
+            self._hand_back(self.schedule.withdraw(lambda _: True))
+            for origin in self._origins.values():
+                self._release(origin)
+        for job in feed.jobs:
+            name = urls.origin_of(job.url)
+            if name not in self._origins:
+                self._origins[name] = _Origin(name)
+            self._admit(job, self._origins[name])
+
+    def next_transfer(self) -> Transfer | None:
+        while transfer := self.schedule.pop(self._clock()):
+            self._wire.dress(transfer)
+            proxied = self._settings.proxy and transfer.guarded
+            if not (proxied and addresses.is_plainly_private(urls.host_of(transfer.url))):
+                break
+            transfer.refused = True
+            self.ended(transfer)
+        return transfer
+
+    def ended(self, transfer: Transfer) -> None:
+        changed_cookies = self._wire.undress(transfer)
+        if changed_cookies:
+            site = urls.site_of(urls.host_of(transfer.url))
+            self.report.cookies[site] = self._wire.jars.of_site(site)
+        self.report.answered |= transfer.status is not None
+        if transfer.job:
+            self._page_ended(transfer, transfer.job, changed_cookies)
+        else:
+            self._robots_ended(transfer, self._robots_for.pop(transfer))
+        self.schedule.finish(transfer)
+
+    def _admit(self, job: Job, origin: _Origin) -> None:
+        if origin.closed or self._recalled:
+            self.report.returned.append(job.id)
+        elif origin.refused:
+            self.report.refused.append((job.id, addresses.REFUSAL))
+        elif origin.robots is None or origin.expires < self._clock():
+            origin.parked.append(job)
+            if len(origin.parked) == 1:
+                origin.attempt = origin.hops = 0
+                self._ask_robots(origin, f"{origin.name}/robots.txt")
+        elif (handler := handler_of(job.task)) == SITEMAP_LIST:
+            listed = origin.robots.sitemaps() or [f"{origin.name}/sitemap.xml"]
+            self._deliver(Reply(job, 200, body="\n".join(listed).encode()))
+        elif not origin.robots.allows(job.url):
+            self.report.refused.append((job.id, "robots.txt disallows it"))
+        else:
+            most = limits.SITEMAP_BYTES if handler == SITEMAP else self._settings.max_bytes
+            self.schedule.add(Transfer(job.url, job, most))
+
+    def _release(self, origin: _Origin) -> None:
+        parked, origin.parked = origin.parked, []
+        for job in parked:
+            self._admit(job, origin)
+
+    def _ask_robots(self, origin: _Origin, url: str) -> None:
+        if not self._recalled:
+            transfer = Transfer(url, None, limits.ROBOTS_BYTES)
+            self._robots_for[transfer] = origin
+            self.schedule.add(transfer, first=True)
+
+    def _robots_ended(self, transfer: Transfer, origin: _Origin) -> None:
+        """RFC 9309: a missing file allows all, and one that cannot be reached allows nothing."""
+        status, location = transfer.status or 0, transfer.headers.get("location")
+        target = urls.from_header(transfer.url, location) if location else None
+        if transfer.refused and not origin.hops:
+            origin.refused = True
+        elif transfer.refused:
+            self._give_up(origin, f"robots.txt leads to {transfer.url}, and {addresses.REFUSAL}")
+        elif status in urls.REDIRECTS and target and origin.hops < limits.ROBOTS_REDIRECTS:
+            origin.hops += 1
+            return self._ask_robots(origin, target)
+        elif status >= 500 or status == 429 or (transfer.error and status < 300):
+            self._obey_retry_after(transfer, origin, origin.attempt)
+            passing = transfer.transient or not transfer.error
+            if passing and origin.attempt < self._settings.retries and not origin.closed:
+                self._pause(urls.host_of(transfer.url), backoff(origin.attempt))
+                origin.attempt += 1
+                return self._ask_robots(origin, transfer.url)
+            self._robots_failed(transfer, origin)
+        else:
+            self._adopt(origin, transfer.url, transfer.body if status < 300 else b"")
+        self._release(origin)
+
+    def _robots_failed(self, transfer: Transfer, origin: _Origin) -> None:
+        reason = f"robots.txt: {transfer.error or f'status {transfer.status}'}"
+        pages = [
+            job for job in origin.parked if handler_of(job.task) not in (SITEMAP, SITEMAP_LIST)
+        ]
+        if pages and transfer.status is None:  # a dead host shows in `pages`, once
+            origin.parked.remove(pages[0])
+            self._deliver(Reply(pages[0], error=reason, started_at=transfer.started_at))
+        self._give_up(origin, reason)
+
+    def _adopt(self, origin: _Origin, url: str, body: bytes) -> None:
+        origin.robots = robots = Robots(url, body, self._settings.user_agent)
+        origin.expires = self._clock() + limits.ROBOTS_LIFETIME
+        if robots.cut_short:
+            self.report.notices.append(f"{url}: only its first {limits.ROBOTS_BYTES:,} bytes count")
+        if robots.crawl_delay > limits.CRAWL_DELAY:
+            asked = f"robots.txt asks for a Crawl-delay of {robots.crawl_delay:g} s"
+            self._give_up(origin, f"{asked}; the limit is {limits.CRAWL_DELAY:g} s")
+        elif (
+            robots.crawl_delay
+            > (pacer := self.schedule.pacer(urls.host_of(url := origin.name))).gap
+        ):
+            pacer.gap = self.report.gaps[urls.host_of(url)] = robots.crawl_delay
+
+    def _page_ended(self, transfer: Transfer, job: Job, changed_cookies: bool) -> None:
+        origin, status = self._origins[urls.origin_of(job.url)], transfer.status
+        if transfer.refused:
+            return self.report.refused.append((job.id, addresses.REFUSAL))
+        if transfer.too_large:
+            limit = "the sitemap limit" if handler_of(job.task) == SITEMAP else "--max-bytes"
+            transfer.fail(f"larger than {transfer.most_bytes:,} bytes ({limit})", transient=False)
+        if transfer.transient or status in _PASSING:
+            self._obey_retry_after(transfer, origin, job.attempt)
+            if origin.closed:
+                return self.report.returned.append(job.id)
+            if job.attempt < self._settings.retries:
+                return self.report.retry.append((job.id, transfer.error or f"status {status}"))
+        body = b"" if transfer.error else transfer.body
+        self._deliver(
+            Reply(
+                job, status, transfer.headers, body, transfer.error,
+                transfer.started_at, transfer.seconds, changed_cookies,
+            )
+        )  # fmt: skip
+        if status not in _HOST_FAULTS:
+            origin.failures = 0
+        elif not job.has_row:  # or a rerun would stop at the same pages again
+            origin.failures += 1
+            if origin.failures >= limits.FAILURES_IN_A_ROW:
+                last = transfer.error or f"status {status}"
+                self._give_up(
+                    origin, f"{origin.failures} pages in a row failed, the last with {last}"
+                )
+
+    def _obey_retry_after(self, transfer: Transfer, origin: _Origin, attempt: int) -> None:
+        headers = transfer.headers
+        seconds = retry_after(headers.get("retry-after", ""), headers.get("date"), time.time())
+        if seconds is None and transfer.status == 429:
+            seconds = backoff(attempt)
+        if seconds and seconds > limits.RETRY_AFTER:
+            asked = f"it asks to wait {seconds:g} s (Retry-After)"
+            self._give_up(origin, f"{asked}; the limit is {limits.RETRY_AFTER:g} s")
+        elif seconds:
+            self._pause(urls.host_of(transfer.url), seconds)
+
+    def _pause(self, host: str, seconds: float) -> None:
+        self.schedule.pacer(host).pause(self._clock() + seconds)
+        self.report.pauses[host] = max(seconds, self.report.pauses.get(host, 0))
+
+    def _give_up(self, origin: _Origin, reason: str) -> None:
+        if not origin.closed:
+            origin.closed = True
+            self.report.given_up[origin.name] = reason
+            self._hand_back(
+                self.schedule.withdraw(
+                    lambda transfer: (
+                        bool(transfer.job) and urls.origin_of(transfer.url) == origin.name
+                    ),
+                    urls.host_of(origin.name),
+                )
+            )
+
+    def _hand_back(self, transfers: list[Transfer]) -> None:
+        self.report.returned += [transfer.job.id for transfer in transfers if transfer.job]
+
+    def _deliver(self, reply: Reply) -> None:
+        self.replies.append(reply)
+        self.report.fetched.append(reply.job.id)
+        self.report.size += len(reply.body)

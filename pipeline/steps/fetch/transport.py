@@ -1,0 +1,62 @@
+"""The contract between the fetch loop and an HTTP client."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pipeline.model import Headers, Job
+
+
+@dataclass(slots=True, eq=False)
+class Transfer:
+    """One request, which a transport completes with what came back. No redirect is followed."""
+
+    url: str
+    job: Job | None  # None for robots.txt
+    most_bytes: int
+    guarded: bool = True  # private addresses are refused
+    request_headers: Headers = field(default_factory=dict, repr=False)
+    started_at: float = 0.0
+    seconds: float = 0.0
+
+    status: int | None = None
+    headers: Headers = field(default_factory=dict)
+    set_cookies: list[str] = field(default_factory=list, repr=False)
+    body: bytes = field(default=b"", repr=False)  # as sent; only its start if `too_large`
+    too_large: bool = False
+    refused: bool = False
+    error: str | None = None
+    transient: bool = False  # another attempt may end differently
+
+    def take_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
+        headers = self.headers
+        for name, value in pairs:
+            if name in ("set-cookie", "set-cookie2"):
+                self.set_cookies.append(value)
+            elif name not in headers:
+                headers[name] = value
+            elif name not in ("location", "retry-after") and value != headers[name]:
+                headers[name] += f", {value}"
+
+    def fail(self, error: str, *, transient: bool) -> None:
+        self.error, self.transient = error, transient
+
+    def time_out(self, seconds: float) -> None:
+        self.fail(f"no complete reply within {seconds:g} s (--timeout)", transient=True)
+
+
+class Transport(Protocol):
+    """Only `wake` may be called from another thread."""
+
+    capacity: int
+
+    def start(self, transfer: Transfer) -> None: ...
+
+    def poll(self, seconds: float) -> list[Transfer]:
+        """The transfers that have ended. Waits up to `seconds` for something to happen."""
+
+    def wake(self) -> None: ...
+
+    def close(self) -> None: ...

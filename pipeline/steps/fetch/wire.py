@@ -1,0 +1,49 @@
+"""What is done to every transfer on either transport: its headers, cookies and decoding."""
+
+from __future__ import annotations
+
+import time
+
+from pipeline import urls
+from pipeline.model import Rules
+from pipeline.steps.fetch import decoding
+from pipeline.steps.fetch.cookies import Jars
+from pipeline.steps.fetch.transport import Transfer
+
+_ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+
+
+class Wire:
+    def __init__(self, rules: Rules) -> None:
+        self.jars = Jars()
+        self._rules = rules
+        self._headers = {
+            "User-Agent": rules.settings.user_agent.encode().decode("latin-1"),
+            "Accept": _ACCEPT,
+            "Accept-Encoding": decoding.ACCEPTED,
+        }
+
+    def dress(self, transfer: Transfer) -> None:
+        """Ready a transfer that starts now, with the cookies of this moment."""
+        origin, headers = urls.origin_of(transfer.url), self._headers
+        if secrets := self._rules.secrets.get(origin):
+            headers = headers | secrets
+        if cookie := self.jars.header(transfer.url):
+            given = headers.get("Cookie")
+            headers = headers | {"Cookie": f"{given}; {cookie}" if given else cookie}
+        transfer.request_headers = headers
+        transfer.guarded = not self._rules.may_be_private(urls.host_of(origin))
+        transfer.started_at = time.time()
+
+    def undress(self, transfer: Transfer) -> bool:
+        """Decode a transfer that has ended. True if it changed cookies."""
+        transfer.seconds = time.time() - transfer.started_at
+        encodings = transfer.headers.get("content-encoding")
+        if encodings and not transfer.error:
+            try:
+                transfer.body = decoding.decode(transfer.body, encodings, transfer.most_bytes)
+            except ValueError as error:
+                if not transfer.too_large:
+                    transfer.fail(str(error), transient=False)
+            transfer.too_large |= len(transfer.body) > transfer.most_bytes
+        return bool(transfer.set_cookies) and self.jars.take(transfer.url, transfer.set_cookies)

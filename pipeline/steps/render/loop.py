@@ -1,0 +1,165 @@
+"""The resident render loop: one browser for the worker, and a few tabs that are reused."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator
+
+from pipeline.model import Document, Rendered, RenderReport, Rules
+from pipeline.steps.contact import Contact
+from pipeline.steps.extract.markup import MarkupReader
+from pipeline.steps.render.browser import Browser, StartError
+from pipeline.steps.render.devtools import ProtocolError
+from pipeline.steps.render.outcome import outcome
+from pipeline.steps.render.tab import PageError, Tab, Visit
+
+#: Tabs and browsers grow with use, so each is replaced after this many pages.
+_TAB_VISITS, _BROWSER_VISITS = 50, 500
+_IDLE_TAB_SECONDS = 1.0  # its page would go on polling the site
+_ATTEMPTS = 4
+
+
+class RenderLoop:
+    """The driver decides how many documents are here at once; each gets a tab at once."""
+
+    def __init__(self, rules: Rules, path: str, contact: Contact) -> None:
+        self._rules, self._path, self._contact = rules, path, contact
+        self._reader = MarkupReader(rules.settings.user_agent)
+        self._browser: Browser | None = None
+        self._retired: list[Browser] = []
+        self._starting = asyncio.Lock()
+        self._idle: dict[Tab, float] = {}
+        self._visits: set[asyncio.Task[None]] = set()
+        self._changed = threading.Condition()  # guards the three below
+        self._rendered: list[Rendered] = []
+        self._broken: str | None = None
+        self._drains = 0
+        self._loop = asyncio.new_event_loop()
+        # pyppeteer leaves failed futures behind whenever a tab or the browser goes away.
+        self._loop.set_exception_handler(lambda *_: None)
+        self._ended = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, name="wavecrawl-render", daemon=True)
+        self._thread.start()
+
+    def exchange(self, documents: list[Document], patience: float) -> RenderReport:
+        self._loop.call_soon_threadsafe(self._begin, documents)
+        with self._changed:
+            self._drains = turn = self._drains + 1
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self._rendered or self._broken or self._drains != turn, patience
+            )
+            rendered, self._rendered = self._rendered, []
+            return RenderReport(rendered, self._broken)
+
+    def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # it has expired by itself
+            self._loop.call_soon_threadsafe(self._ended.set)
+        self._thread.join(10)
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._keep_house())
+        with self._changed:
+            self._drains += 1
+            self._changed.notify_all()
+
+    async def _keep_house(self) -> None:
+        while not self._contact.ended:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._ended.wait(), _IDLE_TAB_SECONDS / 2)
+            for tab, since in list(self._idle.items()):
+                if self._loop.time() - since > _IDLE_TAB_SECONDS:
+                    del self._idle[tab]
+                    tab.close()
+            for browser in [browser for browser in self._retired if not browser.users]:
+                self._retired.remove(browser)
+                browser.close()
+        for browser in filter(None, (self._browser, *self._retired)):
+            browser.close()
+
+    def _begin(self, documents: list[Document]) -> None:
+        for document in documents:
+            self._visits.add(visit := self._loop.create_task(self._render(document)))
+            visit.add_done_callback(self._visits.discard)
+
+    async def _render(self, document: Document) -> None:
+        page = self._reader.read(document.url, document.headers, document.body)
+        try:
+            for _ in range(_ATTEMPTS):
+                if await self._attempt(document, page.encoding, visit := Visit()):
+                    break
+            rendered = outcome(document.id, document.url, visit, page, self._reader)
+        except (StartError, OSError) as error:
+            with self._changed:
+                self._broken = str(error)
+                self._changed.notify_all()
+            return
+        except Exception as error:  # one page's oddity must not leave its render owed for ever
+            visit = Visit(error=f"{type(error).__name__}: {error}")
+            rendered = outcome(document.id, document.url, visit, page, self._reader)
+        with self._changed:
+            self._rendered.append(rendered)
+            self._changed.notify_all()
+
+    async def _attempt(self, document: Document, encoding: str, visit: Visit) -> bool:
+        """False if it failed in a way that may not be the page's doing."""
+        timeout, tab = self._rules.settings.timeout, None
+        async with self._using_browser() as browser:
+            try:
+                async with asyncio.timeout(timeout):
+                    tab = self._idle_tab(browser) or await Tab.open(browser, self._rules)
+                    await _unless_crashed(
+                        tab, asyncio.create_task(tab.show(document, encoding, visit))
+                    )
+            except TimeoutError:
+                visit.error = f"not rendered within {timeout:g} s (--timeout)"
+                if tab is None:  # the browser itself hangs
+                    browser.close()
+            except PageError as error:
+                visit.error = str(error)
+            except ProtocolError as error:
+                crashed = browser.gone.is_set() or (tab and tab.crashed.is_set())
+                visit.error = "the browser crashed on this page" if crashed else str(error)
+                if tab:
+                    tab.close()
+                return False
+            if tab and tab.is_clean and tab.visits < _TAB_VISITS:
+                self._idle[tab] = self._loop.time()
+            elif tab:
+                tab.close()
+            # The page before may have been in the way.
+            return tab is not None and (tab.has_page or tab.visits == 1)
+
+    def _idle_tab(self, browser: Browser) -> Tab | None:
+        self._idle = {tab: since for tab, since in self._idle.items() if tab.browser is browser}
+        return self._idle.popitem()[0] if self._idle else None
+
+    @contextlib.asynccontextmanager
+    async def _using_browser(self) -> AsyncIterator[Browser]:
+        async with self._starting:
+            if (old := self._browser) and (old.gone.is_set() or old.visits >= _BROWSER_VISITS):
+                self._retired.append(old)
+                self._browser = None
+            browser = self._browser = self._browser or await Browser.start(self._path, self._rules)
+        browser.visits += 1
+        browser.users += 1
+        try:
+            yield browser
+        finally:
+            browser.users -= 1
+
+
+async def _unless_crashed(tab: Tab, showing: asyncio.Task[None]) -> None:
+    """A crashed tab answers nothing, not even with an error."""
+    alarms = [asyncio.create_task(event.wait()) for event in (tab.crashed, tab.browser.gone)]
+    try:
+        await asyncio.wait([showing, *alarms], return_when=asyncio.FIRST_COMPLETED)
+        if not showing.done():
+            raise ProtocolError("crashed")
+        showing.result()
+    finally:
+        for task in (showing, *alarms):
+            task.cancel()

@@ -1,0 +1,116 @@
+"""The functions that Dask runs, and what a worker keeps for a driver from one to the next.
+
+`shift` names one spell of one worker's service to one driver. No argument prints its content,
+because Dask logs the arguments of a task that fails.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from distributed import secede
+
+from pipeline.model import Document, Extracted, Feed, FetchReport, RenderReport, Reply, Rules
+from pipeline.steps.contact import PATIENCE, Contact, ExpiredError
+from pipeline.steps.render.locate import find_browser
+
+if TYPE_CHECKING:
+    from pipeline.steps.render.loop import RenderLoop
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Replies on their way to another worker, or documents on their way to a browser."""
+
+    replies: list[Reply] = field(default_factory=list, repr=False)
+    documents: list[Document] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class Greeting:
+    process: int
+    has_browser: bool
+
+
+class _Resident:
+    def __init__(self, rules: Rules) -> None:
+        from pipeline.steps.fetch.loop import FetchLoop
+
+        self.rules = rules
+        self.contact = Contact()
+        self.fetch_loop = FetchLoop(rules, self.contact)
+        self.batches: dict[int, list[Reply]] = {}
+        self.numbers = itertools.count(1)
+        self.browser = find_browser(rules.settings.browser)
+        self._render_loop: RenderLoop | None = None
+        self._lock = threading.Lock()
+
+    def render_loop(self) -> RenderLoop:
+        from pipeline.steps.render.loop import RenderLoop
+
+        with self._lock:
+            if self._render_loop is None:
+                assert self.browser
+                self._render_loop = RenderLoop(self.rules, self.browser, self.contact)
+            return self._render_loop
+
+    def close(self) -> None:
+        self.contact.end()
+        self.fetch_loop.wake()
+        if self._render_loop:
+            self._render_loop.close()
+
+
+_residents: dict[str, _Resident] = {}
+
+
+def _resident(shift: str) -> _Resident:
+    if (resident := _residents.get(shift)) is None:
+        raise ExpiredError
+    resident.contact.renew()
+    return resident
+
+
+def greet(shift: str, rules: Rules) -> Greeting:
+    """Begin a shift."""
+    for ended in [name for name, resident in list(_residents.items()) if resident.contact.ended]:
+        dismiss(ended)
+    _residents[shift] = resident = _Resident(rules)
+    return Greeting(os.getpid(), resident.browser is not None)
+
+
+def fetch(shift: str, feed: Feed) -> FetchReport:
+    resident = _resident(shift)
+    secede()  # waiting holds no thread of the worker's pool
+    report, replies = resident.fetch_loop.exchange(feed, PATIENCE)
+    if replies:
+        report.batch = next(resident.numbers)
+        resident.batches[report.batch] = replies
+    return report
+
+
+def hand_over(shift: str, batch: int) -> Parcel:
+    return Parcel(_resident(shift).batches.pop(batch))
+
+
+def extract(shift: str, batch: int | Parcel) -> Extracted:
+    from pipeline.steps.extract.batch import extract
+
+    resident = _resident(shift)
+    replies = batch.replies if isinstance(batch, Parcel) else resident.batches.pop(batch)
+    return extract(replies, resident.rules.settings)
+
+
+def render(shift: str, parcel: Parcel) -> RenderReport:
+    resident = _resident(shift)
+    secede()
+    return resident.render_loop().exchange(parcel.documents, PATIENCE)
+
+
+def dismiss(shift: str) -> None:
+    if resident := _residents.pop(shift, None):
+        resident.close()

@@ -1,0 +1,1 @@
+"""The driver: the only place where frontier, futures and store meet."""

@@ -1,0 +1,89 @@
+"""Which worker fetches from which site, and what must travel with a site when it moves.
+
+A whole site goes to one worker, since its hosts share cookies.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from http.cookiejar import Cookie
+
+from pipeline import urls
+from pipeline.model import Feed, FetchReport, Job
+from pipeline.waves.team import Shift
+
+
+class Leases:
+    def __init__(self, delay: float, pauses: dict[str, float], cookies: Iterable[Cookie]) -> None:
+        self._delay = delay
+        self._pauses = dict(pauses)  # until when, in Unix time, by host
+        self._gaps: dict[str, float] = {}
+        self._cookies: dict[str, list[Cookie]] = {}
+        self._holders: dict[str, Shift] = {}  # by site
+        self._briefed: dict[str, Shift] = {}  # the last to be given each host
+        self._sites: Counter[Shift] = Counter()
+        self._out: Counter[str] = Counter()  # jobs, by site
+        for cookie in cookies:
+            name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
+            self._cookies.setdefault(urls.site_of(name), []).append(cookie)
+
+    def assign(self, jobs: list[Job], shifts: list[Shift]) -> dict[Shift, Feed]:
+        by_host: dict[str, list[Job]] = {}
+        for job in jobs:
+            by_host.setdefault(urls.host_of(job.url), []).append(job)
+        feeds: dict[Shift, Feed] = {}
+        for host, alike in by_host.items():
+            site = urls.site_of(host)
+            shift, moved = self._holder(site, shifts)
+            feed = feeds.get(shift) or feeds.setdefault(shift, Feed())
+            feed.jobs.extend(alike)
+            self._out[site] += len(alike)
+            if moved and site in self._cookies:
+                feed.cookies[site] = self._cookies[site]
+            if (before := self._briefed.get(host)) is not shift:
+                self._briefed[host] = shift
+                gap = self._gaps.get(host, self._delay) if before else 0
+                if pause := max(gap, self.pause_left(host)):
+                    feed.pauses[host] = pause
+        return feeds
+
+    def came_back(self, jobs: Iterable[Job]) -> None:
+        for host, count in Counter(urls.host_of(job.url) for job in jobs).items():
+            self._out[urls.site_of(host)] -= count
+
+    def learn(self, report: FetchReport) -> None:
+        self._gaps |= report.gaps
+        self._cookies |= report.cookies
+        for host, seconds in report.pauses.items():
+            self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
+
+    def end(self, shift: Shift) -> None:
+        self._holders = {site: each for site, each in self._holders.items() if each is not shift}
+        del self._sites[shift]
+
+    def cookies_for(self, host: str) -> list[Cookie]:
+        return self._cookies.get(urls.site_of(host), [])
+
+    def pause_left(self, host: str) -> float:
+        return max(0.0, self._pauses.get(host, 0) - time.time())
+
+    def pauses(self) -> dict[str, float]:
+        now = time.time()
+        self._pauses = {host: until for host, until in self._pauses.items() if until > now}
+        return dict(self._pauses)
+
+    def _holder(self, site: str, shifts: list[Shift]) -> tuple[Shift, bool]:
+        """A site moves only while none of its jobs is out, to a worker with far fewer sites."""
+        holder = self._holders.get(site)
+        if holder and self._out[site]:
+            return holder, False
+        idlest = min(shifts, key=self._sites.__getitem__)
+        if holder and self._sites[holder] <= 2 * self._sites[idlest] + 1:
+            return holder, False
+        if holder:
+            self._sites[holder] -= 1
+        self._sites[idlest] += 1
+        self._holders[site] = idlest
+        return idlest, True
