@@ -66,7 +66,8 @@ def crawl(
         if not agent.startswith("python-requests"):
             values.setdefault("user_agent", agent)
     typed = [urls] if isinstance(urls, str) else urls
-    plan = make_plan(typed, values, config and os.fspath(config), has_client=client is not None)
+    file = None if config is None else os.fspath(config)
+    plan = make_plan(typed, values, file, has_client=client is not None)
     with contextlib.ExitStack() as stack:
         workers = None
         if client is None and not plan.settings.scheduler:

@@ -19,10 +19,10 @@ class Broadcast(Generic[T]):
 
     def __init__(self, client: Client, value: T) -> None:
         self._client, self._value = client, value
-        self._future: Future | None = None
+        self._future: Future[T] | None = None
         self._lock = threading.Lock()
 
-    def future(self) -> Future:
+    def future(self) -> Future[T]:
         with self._lock:
             if self._future is None or self._future.status != "finished":
                 # With a hashed key, a new scatter would race with the release of the old one.

@@ -5,16 +5,22 @@ from __future__ import annotations
 import sys
 
 
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
 def keep_pandas_unloaded() -> None:
     """pyarrow imports pandas, which takes half a second, just to ask whether a list is a Series.
 
     It asks once. Should something later need pandas, pyarrow imports it then.
     """
-    if "pandas" not in sys.modules:
-        import pyarrow as pa
+    import pyarrow as pa
 
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pa.array([0])
-        finally:
-            del sys.modules["pandas"]
+    sys.meta_path.insert(0, _NoPandas)
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(_NoPandas)

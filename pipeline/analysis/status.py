@@ -30,7 +30,7 @@ _ADVICE = {
 
 def status(reader: Reader) -> dict[str, Any]:
     state = reader.state()
-    counts, totals = Counter(state.get("counts", {})), Counter(state.get("totals", {}))
+    counts, totals = (Counter[str](state.get(name, {})) for name in ("counts", "totals"))
     outcome, updated = state.get("outcome", "running"), state.get("updated")
     if reader.is_running():
         outcome = "running"

@@ -102,7 +102,7 @@ class Ledger:
         self.counts += np.bincount(self.state[pages], minlength=len(State))
 
     def has(self, ids: Ids, flag: np.uint8) -> npt.NDArray[np.bool_]:
-        return np.not_equal(self.flags[ids] & flag, 0)
+        return (self.flags[ids] & flag).astype(np.bool_)
 
     def in_state(self, state: State) -> Ids:
         return np.flatnonzero(self.state[: len(self)] == state).astype(np.uint32)

@@ -22,7 +22,7 @@ _STEP = 20_000  # tasks whose edges are in memory at once
 
 def pack(targets: Ids, kinds: npt.NDArray[np.uint8]) -> Ids:
     """An edge as it is stored: its kind in the top two bits, its target's id below."""
-    return np.bitwise_or(targets, kinds.astype(np.uint32) << _KIND_SHIFT)
+    return np.asarray(targets | kinds.astype(np.uint32) << _KIND_SHIFT, np.uint32)
 
 
 def targets(edges: Ids) -> list[int]:
@@ -30,7 +30,7 @@ def targets(edges: Ids) -> list[int]:
 
 
 def is_hop(edges: Ids) -> npt.NDArray[np.bool_]:
-    return np.equal(edges >> _KIND_SHIFT, Edge.HOP)
+    return np.asarray(edges >> _KIND_SHIFT == Edge.HOP, np.bool_)
 
 
 def depth(ledger: Ledger, ids: Ids) -> npt.NDArray[np.int32]:

@@ -71,7 +71,7 @@ class Results:
             self._committer.add_file(screenshot, page.screenshot)
         if page.id in self._pictured:
             self._committer.forget("renders", [page.id])
-            self.totals.subtract(renders=1, screenshots=self._pictured.pop(page.id))
+            self.totals.subtract({"renders": 1, "screenshots": self._pictured.pop(page.id)})
         row = [[page.url], [screenshot], [page.error], [page.title], [page.id]]
         self._committer.add("renders", pa.table(row, schema=schemas.RENDERS))
         self.totals.update(renders=1, screenshots=int(bool(screenshot)))

@@ -32,7 +32,7 @@ Call = concurrent.futures.Future[None]
 
 @dataclass(eq=False)
 class Shift:
-    """One spell of a worker's service. When it ends, all that the worker held is given to others."""
+    """One spell of a worker's service. When it ends, all that the worker held goes to others."""
 
     address: str
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -75,9 +75,9 @@ class Team:
 
     def submit(
         self, shift: Shift, step: Callable[..., Any], *args: Any, priority: int = 0
-    ) -> Future:
+    ) -> Future[Any]:
         try:
-            future: Future = self._client.submit(
+            future: Future[Any] = self._client.submit(
                 step,
                 shift.name,
                 *args,
@@ -91,7 +91,7 @@ class Team:
             raise _scheduler_lost() from None
         return future
 
-    def then(self, shift: Shift, future: Future, callback: Callable[[Any], None]) -> Call:
+    def then(self, shift: Shift, future: Future[Any], callback: Callable[[Any], None]) -> Call:
         """Pass the result to `callback`, unless the call is cancelled or the shift ends first."""
 
         def deliver(result: Any, error: BaseException | None) -> None:
@@ -102,7 +102,7 @@ class Team:
 
         async def gather() -> None:
             try:
-                result = await self._client.gather(future, asynchronous=True)
+                result = await future
             except (Exception, asyncio.CancelledError) as error:
                 self.post(functools.partial(deliver, None, error))
             else:
@@ -201,9 +201,9 @@ class Team:
             listener(shift, died or bool(news))
         return None if news else self._on_loop(self._dismiss(self.submit(shift, resident.dismiss)))
 
-    async def _dismiss(self, future: Future) -> None:
+    async def _dismiss(self, future: Future[Any]) -> None:
         with contextlib.suppress(Exception):  # a worker that does not hear this expires by itself
-            await asyncio.wait_for(self._client.gather(future, asynchronous=True), 5)
+            await asyncio.wait_for(future, 5)
         future.release()
 
 

@@ -110,13 +110,9 @@ class _Batch:
             except Exception as error:  # whatever one page does to a parser, it does to itself
                 reply.error = f"cannot be parsed: {type(error).__name__}: {error}"
         answered = status is not None and not reply.error
-        size, at = (
-            len(reply.body) if answered else None,
-            int((reply.started_at or time.time()) * 1e6),
-        )
-        self.pages.append(
-            (key_of(job.task), job.url, status, reply.error, title, target, kind, size, reply.seconds, at, job.id)
-        )  # fmt: skip
+        outcome = status, reply.error, title, target, kind, len(reply.body) if answered else None
+        timing = reply.seconds, int((reply.started_at or time.time()) * 1e6)
+        self.pages.append((key_of(job.task), job.url, *outcome, *timing, job.id))
         if answered and (self._settings.bodies or self._may_render(group)):
             self.bodies.append((job.url, list(reply.headers.items()), reply.body, job.id))
         return edges, group

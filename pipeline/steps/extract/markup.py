@@ -79,7 +79,7 @@ class MarkupReader:
     def read(self, url: str, headers: Headers, body: bytes) -> Markup:
         encoding, text = html_to_unicode(headers.get("content-type"), body)
         page = Markup(encoding, nofollow=self.says_nofollow(headers.get("x-robots-tag", "")))
-        base, anchors, inert = None, [], set()
+        base, anchors, inert = None, [], set[Any]()
         for element in self._elements(text.encode("utf-8", "replace"), page):
             tag = element.tag
             if inert and element in inert:
@@ -124,10 +124,10 @@ class MarkupReader:
 
     def _elements(self, data: bytes, page: Markup) -> Iterator[Any]:
         root: Any = etree.fromstring(data, self._parser) if data else None
-        if any(fault.level_name == "FATAL" for fault in self._parser.error_log):  # type: ignore[attr-defined]
-            root = etree.fromstring(
-                data, etree.HTMLParser(encoding="utf-8", huge_tree=True, target=_Flat())
-            )  # type: ignore[call-overload]
+        if any(fault.level_name == "FATAL" for fault in self._parser.error_log):
+            flat: Any = _Flat()
+            parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, target=flat)
+            root = etree.fromstring(data, parser)
         page.root = root
         while root is not None:  # what follows </html> lands in further roots
             yield from root.iter(*_TAGS)

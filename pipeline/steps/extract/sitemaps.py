@@ -28,6 +28,7 @@ _TOKEN = re.compile(
 )
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_BARE = (("item", "link"), ("sitemap", "sitemap"))  # entries whose URL is in no <loc>
 _ROOTS = ("urlset", "sitemapindex", "rss", "feed", "rdf")
 
 
@@ -124,9 +125,7 @@ def _locations(pieces: Iterator[str], sitemap: Sitemap) -> Iterator[str]:
                 yield from _atom_link(tag)
         elif name in ("image", "video"):
             entry = "url"
-        elif words and name == "loc" and entry != "extension":
-            yield words
-        elif words and (entry, name) in (("item", "link"), ("sitemap", "sitemap")):
+        elif words and (entry != "extension" if name == "loc" else (entry, name) in _BARE):
             yield words
         if name in ("image", "video") and not closes and space == prefix and entry == "url":
             entry = "extension"  # the same, with a default namespace in place of a prefix

@@ -77,7 +77,7 @@ class _Connection(urllib3.connection.HTTPConnection):
     def _new_conn(self) -> socket.socket:
         call = current.call
         if not (call.direct and call.transfer.guarded):
-            return super()._new_conn()
+            return super()._new_conn()  # type: ignore[misc, no-any-return]
         found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         fault: Exception = PrivateAddressError()
         for address in filter(addresses.is_public, (str(entry[4][0]) for entry in found)):
@@ -120,11 +120,11 @@ def install(adapter: HTTPAdapter) -> None:
     """Make an adapter, ours or the user's, open these connections."""
     pools = {"http": _Pool, "https": _SecurePool}
     adapter.poolmanager.pool_classes_by_scheme = pools
-    plain = adapter.proxy_manager_for
+    plain: Any = adapter.proxy_manager_for
 
     def proxy_manager_for(proxy: str, **options: Any) -> Any:
         manager = plain(proxy, **options)
-        if isinstance(manager, urllib3.ProxyManager):
+        if not proxy.lower().startswith("socks"):  # those have connections of their own
             manager.pool_classes_by_scheme = pools
         return manager
 

@@ -53,7 +53,6 @@ class _Handle:
         curl.setopt(pycurl.NOPROXY, "")
         if settings.proxy:
             curl.setopt(pycurl.PROXY_CAINFO, settings.ca_file or certifi.where())
-            curl.setopt(pycurl.SUPPRESS_CONNECT_HEADERS, 1)
         elif not settings.allow_private:
             curl.setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
         curl.setopt(pycurl.HEADERFUNCTION, self._head.append)

@@ -69,7 +69,7 @@ class Schedule:
         self, unwanted: Callable[[Transfer], bool], host: str | None = None
     ) -> list[Transfer]:
         """Take transfers that have not started out of one host's line, or out of every line."""
-        withdrawn = []
+        withdrawn: list[Transfer] = []
         for each in [self._host(host)] if host else self._hosts.values():
             withdrawn += filter(unwanted, each.line)
             each.line = deque(transfer for transfer in each.line if not unwanted(transfer))
