@@ -1,0 +1,44 @@
+# `make run` crawls the demo site; `make run URL=https://example.org FLAGS="--max-pages 200"`
+# crawls that. `make test`, `make lint` and `make bench` do what they say.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run demo test lint bench setup pins
+
+# The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
+run: export START := $(value URL)
+run: setup
+ifdef URL
+	@$(BIN)/python -m pipeline run "$$START" $(FLAGS)
+else
+	@$(BIN)/python scripts/demo.py crawl $(FLAGS)
+endif
+
+demo:
+	@$(PYTHON) scripts/demo.py serve
+
+test: setup
+	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(VENV)/installed
+	@scripts/install-programs chromium dot
+
+$(VENV)/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
+		"Wavecrawl needs Python 3.11 or later; name one, as in: make run PYTHON=python3.12")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-programs venv
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt -e .
+	@touch $@
+
+# Needs uv.
+pins:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet -o requirements.txt

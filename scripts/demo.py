@@ -1,0 +1,46 @@
+"""demo.py serve | crawl [flags of `run`]: serve the demo site on loopback, or crawl it."""
+
+import functools
+import subprocess
+import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+SITE = Path(__file__).parents[1] / "data" / "demo"
+PORT = 8321
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def _server() -> ThreadingHTTPServer:
+    handler = functools.partial(_Handler, directory=str(SITE))
+    try:
+        return ThreadingHTTPServer(("127.0.0.1", PORT), handler)
+    except OSError:  # the port is taken
+        return ThreadingHTTPServer(("127.0.0.1", 0), handler)
+
+
+def main(job: str, *flags: str) -> int:
+    with _server() as server:
+        url = f"http://127.0.0.1:{server.server_port}/"
+        print(f"The demo site is at {url}", flush=True)
+        if job == "serve":
+            server.serve_forever()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = ["--out", "data/crawls/demo", "--restart", "--delay", "0.05", *flags]
+        crawl = subprocess.Popen([sys.executable, "-m", "pipeline", "run", url, *settings])
+        try:
+            return crawl.wait()
+        except KeyboardInterrupt:  # the crawl has had it too, and needs the site while it drains
+            return crawl.wait()
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)
