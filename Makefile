@@ -1,5 +1,5 @@
 # `make run` crawls the demo site; `make run URL=https://example.org FLAGS="--max-pages 200"`
-# crawls that. `make test`, `make lint` and `make bench` do what they say.
+# crawls that. `make bench WHAT=fetch` runs one benchmark.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -26,6 +26,10 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	@scripts/install-programs nginx wget2
+	$(BIN)/python -m benchmarks $(WHAT)
 
 setup: $(VENV)/installed
 	@scripts/install-programs chromium dot
