@@ -19,6 +19,7 @@ demo:
 	@$(PYTHON) scripts/demo.py serve
 
 test: setup
+	@scripts/install-programs pdfimages
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
 
 lint: $(VENV)/installed
