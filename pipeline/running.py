@@ -84,9 +84,8 @@ def run(
         raise WavecrawlError(_explain(error, files)) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
     if settings.strict and (failed := store.state["counts"]["failed"]):
-        raise WavecrawlError(
-            f"{failed:,} pages failed (--strict); see their rows in {plan.out}/pages"
-        )
+        pages = "1 page" if failed == 1 else f"{failed:,} pages"
+        raise WavecrawlError(f"{pages} failed (--strict); see the rows in {plan.out}/pages")
     return crawl
 
 

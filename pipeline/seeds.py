@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import csv
+import itertools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ _LOOKS_LIKE_URL = re.compile(
     r"[a-z]+:/|(?:localhost|[\w-]+(?:\.[\w-]+)+\.?|[\w-]+(?=:\d)|\[[\da-f:]+\])(?::\d+)?(?:[/?#]|$)",
     re.IGNORECASE,
 )
+_COMMENT = re.compile(r'\s*"?#(?!"?[,;\t])')
 _COLUMN_NAMES = ("url", "urls", "address")
 _SEPARATORS = ",;\t"
 _MOST_BYTES = 1 << 30
@@ -55,12 +57,8 @@ def parse_seed(text: str) -> Seed:
 
 def read_seeds(path: str) -> list[Seed]:
     try:
-        lines = [
-            (number, line.strip(" \xa0"))
-            for number, line in enumerate(re.split("\r\n|\r|\n", _text_of(path)), 1)
-            if line.strip(f' \xa0"{_SEPARATORS}') and not re.match(r'\s*"?#(?![,;\t])', line)
-        ]
-        seeds = [_seed(*entry) for entry in _entries(lines)]
+        lines = (line.strip(" \xa0") for line in re.split("\r\n|\r|\n", _text_of(path)))
+        seeds = [_seed(*entry) for entry in _entries(list(enumerate(lines, 1)))]
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
     if not seeds:
@@ -98,15 +96,20 @@ def _cells(line: str, separator: str) -> list[str]:
     ]
 
 
-def _entries(lines: list[_Line]) -> list[_Line]:
+def _entries(every: list[_Line]) -> list[_Line]:
     """Whatever stands above both the header and the first URL is a title."""
+    lines = [
+        (number, line)
+        for number, line in every
+        if line.strip(f' \xa0"{_SEPARATORS}') and not _COMMENT.match(line)
+    ]
     for at, (number, line) in enumerate(lines):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             names = [cell.lower() for cell in _cells(line, separator)]
             if columns := [n for n, name in enumerate(names) if name in _COLUMN_NAMES]:
                 if sum(map(bool, names)) == 1 and columns == [0]:
                     return [(number, _whole(line)) for number, line in lines[at + 1 :]]
-                return _column(lines[at + 1 :], separator, columns, number)
+                return _column(every[number:], separator, columns, number)
         if "://" in line or _LOOKS_LIKE_URL.match(_whole(line)):
             return _list(lines[at:])
     return []
@@ -138,10 +141,12 @@ def _list(lines: list[_Line]) -> list[_Line]:
 
 
 def _column(lines: list[_Line], separator: str, columns: list[int], header: int) -> list[_Line]:
-    reader = csv.reader(
-        (f"{line}\n" for _, line in lines), delimiter=separator, skipinitialspace=True
-    )
-    rows = [(lines[reader.line_num - 1][0], row) for row in reader]
+    rest, rows = iter(lines), []
+    for number, line in rest:
+        if not _COMMENT.match(line):  # a quoted cell may go on over further lines of any kind
+            record = (f"{text}\n" for _, text in itertools.chain([(number, line)], rest))
+            reader = csv.reader(record, delimiter=separator, skipinitialspace=True)
+            rows.append((number, next(reader)))
     found = [
         [(number, row[n].strip()) for number, row in rows if n < len(row) and row[n].strip()]
         for n in columns

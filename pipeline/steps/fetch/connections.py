@@ -70,6 +70,11 @@ class _Response(http.client.HTTPResponse):
         super().begin()
         self.fp = stream
 
+    def _read_status(self) -> tuple[str, int, str]:
+        """Python passes over 100 Continue, but would take 103 Early Hints for the reply."""
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if 101 < status < 200 else status, reason
+
 
 class _Connection(urllib3.connection.HTTPConnection):
     response_class = _Response
@@ -94,7 +99,7 @@ class _Connection(urllib3.connection.HTTPConnection):
         same = _loosely(exact) == _loosely(url)
         super().putrequest(method, exact if same else url, *args, **options)
 
-    def getresponse(self) -> Any:
+    def getresponse(self, **_: Any) -> Any:  # a refused `buffering` would mask later errors
         current.call.sock = self.sock
         return super().getresponse()
 

@@ -1,0 +1,85 @@
+import itertools
+import logging
+
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import settings
+
+import pipeline
+from tests.support.runs import Running, Stored
+from tests.support.web import Host
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes, shared by the tests that do them no harm."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "silence_logs": logging.ERROR}
+    with (
+        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def serve():
+    hosts = []
+
+    def start(routes=None, **options):
+        hosts.append(Host(routes, **options))
+        return hosts[-1]
+
+    yield start
+    for host in hosts:
+        host.close()
+
+
+@pytest.fixture
+def host(serve):
+    return serve()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "crawl"
+
+
+@pytest.fixture
+def stored(out, host):
+    return Stored(out, host.url)
+
+
+@pytest.fixture
+def crawl(client, host, out):
+    """Crawls `host`, or the given seeds, into `out`. A second call resumes."""
+
+    def run(*seeds, **settings):
+        quick = {"out": out, "delay": 0, "render": "none", "draw": False, "quiet": True} | settings
+        pipeline.crawl(seeds or host.url + "/", client=client, **quick)
+        return Stored(quick["out"], host.url)
+
+    return run
+
+
+@pytest.fixture(params=["curl", "requests"])
+def fetch(request, crawl):
+    """`crawl`, once with each transport."""
+    return lambda *seeds, **settings: crawl(*seeds, transport=request.param, **settings)
+
+
+@pytest.fixture
+def start(host, out, tmp_path):
+    """Starts the command on `host` and `out`, and leaves no process of it behind."""
+    runs, numbers = [], itertools.count()
+
+    def begin(*flags, **options):
+        words = [host.url + "/", "--out", out, *flags]
+        runs.append(Running(words, tmp_path / f"run{next(numbers)}", **options))
+        return runs[-1]
+
+    yield begin
+    for run in runs:
+        run.kill()

@@ -1,0 +1,207 @@
+"""The frontier's invariants on random sites, with replies in random order."""
+
+import random
+from collections import Counter, deque
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline import limits, urls
+from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.ledger import State
+from pipeline.frontier.replay import replay
+from pipeline.frontier.seen import ABSENT, Seen
+from pipeline.model import Edge, Extracted, Found, Task
+from pipeline.settings import Settings
+
+
+class Shelf(bytearray):
+    def put(self, data):
+        self.extend(data)
+        return len(self) - len(data)
+
+    def get(self, offset, size):
+        return bytes(self[offset : offset + size])
+
+
+def random_site(rng):
+    names = [f"http://h{rng.randrange(4)}.test/{n}" for n in range(rng.randint(2, 120))]
+    site = {}
+    for url in names:
+        is_redirect = rng.random() < 0.15
+        count = 1 if is_redirect else min(len(names), rng.randint(1, 4))
+        site[url] = (Edge.HOP if is_redirect else Edge.LINK, rng.sample(names, count))
+    return site
+
+
+def shortest_depths(site, seed, most=None):
+    depths, line = {seed: 0}, deque([seed])
+    while line:
+        kind, targets = site[url := line.popleft()]
+        depth = depths[url] + (kind == Edge.LINK)
+        for target in targets:
+            if depth < depths.get(target, 1e9) and (most is None or depth <= most):
+                depths[target] = depth
+                line.append(target)
+    return depths
+
+
+class Simulation:
+    """Plays the workers and the store. A crash forgets all that was not committed."""
+
+    def __init__(self, site, rng, **settings):
+        self.site, self.rng, self.now = site, rng, 0.0
+        self.settings = Settings(**{"scope": "any"} | settings)
+        self.tables = {"tasks": [], "events": []}
+        self.committed = Counter()
+        self.restart()
+
+    def restart(self):
+        self.frontier = Frontier(self.settings, Shelf(), lambda: self.now)
+        self.out, self.finished = [], Counter()
+
+        def read(table, columns):
+            return [part.select(columns) for part in self.tables[table]]
+
+        replay(self.frontier, read, [])
+        self.frontier.catalog.seed([Task(next(iter(self.site)))])
+
+    def commit(self):
+        for table, parts in self.frontier.catalog.history.drain().items():
+            self.tables[table] += parts
+        self.committed += self.finished
+        self.finished = Counter()
+
+    def finish(self, jobs):
+        ids = as_ids(job.id for job in jobs)
+        found = Found.of(self.site[job.url] for job in jobs)
+        flags, groups = np.zeros(len(ids), np.bool_), np.zeros(len(ids), np.uint64)
+        self.frontier.fetched(ids.tolist())
+        self.frontier.finish(Extracted(ids, flags, groups, found, [], {}, [], []))
+        self.finished.update(job.url for job in jobs)
+
+    def run(self, crashes=0.0):
+        rng = self.rng
+        while self.out or not self.frontier.is_drained():
+            self.now += 1
+            self.out += self.frontier.take(rng.randint(0, 12))
+            assert len({job.id for job in self.out}) == len(self.out)
+            rng.shuffle(self.out)
+            count, roll = rng.randint(1, 5), rng.random()
+            jobs, self.out = self.out[:count], self.out[count:]
+            if roll < 0.1:
+                for job in jobs:
+                    self.frontier.retry(job.id)
+            elif roll < 0.2:
+                self.frontier.give_back([job.id for job in jobs])
+            elif jobs:
+                self.finish(jobs)
+            ledger = self.frontier.ledger
+            assert ledger.counts.tolist() == [len(ledger.in_state(state)) for state in State]
+            if rng.random() < 0.5:
+                self.commit()
+            if rng.random() < crashes:
+                self.restart()
+        self.commit()
+        return self
+
+    def paths(self):
+        ids = as_ids(map(self.frontier.catalog.find, self.committed))
+        return dict(
+            zip(self.committed, zip(*self.frontier.paths_of(ids), strict=True), strict=True)
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_page_once_at_its_least_depth_whatever_the_order_or_crashes(seed):
+    rng = random.Random(seed)
+    site, most = random_site(rng), rng.choice([None, 1, 3, 5])
+    plain = Simulation(site, rng, max_depth=most).run()
+    depths = shortest_depths(site, next(iter(site)), most)
+    assert plain.committed == Counter(depths.keys())
+    assert {url: depth for url, (depth, _) in plain.paths().items()} == depths
+    broken = Simulation(site, rng, max_depth=most).run(crashes=0.1)
+    assert broken.committed.keys() == plain.committed.keys()
+    assert broken.paths() == plain.paths()
+    # After a crash the cookies are gone, so only a redirect's target may be fetched again.
+    again = {url for url, count in broken.committed.items() if count > 1}
+    assert all(site[url][0] == Edge.HOP for url in again)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_page_limit_is_exact(seed):
+    rng = random.Random(seed)
+    site, most = random_site(rng), rng.randint(1, 60)
+    reachable = len(shortest_depths(site, next(iter(site))))
+    crawl = Simulation(site, rng, max_pages=most).run(crashes=0.05)
+    assert len(crawl.committed) == min(most, reachable)
+
+
+def new_frontier(clock=lambda: 0.0, **settings):
+    return Frontier(Settings(**settings), Shelf(), clock)
+
+
+@given(st.lists(st.integers(-2, 2), min_size=1, max_size=30))
+def test_higher_priorities_go_first_and_equals_in_their_order(priorities):
+    tasks = [Task(f"http://a.test/{n}", priority=p) for n, p in enumerate(priorities)]
+    frontier = new_frontier(per_host=100)
+    frontier.catalog.seed(tasks)
+    expected = sorted(tasks, key=lambda task: -task.priority)
+    assert [Task.decode(job.task) for job in frontier.take(100)] == expected
+
+
+def test_a_large_host_starves_no_other():
+    frontier = new_frontier()
+    frontier.catalog.seed([Task(f"http://big.test/{n}") for n in range(5000)])
+    frontier.catalog.seed([Task("http://small.test/")])
+    assert {urls.host_of(job.url) for job in frontier.take(20)} == {"big.test", "small.test"}
+
+
+def test_each_retry_waits_twice_as_long():
+    now, starts = [0.0], []
+    frontier = new_frontier(lambda: now[0])
+    frontier.catalog.seed([Task("http://a.test/")])
+    while len(starts) < 4:
+        for job in frontier.take(1):
+            starts.append((now[0], job.attempt))
+            frontier.retry(job.id)
+        now[0] += 0.5
+    assert starts == [(0, 0), (1, 1), (3, 2), (7, 3)]
+
+
+@pytest.mark.parametrize(
+    ("scope", "inside"),
+    [("prefix", "ab"), ("site", "abc"), ("domain", "abcde"), ("any", "abcdef")],
+)
+def test_scopes(scope, inside):
+    links = {
+        "a": "http://www.shop.co.uk/docs/a",
+        "b": "https://shop.co.uk/docs/b",
+        "c": "http://shop.co.uk/docs-old/",
+        "d": "http://blog.shop.co.uk/",
+        "e": "http://shop.co.uk:8080/docs/",
+        "f": "http://other.co.uk/docs/",
+    }
+    site = {"http://shop.co.uk/docs/start": (Edge.LINK, list(links.values()))}
+    site |= dict.fromkeys(links.values(), (Edge.LINK, []))
+    fetched = Simulation(site, random.Random(0), scope=scope).run().committed
+    assert "".join(name for name, url in links.items() if url in fetched) == inside
+
+
+def test_a_chain_of_redirects_is_bounded():
+    site = {f"http://a.test/{n}": (Edge.HOP, [f"http://a.test/{n + 1}"]) for n in range(50)}
+    assert len(Simulation(site, random.Random(0)).run().committed) == limits.REDIRECTS + 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_seen_set_agrees_with_a_dict(seed):
+    rng, seen, plain = np.random.default_rng(seed), Seen(), {}
+    for _ in range(12):
+        keys = np.unique(rng.integers(0, 9000, 900, np.uint64) << np.uint64(rng.choice([0, 9])))
+        found = seen.find(keys)
+        assert found.tolist() == [plain.get(key, ABSENT) for key in keys.tolist()]
+        fresh = keys[found == ABSENT]
+        plain |= zip(fresh.tolist(), seen.add(fresh).tolist(), strict=True)
+    assert list(plain.values()) == list(range(len(seen)))

@@ -1,0 +1,165 @@
+"""A commit is all or nothing, wherever it or its recovery is cut off."""
+
+import errno
+import itertools
+import json
+import shutil
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from pipeline import InputError, WavecrawlError, schemas
+from pipeline.store import layout, parts
+from pipeline.store.files import Files
+from pipeline.store.store import Commit, Store
+from tests.support.runs import Stored
+
+
+class Death(BaseException):
+    """No handler of the store's may tidy up after this, as after kill -9."""
+
+
+class Mortal(Files):
+    """Fails before its nth change to the disk. A write that fails leaves half a file."""
+
+    def __init__(self, root, steps, fault=Death):
+        super().__init__(root)
+        self.steps, self._fault = steps, fault
+
+    def _step(self):
+        self.steps -= 1
+        if self.steps == -1:
+            raise self._fault
+
+    def write(self, name, data):
+        super().write(name, data[: len(data) // 2])
+        self._step()
+        super().write(name, data)
+
+    def move(self, source, target):
+        self._step()
+        super().move(source, target)
+
+    def remove(self, name):
+        self._step()
+        super().remove(name)
+
+
+def commit_of(tasks, title):
+    commit = Commit(state={"title": title})
+    for table in ("pages", "links", "renders"):
+        commit.forget(table, tasks)
+    for task in tasks:
+        url, shot = f"http://a.test/{task}", f"screenshots/{task}-{title}.png"
+        row = {"url": url, "source": url, "target": url, "task": task, "title": title}
+        commit.files[shot] = title.encode()
+        for table in ("pages", "links", "renders"):
+            rows = [row | {"screenshot": shot, "text": title}]
+            commit.rows[table].append(pa.Table.from_pylist(rows, schemas.PUBLIC[table]))
+    return commit
+
+
+def apply(files, *commits, restart=False):
+    store = Store(files, restart=restart)
+    try:
+        for commit in commits:
+            store.commit(commit)
+        return store.state
+    finally:
+        store.close()
+
+
+def titles(out):
+    """As a plain reader finds them in each table."""
+    stored = Stored(out, "http://a.test")
+    for row in stored.renders().values():
+        assert (out / row["screenshot"]).read_text() == row["title"]
+    return [
+        {name: row["title"] for name, row in stored.pages().items()},
+        {name: row["text"] for (name, _), row in stored.links().items()},
+        {name: row["title"] for name, row in stored.renders().items()},
+    ]
+
+
+def attempts(template, action, fault=Death):
+    """Yield a copy of `template` for each step at which `action` can fail."""
+    for steps in itertools.count():
+        out = template.with_name(f"{template.name}-{steps}")
+        shutil.copytree(template, out)
+        try:
+            action(Mortal(out, steps, fault))
+        except (Death, OSError):
+            yield out
+        else:
+            return
+
+
+BEFORE = {"/0": "old", "/1": "old", "/2": "old"}
+AFTER = {"/0": "old", "/1": "new", "/2": "old", "/3": "new"}
+
+
+@pytest.fixture
+def filled(out, monkeypatch):
+    monkeypatch.setattr(parts, "_OPEN_BYTES_OTHERWISE", 1)  # so that a commit spans two parts
+    apply(Files(out), commit_of([0, 1], "old"), commit_of([2], "old"))
+    return out
+
+
+def test_death_at_each_step_of_a_commit_and_of_its_recovery(filled):
+    outcomes = set()
+    for broken in attempts(filled, lambda files: apply(files, commit_of([1, 3], "new"))):
+        seen = titles(broken)
+        for out in [*attempts(broken, apply), broken]:
+            titles(out)
+            title = apply(Files(out))["title"]
+            assert titles(out) == [AFTER if title == "new" else BEFORE] * 3
+            assert title == "new" or seen == [BEFORE] * 3
+            assert not Files(out).names(layout.STAGED)
+            outcomes.add(title)
+    assert outcomes == {"old", "new"}
+
+
+def test_a_full_disk_at_each_step_keeps_what_was_committed(filled):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    cut = list(attempts(filled, lambda files: apply(files, commit_of([1, 3], "new")), full))
+    assert len(cut) > 10
+    for out in cut:
+        apply(Files(out), commit_of([1, 3], "new"))
+        assert titles(out) == [AFTER] * 3
+
+
+def test_a_restart_that_is_cut_off_leaves_no_half_of_the_old_crawl(filled):
+    (filled / "mine.txt").write_text("notes")
+    for out in attempts(filled, lambda files: apply(files, restart=True)):
+        assert apply(Files(out)) == {}
+        assert titles(out) == [{}] * 3
+        assert (out / "mine.txt").exists()
+
+
+def test_death_while_a_folder_is_made(out):
+    out.mkdir()
+    for cut in attempts(out, lambda files: apply(files, commit_of([0], "new"))):
+        apply(Files(cut), commit_of([0], "new"))
+        assert titles(cut) == [{"/0": "new"}] * 3
+
+
+def test_pandas_and_duckdb_read_the_tables(filled):
+    assert sorted(pd.read_parquet(filled / "pages").task) == [0, 1, 2]
+    assert pd.read_parquet(filled / "bodies").empty
+    assert duckdb.sql(f"select count(*) from '{filled}/links/*.parquet'").fetchall() == [(3,)]
+
+
+def test_a_later_format_is_refused(filled):
+    (filled / layout.MARKER).write_text(json.dumps({"wavecrawl_format": layout.FORMAT + 1}))
+    with pytest.raises(InputError, match="upgrade Wavecrawl"):
+        apply(Files(filled), restart=True)
+    assert titles(filled) == [BEFORE] * 3
+
+
+@pytest.mark.parametrize("name", [layout.JOURNAL, layout.part_name("pages", 2)])
+def test_a_damaged_file_is_named(filled, name):
+    (filled / name).write_bytes(b"damaged")
+    with pytest.raises(WavecrawlError, match=name):
+        apply(Files(filled))
