@@ -28,9 +28,14 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: setup build/peers/installed
 	@scripts/install-programs nginx wget2
 	$(BIN)/python -m benchmarks $(WHAT)
+
+build/peers/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 setup: $(VENV)/installed
 	@scripts/install-programs chromium dot

@@ -1,0 +1,75 @@
+"""A frontier of 10 million URLs on 100,000 hosts: admitting them, its memory, and a resume.
+
+A million pages are finished, each with 40 links. Only the driver's work is timed: taking jobs,
+taking in results, and committing the frontier's own tables.
+"""
+
+import multiprocessing
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.sites import scratch
+from benchmarks.synthetic import Web
+from pipeline.frontier.frontier import Frontier
+from pipeline.frontier.replay import replay
+from pipeline.model import Task
+from pipeline.settings import Settings
+from pipeline.store.files import Files
+from pipeline.store.shelf import FileShelf
+from pipeline.store.store import Commit, Store
+
+WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
+
+
+def _open(out: Path) -> tuple[Store, Frontier]:
+    store = Store(Files(out))
+    frontier = Frontier(Settings(scope="any"), FileShelf(str(out)), time.monotonic)
+    replay(frontier, store.read, [])
+    return store, frontier
+
+
+def _peak() -> str:
+    return f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6:,.0f} MB"
+
+
+def fill(out: Path) -> None:
+    store, frontier = _open(out)
+    frontier.catalog.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
+    began, simulating, links, waves = time.monotonic(), 0.0, 0, 0
+    while len(frontier.ledger) < WEB.pages:
+        jobs = frontier.take(500)
+        simulating -= time.monotonic()
+        batch = WEB.results(jobs, with_rows=False)
+        simulating += time.monotonic()
+        frontier.fetched(batch.ids.tolist())
+        frontier.finish(batch)
+        links, waves = links + len(batch.found.targets), waves + 1
+        if waves % 10 == 0 or len(frontier.ledger) == WEB.pages:
+            commit = Commit()
+            commit.rows.update(frontier.catalog.history.drain())
+            frontier.catalog.stale.clear()
+            store.commit(commit)
+    seconds = time.monotonic() - began - simulating
+    print(
+        f"{len(frontier.ledger):,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
+        f" {len(frontier.ledger) / seconds:,.0f} new URLs/s; {_peak()}"
+    )
+
+
+def resume(out: Path) -> None:
+    began = time.monotonic()
+    _, frontier = _open(out)
+    assert frontier.take(1)
+    print(f"{len(frontier.ledger):,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}")
+
+
+if __name__ == "__main__":
+    with scratch() as folder:
+        for phase in (fill, resume):  # each in a process of its own, for the peak
+            process = multiprocessing.get_context("spawn").Process(target=phase, args=[folder])
+            process.start()
+            process.join()
+            assert not process.exitcode
