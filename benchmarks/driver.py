@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import logging
 import multiprocessing
+import threading
 import time
 from collections import defaultdict
 from multiprocessing.connection import Connection
@@ -25,8 +26,8 @@ from pipeline.steps import resident
 WEB = Web(pages=300_000, hosts=10_000, children=8, others=35)
 _waiting: defaultdict[str, list[Job]] = defaultdict(list)
 _turns: dict[str, object] = {}
-_batches: dict[int, list[Job]] = {}
-_numbers = itertools.count(1)
+_batches: dict[int, list[Job]] = {}  # by how many pages came before
+_pages, _counting = itertools.count(), threading.Lock()
 
 
 def greet(shift: str, rules: Rules) -> resident.Greeting:
@@ -41,12 +42,14 @@ def fetch(shift: str, feed: Feed) -> FetchReport:
     time.sleep(0.1)
     if _turns[shift] is not turn or not (jobs := _waiting.pop(shift, [])):
         return FetchReport()
-    _batches[number := next(_numbers)] = jobs
+    with _counting:
+        number = min(itertools.islice(_pages, len(jobs)))
+    _batches[number] = jobs
     return FetchReport(number, [job.id for job in jobs], answered=True)
 
 
 def extract(shift: str, batch: int) -> Extracted:
-    return WEB.results(_batches.pop(batch), with_rows=True)
+    return WEB.results(_batches.pop(batch), batch, with_rows=True)
 
 
 def _cluster(workers: int, pipe: Connection) -> None:

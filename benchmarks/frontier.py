@@ -38,15 +38,15 @@ def _peak() -> str:
 def fill(out: Path) -> None:
     store, frontier = _open(out)
     frontier.catalog.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
-    began, simulating, links, waves = time.monotonic(), 0.0, 0, 0
+    began, simulating, links, done, waves = time.monotonic(), 0.0, 0, 0, 0
     while len(frontier.ledger) < WEB.pages:
         jobs = frontier.take(500)
         simulating -= time.monotonic()
-        batch = WEB.results(jobs, with_rows=False)
+        batch = WEB.results(jobs, done, with_rows=False)
         simulating += time.monotonic()
         frontier.fetched(batch.ids.tolist())
         frontier.finish(batch)
-        links, waves = links + len(batch.found.targets), waves + 1
+        links, done, waves = links + len(batch.found.targets), done + len(jobs), waves + 1
         if waves % 10 == 0 or len(frontier.ledger) == WEB.pages:
             commit = Commit()
             commit.rows.update(frontier.catalog.history.drain())

@@ -17,7 +17,7 @@ Numbers = npt.NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Web:
-    """Page n links to its children in a tree, and to others at random. Nothing is ever fetched."""
+    """Each page links to some that are new, and to known ones at random. Nothing is fetched."""
 
     pages: int
     hosts: int
@@ -28,12 +28,14 @@ class Web:
         host, page = (pa.array(each).cast(pa.string()) for each in (numbers % self.hosts, numbers))
         return pc.binary_join_element_wise("http://site-", host, ".test/articles/page/", page, "")
 
-    def results(self, jobs: list[Job], *, with_rows: bool) -> Extracted:
+    def results(self, jobs: list[Job], done: int, *, with_rows: bool) -> Extracted:
+        """`done` counts the pages that came before these."""
         count, each = len(jobs), self.children + self.others
-        numbers = np.array([int(job.url.rpartition("/")[2]) for job in jobs])[:, None]
+        numbers = np.arange(done, done + count)[:, None]
         ids = np.array([job.id for job in jobs], np.uint32)
         children = (self.children * numbers + np.arange(1, self.children + 1)) % self.pages
-        others = np.random.default_rng(ids[0]).integers(0, numbers + 1, (count, self.others))
+        known = np.minimum(self.children * numbers + 1, self.pages)
+        others = np.random.default_rng(done).integers(0, known, (count, self.others))
         distinct, targets = np.unique(np.hstack([children, others]).ravel(), return_inverse=True)
         tasks = self.urls(distinct)
         found = Found(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline import limits, urls
@@ -31,7 +32,7 @@ class Catalog:
         self.starts: set[int] = set()  # the seeds, and where their redirects lead
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
         self._settings = settings
-        self._in_scope: list[bool] = []  # by origin number
+        self._in_scope = bytearray()  # by origin number
 
     def find(self, key: str) -> int | None:
         found = self.ledger.seen.find(fingerprints([key]))[0]
@@ -88,11 +89,10 @@ class Catalog:
             task = Task.decode(texts[n])
             texts[n], flags[n] = task.url, Flag.RICH if task.is_page else Flag.RICH | Flag.INTERNAL
         ids = self.ledger.add(tasks, keys, flags)
-        origins = list(map(self.queues.number, map(urls.origin_of, texts)))
-        for queue in self.queues.all[len(self._in_scope) :]:
-            self._in_scope.append(self.scope.has_origin(queue.origin))
-        self.ledger.origin[ids] = origins
-        self._judge(ids, texts, origins)
+        self.ledger.origin[ids] = self.queues.numbers(list(map(urls.origin_of, texts)))
+        new = self.queues.all[len(self._in_scope) :]
+        self._in_scope.extend(self.scope.has_origin(queue.origin) for queue in new)
+        self._judge(ids, texts)
         return ids
 
     def place(self, ids: Ids) -> None:
@@ -138,21 +138,23 @@ class Catalog:
             ids[absent] = self.ledger.seen.find(keys[absent])
         return ids
 
-    def _judge(self, ids: Ids, texts: list[str], origins: list[int]) -> None:
-        judge, in_scope, outside = self.scope.judge, self._in_scope, State.OUT_OF_SCOPE
-        verdicts = (
-            judge(t) if in_scope[o] else outside for t, o in zip(texts, origins, strict=True)
-        )
-        states = np.frombuffer(bytearray(verdicts), np.uint8)
+    def _judge(self, ids: Ids, texts: list[str]) -> None:
+        inside = self._is_in_scope(ids)
+        states = np.where(inside, State.UNPLACED, State.OUT_OF_SCOPE).astype(np.uint8)
+        doubtful = np.flatnonzero(inside & self.scope.may_object(texts))
+        states[doubtful] = [self.scope.judge(texts[n]) for n in doubtful.tolist()]
         states[self.ledger.has(ids, Flag.INTERNAL)] = State.UNPLACED  # sitemaps may lie elsewhere
         self.ledger.move(ids, states)
 
     def _reconsider_scope(self) -> None:
-        self._in_scope = [
+        self._in_scope = bytearray(
             known or self.scope.has_origin(queue.origin)
-            for known, queue in zip(self._in_scope, self.queues.all, strict=True)
-        ]
+            for known, queue in zip(self._in_scope, self.queues.all, strict=False)
+        )
         ids = self.ledger.in_state(State.OUT_OF_SCOPE)
-        ids = ids[np.array(self._in_scope)[self.ledger.origin[ids]]]
-        self._judge(ids, self.ledger.urls(ids), self.ledger.origin[ids].tolist())
+        ids = ids[self._is_in_scope(ids)]
+        self._judge(ids, self.ledger.urls(ids))
         self.place(ids)
+
+    def _is_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
+        return np.frombuffer(self._in_scope, np.bool_)[self.ledger.origin[ids]]

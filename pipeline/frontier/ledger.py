@@ -13,6 +13,7 @@ from pipeline.frontier.seen import ABSENT, Seen
 from pipeline.model import Fingerprints, Ids
 
 UNREACHED = np.uint64(0xFFFFFFFFFFFFFFFF)
+_TEXT_BYTES = 1 << 22  # only a URL that is far too long to fetch is cut short by this
 
 
 class Shelf(Protocol):
@@ -51,8 +52,7 @@ _COLUMNS: dict[str, Any] = {
     "origin": np.uint32,
     "label": np.uint64,
     "parent": np.uint32,
-    "_text_at": np.uint64,
-    "_text_size": np.uint32,
+    "_text": np.uint64,
     "_edges_at": np.uint64,
     "edge_count": np.uint32,
 }
@@ -65,8 +65,7 @@ class Ledger:
     label: npt.NDArray[np.uint64]  # see paths.py
     parent: Ids
     edge_count: Ids
-    _text_at: npt.NDArray[np.uint64]
-    _text_size: Ids
+    _text: npt.NDArray[np.uint64]  # where it lies, times _TEXT_BYTES, plus its size
     _edges_at: npt.NDArray[np.uint64]
 
     def __init__(self, shelf: Shelf) -> None:
@@ -84,12 +83,13 @@ class Ledger:
         ids = self.seen.add(keys)
         if len(self) > len(self.state):
             for name in _COLUMNS:
-                getattr(self, name).resize(len(self) * 9 // 8 + 4096, refcheck=False)
+                getattr(self, name).resize(len(self) * 33 // 32 + 4096, refcheck=False)
         _, offset_buffer, data = tasks.buffers()
         offsets = np.frombuffer(offset_buffer, np.int32)[tasks.offset :][: len(tasks) + 1]
         start = self._shelf.put(data[int(offsets[0]) : int(offsets[-1])].to_pybytes())
-        self._text_at[ids] = (offsets[:-1] - offsets[0]).astype(np.uint64) + np.uint64(start)
-        self._text_size[ids] = np.diff(offsets)
+        places = (offsets[:-1] - offsets[0]).astype(np.uint64) + np.uint64(start)
+        sizes = np.minimum(np.diff(offsets), _TEXT_BYTES - 1).astype(np.uint64)
+        self._text[ids] = places * np.uint64(_TEXT_BYTES) + sizes
         self.label[ids], self.parent[ids], self.flags[ids] = UNREACHED, ABSENT, flags
         self.counts[State.UNPLACED] += np.count_nonzero(flags & Flag.INTERNAL == 0)
         return ids
@@ -108,7 +108,7 @@ class Ledger:
         return np.flatnonzero(self.state[: len(self)] == state).astype(np.uint32)
 
     def tasks(self, ids: Ids) -> list[str]:
-        places = self._text_at[ids].tolist(), self._text_size[ids].tolist()
+        places = (part.tolist() for part in np.divmod(self._text[ids], np.uint64(_TEXT_BYTES)))
         return list(map(bytes.decode, map(self._shelf.get, *places)))
 
     def urls(self, ids: Ids) -> list[str]:

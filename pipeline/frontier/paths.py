@@ -6,6 +6,8 @@ parent's fingerprint. The least label wins, so depth and parent depend on the gr
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import numpy.typing as npt
 
@@ -17,7 +19,7 @@ _KIND_SHIFT = np.uint32(30)
 _ID_MASK = np.uint32((1 << 30) - 1)
 _RANK_SHIFT, _DEPTH_SHIFT = np.uint64(32), np.uint64(40)
 _ONE = np.uint64(1)
-_STEP = 20_000  # tasks whose edges are in memory at once
+_STEP = 5000  # tasks whose edges are in memory at once
 
 
 def pack(targets: Ids, kinds: npt.NDArray[np.uint8]) -> Ids:
@@ -49,26 +51,36 @@ def redirects_from(ledger: Ledger, task: int) -> list[int]:
 def start(ledger: Ledger, seeds: Ids) -> Ids:
     """Put seeds at depth 0. Returns every task whose path changed."""
     seeds = seeds[ledger.label[seeds] != 0]
-    ledger.label[seeds], ledger.parent[seeds] = 0, ABSENT
-    return _spread(ledger, [seeds], seeds)
+    return _distinct(np.concatenate([seeds, *_from_seeds(ledger, seeds)]))
+
+
+def rebuild(ledger: Ledger, seeds: Ids) -> None:
+    """`start` for a ledger with no path yet, where a list of the changes would be of all tasks."""
+    for _ in _from_seeds(ledger, seeds):
+        pass
 
 
 def extend(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> Ids:
     """Take new edges into account. Returns every task whose path changed."""
     changed, nearer = _relax(ledger, sources, counts, edges)
-    return _spread(ledger, [changed], nearer)
+    return _distinct(np.concatenate([changed, *_spread(ledger, nearer)]))
 
 
-def _spread(ledger: Ledger, changed: list[Ids], nearer: Ids) -> Ids:
+def _from_seeds(ledger: Ledger, seeds: Ids) -> Iterator[Ids]:
+    ledger.label[seeds], ledger.parent[seeds] = 0, ABSENT
+    return _spread(ledger, seeds)
+
+
+def _spread(ledger: Ledger, nearer: Ids) -> Iterator[Ids]:
+    """Pass on the gains of these tasks, and give those whose path changes by that."""
     while len(nearer := nearer[ledger.edge_count[nearer] > 0]):
         following = []
         for at in range(0, len(nearer), _STEP):
             ids = nearer[at : at + _STEP]
             moved, moved_up = _relax(ledger, ids, ledger.edge_count[ids], ledger.edges(ids))
-            changed.append(moved)
-            following.append(moved_up)
+            yield moved
+            following.append(moved_up[ledger.edge_count[moved_up] > 0])
         nearer = _distinct(np.concatenate(following))
-    return _distinct(np.concatenate(changed))
 
 
 def _relax(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, Ids]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from array import array
 from collections import deque
 
@@ -58,6 +59,11 @@ class Queues:
         if number == len(self.all):
             self.all.append(OriginQueue(origin, self._least_window))
         return number
+
+    def numbers(self, origins: list[str]) -> Ids:
+        for origin in dict.fromkeys(itertools.filterfalse(self._numbers.__contains__, origins)):
+            self.number(origin)
+        return np.fromiter(map(self._numbers.__getitem__, origins), np.uint32, len(origins))
 
     def get(self, origin: str) -> OriginQueue | None:
         return self.all[self._numbers[origin]] if origin in self._numbers else None

@@ -20,6 +20,7 @@ _STATE_AFTER = {
     Event.REOPENED: State.UNPLACED,
 }
 _STATES = np.array([_STATE_AFTER.get(event, 255) for event in Event], np.uint8)
+_STEP = 500_000  # tasks that are queued at once
 
 #: Gives the parts of "tasks" or "events" in order, with the columns asked for.
 Reader = Callable[[str, list[str]], Iterable[pa.Table]]
@@ -37,7 +38,7 @@ def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = No
         catalog.scope.widen(url)
     catalog.starts.update(starts)
     for part in read("tasks", ["fingerprint", "task"]):
-        for batch in part.to_batches(100_000):
+        for batch in part.to_batches(50_000):
             catalog.enter(batch["task"], batch["fingerprint"].to_numpy())
     catalog.exempt(as_ids(starts))
     verdicts = ledger.state[: len(ledger)].copy()
@@ -51,9 +52,10 @@ def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = No
             failed[np.isin(ledger.origin[failed], numbers)], ledger.in_state(State.REFUSED)
         )
         ledger.move(again, verdicts[again])
-    reached = paths.start(ledger, as_ids(seeds))
-    for at in range(0, len(reached), 1_000_000):
-        catalog.place(reached[at : at + 1_000_000])
+    del verdicts
+    paths.rebuild(ledger, as_ids(seeds))
+    for at in range(0, len(ledger), _STEP):
+        catalog.place(np.arange(at, min(at + _STEP, len(ledger)), dtype=np.uint32))
         catalog.stale.clear()
     frontier.counted = int(np.count_nonzero(ledger.flags & Flag.COUNTED))
     catalog.seed_sitemaps(list(starts.values()))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
+
+import numpy as np
+import numpy.typing as npt
 
 from pipeline import limits, urls
 from pipeline.frontier.ledger import State
@@ -31,6 +35,14 @@ class Scope:
 
     def has_origin(self, origin: str) -> bool:
         return self._mode == "any" or self._area(urls.host_of(origin)) in self._prefixes
+
+    def may_object(self, texts: list[str]) -> npt.NDArray[np.bool_]:
+        """False for the URLs that `judge` is sure to pass, which on most crawls is nearly all."""
+        if self._looks_closer:
+            return np.ones(len(texts), np.bool_)
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        slashes = np.fromiter(map(str.count, texts, itertools.repeat("/")), np.int64, len(texts))
+        return (sizes > limits.URL_LENGTH) | (slashes > limits.SEGMENT_REPEATS + 2)
 
     def judge(self, url: str) -> State:
         """UNPLACED, or the rule that leaves out this URL of an origin that is in scope."""

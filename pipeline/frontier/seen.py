@@ -39,7 +39,7 @@ class Seen:
         """Give ids to fingerprints that are distinct and absent."""
         first, self._count = self._count, self._count + len(fresh)
         if self._count > len(self.fingerprints):
-            self.fingerprints.resize(self._count * 5 // 4, refcheck=False)
+            self.fingerprints.resize(self._count * 33 // 32 + 4096, refcheck=False)
         self.fingerprints[first : self._count] = fresh
         unplaced = first
         if self._count * 2 > len(self._slots):
