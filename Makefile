@@ -19,7 +19,7 @@ demo:
 	@$(PYTHON) scripts/demo.py serve
 
 test: setup
-	@scripts/install-programs pdfimages
+	@scripts/install-programs pdfimages nginx
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
 
 lint: $(VENV)/installed

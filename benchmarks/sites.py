@@ -31,8 +31,14 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def nginx(root: str | Path, addresses: list[str], port: int) -> Iterator[None]:
-    listen = "".join(f"listen {address}:{port};" for address in addresses)
+def nginx(
+    root: str | Path, addresses: list[str], port: int, tls: Path | None = None
+) -> Iterator[None]:
+    """With `tls`, a file of key and certificate, it offers HTTP/2 and says what was spoken."""
+    listen = "".join(f"listen {address}:{port}{' ssl http2' * bool(tls)};" for address in addresses)
+    if tls:
+        listen += f"ssl_certificate {tls}; ssl_certificate_key {tls};"
+        listen += "add_header Protocol $server_protocol;"
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     with scratch() as folder:
         (folder / "nginx.conf").write_text(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 
@@ -12,7 +13,15 @@ class _NoPandas:
             raise ImportError(name)
 
 
-def keep_pandas_unloaded() -> None:
+def settle() -> None:
+    """Call this after the imports, which run with the collector off: they make no garbage."""
+    _keep_pandas_unloaded()
+    gc.freeze()
+    gc.set_threshold(100_000, 5, 5)  # a batch holds that many tuples, and none is in a cycle
+    gc.enable()
+
+
+def _keep_pandas_unloaded() -> None:
     """pyarrow imports pandas, which takes half a second, just to ask whether a list is a Series.
 
     It asks once. Should something later need pandas, pyarrow imports it then.

@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.interrupts import stop_requests
 from pipeline.plan import make_plan
 from pipeline.settings import flag_of, parse_values
-from pipeline.startup import keep_pandas_unloaded
+from pipeline.startup import settle
 
 INTERRUPTED = 130
 
@@ -28,12 +28,10 @@ def run(arguments: Namespace) -> int:
         workers = None
         if not plan.settings.scheduler:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
-        gc.disable()  # imports make much that stays and no garbage
+        gc.disable()
         from pipeline import running
 
-        keep_pandas_unloaded()
-        gc.freeze()
-        gc.enable()
+        settle()
         asked = stack.enter_context(
             stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
         )

@@ -11,6 +11,7 @@ import dask
 from distributed import Client, LocalCluster
 
 from pipeline.clusters.connection import Connection
+from pipeline.clusters.dashboard import LazyDashboard
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import WavecrawlError
 
@@ -36,9 +37,11 @@ def local_cluster(workers: LocalWorkers, dashboard: str) -> Iterator[Connection]
                 host="127.0.0.1",
                 silence_logs=logging.CRITICAL,
                 dashboard_address=address,
-                scheduler_kwargs={"dashboard": shown, "dashboard_address": address},
+                scheduler_kwargs={"dashboard": False, "dashboard_address": address},
             )
         )
+        if shown:
+            LazyDashboard(cluster.scheduler)
         workers.connect(cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
         stack.callback(workers.close)

@@ -42,11 +42,9 @@ def main(count: int) -> None:
     gc.disable()
     for name in _PRELOADED:
         importlib.import_module(f"pipeline.{name}" if "." in name else name)
-    from pipeline.startup import keep_pandas_unloaded
+    from pipeline.startup import settle
 
-    keep_pandas_unloaded()
-    gc.freeze()
-    gc.enable()
+    settle()
     if not (address := sys.stdin.readline().strip()):
         return
     for _ in range(count):

@@ -1,6 +1,7 @@
 """Private addresses stay unreached, and secrets go to the seeds' hosts alone."""
 
 import pickle
+import re
 
 import psutil
 import pytest
@@ -115,4 +116,6 @@ def test_all_that_listens_is_on_loopback(start, host):
         listening += [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
     assert len(listening) >= 4
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-    assert "Dashboard: http://127.0.0.1:" in run.output()
+    dashboard = re.search(r"Dashboard: (http://127.0.0.1:\S+)", run.output())[1]
+    for _ in range(2):  # the first request loads it
+        assert "Bokeh.embed" in requests.get(dashboard, timeout=100).text

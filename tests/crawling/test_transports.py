@@ -11,6 +11,7 @@ import pytest
 import trustme
 
 import pipeline
+from benchmarks.sites import free_port, nginx
 from tests.support.web import anchors, page, redirect, reply, text
 
 LINK = anchors("/a").encode()
@@ -201,6 +202,20 @@ def test_tls_is_verified(fetch, serve, tmp_path):
         fetch(secure.url)
     assert not secure.log
     assert fetch(secure.url, ca_file=tmp_path / "ca.pem").good() == {secure.url + "/"}
+
+
+@pytest.mark.parametrize(
+    ("transport", "protocol"), [("curl", "HTTP/2.0"), ("requests", "HTTP/1.1")]
+)
+def test_a_server_that_offers_http2(crawl, tmp_path, transport, protocol):
+    authority, port = trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    both = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+    both.write_to_path(tmp_path / "server.pem")
+    (tmp_path / "index.html").write_text(anchors(*(f"/?{n}" for n in range(20))))
+    with nginx(tmp_path, ["127.0.0.1"], port, tmp_path / "server.pem"):
+        result = crawl(f"https://127.0.0.1:{port}/", ca_file=ca, transport=transport, per_host=8)
+    assert [dict(row["headers"])["protocol"] for row in result.rows("bodies")] == [protocol] * 21
 
 
 def test_a_proxy_carries_everything(fetch, host, serve):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,6 +53,8 @@ def is_html(kind: str | None, body: bytes) -> bool:
 
 
 def tidy(text: str) -> str:
+    if len(text) <= limits.TEXT_LENGTH:
+        return " ".join(text.split())
     return " ".join(text[: 8 * limits.TEXT_LENGTH].split())[: limits.TEXT_LENGTH]
 
 
@@ -86,7 +87,7 @@ class MarkupReader:
                 continue
             if tag == "a" or tag == "area":
                 if (href := element.get("href")) is not None or (href := element.get("xlink:href")):
-                    words = "".join(element.itertext()) if len(element) else element.text
+                    words = _text_in(element) if len(element) else element.text
                     anchors.append((href, words or _alternative(element), element.get("rel")))
             elif tag == "script":
                 page.scripts.append(element)
@@ -98,7 +99,7 @@ class MarkupReader:
                     anchors += _refresh(content)
             elif tag == "title":
                 if page.title is None and next(element.iterancestors("svg"), None) is None:
-                    page.title = tidy("".join(element.itertext()))
+                    page.title = tidy(_text_in(element))
             elif tag == "base":
                 base = element.get("href") if base is None else base
             elif tag == "template":
@@ -122,16 +123,17 @@ class MarkupReader:
                 ours = word[:-1] == self._agent
         return False
 
-    def _elements(self, data: bytes, page: Markup) -> Iterator[Any]:
+    def _elements(self, data: bytes, page: Markup) -> list[Any]:
         root: Any = etree.fromstring(data, self._parser) if data else None
         if any(fault.level_name == "FATAL" for fault in self._parser.error_log):
             flat: Any = _Flat()
             parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, target=flat)
             root = etree.fromstring(data, parser)
-        page.root = root
+        page.root, elements = root, []
         while root is not None:  # what follows </html> lands in further roots
-            yield from root.iter(*_TAGS)
+            elements += root.iter(*_TAGS)
             root = root.getnext()
+        return elements
 
 
 class _Flat:
@@ -162,6 +164,10 @@ class _Flat:
 
 def _printable(text: str) -> str:
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text)
+
+
+def _text_in(element: Any) -> str:
+    return etree.tostring(element, method="text", encoding="unicode", with_tail=False)
 
 
 def _alternative(element: Any) -> str:
