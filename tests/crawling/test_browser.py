@@ -1,10 +1,36 @@
 """Pages that need a browser, and pages that have hung one."""
 
 import threading
+import time
 
 import pipeline
 from pipeline import limits
 from tests.support.web import fan, page, redirect, reply, scripted, slow
+
+
+def _late_end(body, kind):
+    def route(_):
+        whole = reply(body, kind=kind)
+        yield whole[:-5]
+        time.sleep(0.7)
+        yield whole[-5:]
+
+    return route
+
+
+def test_a_picture_that_a_script_adds_is_awaited(crawl, host):
+    picture = "<svg xmlns='http://www.w3.org/2000/svg'><rect width='9999' height='9999'/></svg>"
+    add = "onload = () => document.body.innerHTML = '<img src=/a.svg width=1000 height=700>'"
+    host.routes = {"/": scripted(add), "/a.svg": _late_end(picture, "image/svg+xml")}
+    assert crawl(render="all").screenshot("/").getpixel((900, 600)) == (0, 0, 0)
+
+
+def test_a_service_worker_fetches_no_page(crawl, host):
+    register = "navigator.serviceWorker.register('/sw.js'); setTimeout(() => add('/a'), 1000)"
+    worker = reply("onfetch = e => e.respondWith(fetch(e.request))", kind="text/javascript")
+    host.routes = {"/": scripted(register), "/sw.js": worker, "/a": page()}
+    assert crawl(render="all").renders()["/a"]["screenshot"]
+    assert (host.count("/a"), host.count("/sw.js")) == (1, 0)
 
 
 def test_a_screenshot_has_the_styles_and_the_page_is_fetched_once(crawl, host):
@@ -34,11 +60,14 @@ def test_links_that_only_scripts_make(crawl, host):
         "popup": "open('/to-popup')",
         "shadow": f"{shadow}.innerHTML = '<a href=/to-shadow>x</a>'",
         "dialogs": "alert(); confirm(); prompt(); onbeforeunload = () => 'x'; add('/to-dialogs')",
+        "import": "onload = () => import('/moved.js').then(module => add(module.target))",
         "poll": "add('/to-poll'); setInterval(() => fetch('/poll-again'), 200)",
     }
     host.routes = {f"/run-{name}": scripted(code, "/") for name, code in scripts.items()}
     host.routes["/"] = page(*host.routes)
     host.routes["/api"] = slow(0.7, reply('["/to-api", "/"]', kind="application/json"))
+    host.routes["/moved.js"] = redirect("/module.js")
+    host.routes["/module.js"] = _late_end("export const target = '/to-import'", "text/javascript")
     result = crawl(render="all", per_host=4)
     found = {ends for ends, row in result.links().items() if row["found_in"] == "dom"}
     assert found == {(f"/run-{name}", f"/to-{name}") for name in scripts}

@@ -28,6 +28,7 @@ _FEATURES_OFF = (
     "ProcessPerSiteUpToMainFrameThreshold",  # one hung page would hang its site's other tabs
     "RenderDocument",
     "PaintHolding",
+    "ScriptStreaming",  # it parses a script again that the last page has compiled
     "HttpsUpgrades",
     "MediaRouter",
     "OptimizationHints",
@@ -55,6 +56,7 @@ _FLAGS = (
     "--mute-audio",
     "--password-store=basic",
     "--use-mock-keychain",
+    "--enable-features=CDPScreenshotNewSurface",  # a capture needs no further frames
     f"--disable-features={','.join(_FEATURES_OFF)}",
 )
 

@@ -11,6 +11,7 @@ from pipeline.model import Document, Rules
 from pipeline.steps import addresses
 from pipeline.steps.extract.markup import media_type
 from pipeline.steps.render.devtools import Channel, Message
+from pipeline.steps.render.traffic import AWAITED, Traffic
 
 # The body is decoded and whole, and is to be shown rather than saved.
 _WITHHELD = {"content-encoding", "content-length", "transfer-encoding", "content-disposition"}
@@ -19,17 +20,18 @@ _WITHHELD = {"content-encoding", "content-length", "transfer-encoding", "content
 class Interceptor:
     def __init__(self, channel: Channel, frame: str, rules: Rules) -> None:
         self.left_for: list[str] = []  # where the page tried to send its reader
+        self.traffic = Traffic()
         self._channel, self._frame, self._rules = channel, frame, rules
         self._expected: tuple[Document, str] | None = None
         channel.on("Fetch.requestPaused", self._paused)
         channel.on("Fetch.authRequired", self._challenged)
 
     async def enable(self) -> None:
-        """A paused request is a slow one, so pause only those that need a decision."""
+        """A paused request is a slow one, so pause only those that are awaited or need a decision."""
         proxied = bool(self._rules.settings.proxy)
         with_secrets = [f"{origin}/*" for origin, headers in self._rules.secrets.items() if headers]
         patterns = [{"urlPattern": each} for each in (["*"] if proxied else with_secrets)]
-        patterns.append({"resourceType": "Document"})
+        patterns += [{"resourceType": kind} for kind in ("Document", *AWAITED)]
         await self._channel.call("Fetch.enable", patterns=patterns, handleAuthRequests=proxied)
 
     def expect(self, document: Document, encoding: str) -> None:
@@ -38,22 +40,34 @@ class Interceptor:
     def _paused(self, event: Message) -> None:
         request, key = event["request"], event["requestId"]
         url = urls.absolute(request["url"]) or ""
-        if event["resourceType"] == "Document" and event["frameId"] == self._frame:
+        if "responseStatusCode" in event or "responseErrorReason" in event:
+            self.traffic.answered(event)
+            self._channel.tell("Fetch.continueRequest", requestId=key)
+        elif event["resourceType"] == "Document" and event["frameId"] == self._frame:
             if self._expected:
                 self._supply(key, *self._expected)
                 self._expected, self.left_for = None, []
+                self.traffic.clear()
                 return
             if url and request["method"] == "GET" and len(self.left_for) < 100:
                 self.left_for.append(url)
             self._channel.tell("Fetch.failRequest", requestId=key, errorReason="Aborted")
         elif url and self._is_refused(urls.host_of(url)):
             self._channel.tell("Fetch.failRequest", requestId=key, errorReason="AccessDenied")
-        elif url and (secrets := self._rules.secrets.get(urls.origin_of(url))):
-            # Chromium does not carry these over to a redirect.
-            headers = {name.title(): value for name, value in request["headers"].items()} | secrets
-            self._channel.tell("Fetch.continueRequest", requestId=key, headers=_entries(headers))
+            self.traffic.unanswered.discard(event.get("redirectedRequestId"))
         else:
-            self._channel.tell("Fetch.continueRequest", requestId=key)
+            self._let_through(event, url)
+
+    def _let_through(self, event: Message, url: str) -> None:
+        changes: Message = {}
+        if url and (secrets := self._rules.secrets.get(urls.origin_of(url))):
+            # Chromium does not carry these over to a redirect.
+            own = {name.title(): value for name, value in event["request"]["headers"].items()}
+            changes["headers"] = _entries(own | secrets)
+        if event["resourceType"] in AWAITED and event["frameId"] == self._frame:
+            self.traffic.asked(event)
+            changes["interceptResponse"] = True
+        self._channel.tell("Fetch.continueRequest", requestId=event["requestId"], **changes)
 
     def _is_refused(self, host: str) -> bool:
         return not self._rules.may_be_private(host) and addresses.is_plainly_private(host)

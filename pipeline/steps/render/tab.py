@@ -21,8 +21,6 @@ WIDTH, HEIGHT = 1024, 768
 _WATCH, _READ = (
     resources.files(__package__).joinpath(name).read_text() for name in ("watch.js", "read.js")
 )
-#: Requests that may change the DOM or the picture. Streams and beacons never have to end.
-_AWAITED = {"Script", "Stylesheet", "XHR", "Fetch", "Image", "Font"}
 
 
 class PageError(Exception):
@@ -48,14 +46,9 @@ class Tab:
         self.has_page = False  # the current document has replaced the one before
         self._target, self._channel, self._settings = target, channel, rules.settings
         self._interceptor = Interceptor(channel, target, rules)
-        self._loading: dict[str, str] = {}  # the document that each request is for
-        self._progress = asyncio.Event()
         self._cookies: list[Message] = []
         channel.on("Inspector.targetCrashed", lambda _: self.crashed.set())
         channel.on("Page.javascriptDialogOpening", self._dialog)
-        channel.on("Network.requestWillBeSent", self._request_began)
-        channel.on("Network.loadingFinished", self._request_ended)
-        channel.on("Network.loadingFailed", self._request_ended)
 
     @classmethod
     async def open(cls, browser: Browser, rules: Rules) -> Tab:
@@ -70,8 +63,6 @@ class Tab:
         metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         await asyncio.gather(
             channel.call("Page.enable"),
-            channel.call("Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0),
-            channel.call("Network.setBypassServiceWorker", bypass=True),
             channel.call("Emulation.setDeviceMetricsOverride", **metrics),
             channel.call("Page.addScriptToEvaluateOnNewDocument", source=_WATCH),
             tab._interceptor.enable(),
@@ -94,7 +85,7 @@ class Tab:
         if fault := navigation.get("errorText"):
             raise PageError(f"the browser refused the page: {fault}")
         self.has_page = True
-        rested, opened = await self._settle(navigation.get("loaderId", ""), visit)
+        rested, opened = await self._settle(visit)
         if not rested:
             await call("Page.stopLoading")
         world = await call("Page.createIsolatedWorld", frameId=self._target)
@@ -112,22 +103,21 @@ class Tab:
         visit.screenshot = base64.b64decode(capture["data"])
         self.is_clean = rested and not visit.left_for
 
-    async def _settle(self, loader: str, visit: Visit) -> tuple[bool, str]:
+    async def _settle(self, visit: Visit) -> tuple[bool, str]:
         """Wait until neither scripts nor the network are busy. False if that never happens."""
         timeout, selector = self._settings.timeout, self._settings.wait_for
         bounds = [600 * timeout, 1000 * min(limits.SETTLE_SECONDS, timeout / 5), selector]
+        traffic = self._interceptor.traffic
         while True:
-            state = await self._evaluate(f"__wavecrawlSettle(...{json.dumps(bounds)})")
+            scripts, traffic.scripts = traffic.scripts, []
+            state = await self._evaluate(f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})")
             if not state["found"]:
                 visit.error = f"nothing matched --wait-for {selector} in time"
-            if state["left"] <= 0 or loader not in self._loading.values():
-                self._loading.clear()
+            if state["left"] <= 0 or not (traffic.unanswered or traffic.scripts):
                 return state["left"] > 0, state["opened"]
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(state["left"] / 1000):
-                    while loader in self._loading.values():
-                        self._progress.clear()
-                        await self._progress.wait()
+                    await traffic.rest()
 
     async def _evaluate(self, expression: str, **where: Any) -> Any:
         answer = await self._channel.call(
@@ -146,14 +136,6 @@ class Tab:
 
     def _dialog(self, event: Message) -> None:
         self._channel.tell("Page.handleJavaScriptDialog", accept=event["type"] == "beforeunload")
-
-    def _request_began(self, event: Message) -> None:
-        if event.get("type") in _AWAITED:
-            self._loading[event["requestId"]] = event["loaderId"]
-
-    def _request_ended(self, event: Message) -> None:
-        self._loading.pop(event["requestId"], None)
-        self._progress.set()
 
 
 def _cookie(cookie: Cookie) -> Message:

@@ -56,6 +56,19 @@
     return null;
   };
 
+  // A service worker would answer for the next page, and fetch it outside the pacing.
+  if (window.ServiceWorkerContainer) {
+    ServiceWorkerContainer.prototype.register = () => new Promise(() => {});
+  }
+
+  const arrived = new Set();
+  new PerformanceObserver((list) => {
+    for (const entry of list.getEntries()) arrived.add(entry.name.split("#")[0]);
+  }).observe({ type: "resource" });
+  const isPainted = () =>
+    document.fonts.status === "loaded" &&
+    Array.from(document.images).every((image) => image.complete || image.loading === "lazy");
+
   const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
   const loaded = () => document.readyState === "complete";
   const until = async (condition, deadline) => {
@@ -77,14 +90,15 @@
 
   let restBy;
   // Both limits are in milliseconds: for loading, from the start; for the rest, from loading.
-  const settle = async (loadLimit, restLimit, selector) => {
+  const settle = async (loadLimit, restLimit, selector, scripts) => {
     if (!(await until(loaded, loadLimit))) restBy = 0;
     const found = !selector || (await until(() => !!document.querySelector(selector), loadLimit));
     restBy ??= performance.now() + restLimit;
+    const isIdle = () => !pending.size && scripts.every((url) => arrived.has(url)) && isPainted();
     do {
-      await until(() => !pending.size, restBy);
+      await until(isIdle, restBy);
       await stillness();
-    } while (pending.size && performance.now() < restBy);
+    } while (!isIdle() && performance.now() < restBy);
     return { found, left: restBy - performance.now(), opened: opened.join("\n") };
   };
   Object.defineProperty(window, "__wavecrawlSettle", { value: settle });
