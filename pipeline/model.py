@@ -231,4 +231,5 @@ class RenderReport:
     """What a worker's browser has finished."""
 
     rendered: list[Rendered]
+    tabs: int  # how many documents it would like to have at once
     broken: str | None = None  # why the browser does not start; the other documents are dropped

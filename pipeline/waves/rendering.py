@@ -13,12 +13,11 @@ from pipeline.model import Document, Found, Rendered, RenderReport
 from pipeline.settings import Settings
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found
+from pipeline.steps.render.room import FEWEST
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.leases import Leases
 from pipeline.waves.suspects import VERDICT, Suspects
 from pipeline.waves.team import Shift, Team
-
-_TABS = 4  # for each worker; most of a render on the real web is waiting
 
 
 def unrendered(task: int, url: str, error: str) -> Rendered:
@@ -40,6 +39,7 @@ class Rendering:
         self._settings, self._log, self._deliver = settings, log, deliver
         self._documents: defaultdict[Shift, dict[int, Document]] = defaultdict(dict)
         self._exchanges: Counter[Shift] = Counter()
+        self._tabs: dict[Shift, int] = {}
         self._by_host: Counter[str] = Counter()
         self._suspects = Suspects[Document]()
         self._broken: str | None = None
@@ -55,8 +55,8 @@ class Rendering:
         shifts = self._with_browsers()
         parcels: defaultdict[Shift, list[Document]] = defaultdict(list)
         while shifts:
-            shift = min(shifts, key=lambda each: len(self._documents[each]))
-            if len(self._documents[shift]) >= _TABS or not (document := self._next()):
+            shift = max(shifts, key=self._free_tabs)
+            if self._free_tabs(shift) <= 0 or not (document := self._next()):
                 break
             self._documents[shift][document.id] = document
             cookies = self._leases.cookies_for(urls.host_of(document.url))
@@ -88,6 +88,9 @@ class Rendering:
             self.abandon()
         return shifts
 
+    def _free_tabs(self, shift: Shift) -> int:
+        return self._tabs.get(shift, FEWEST) - len(self._documents[shift])
+
     def _next(self) -> Document | None:
         while not (document := next(self._suspects.release(), None)):
             if not (document := self._backlog.take(self._is_free)):
@@ -106,6 +109,7 @@ class Rendering:
 
     def _reported(self, shift: Shift, report: RenderReport) -> None:
         self._exchanges[shift] -= 1
+        self._tabs[shift] = report.tabs
         for rendered in report.rendered:
             if document := self._documents[shift].pop(rendered.id, None):
                 self._free(document)
@@ -117,6 +121,7 @@ class Rendering:
 
     def _shift_ended(self, shift: Shift, died: bool) -> None:
         del self._exchanges[shift]
+        self._tabs.pop(shift, None)
         self._take_back(shift, died)
 
     def _take_back(self, shift: Shift, died: bool) -> None:

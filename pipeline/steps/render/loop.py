@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import AsyncIterator
 
 from pipeline.model import Document, Rendered, RenderReport, Rules
@@ -13,6 +14,7 @@ from pipeline.steps.extract.markup import MarkupReader
 from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.devtools import ProtocolError
 from pipeline.steps.render.outcome import outcome
+from pipeline.steps.render.room import Room
 from pipeline.steps.render.tab import PageError, Tab, Visit
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
@@ -31,7 +33,8 @@ class RenderLoop:
         self._retired: list[Browser] = []
         self._starting = asyncio.Lock()
         self._idle: dict[Tab, float] = {}
-        self._visits: set[asyncio.Task[None]] = set()
+        self._visits: dict[asyncio.Task[None], float] = {}  # when each began
+        self._room = Room()
         self._changed = threading.Condition()  # guards the three below
         self._rendered: list[Rendered] = []
         self._broken: str | None = None
@@ -52,7 +55,8 @@ class RenderLoop:
                 lambda: self._rendered or self._broken or self._drains != turn, patience
             )
             rendered, self._rendered = self._rendered, []
-            return RenderReport(rendered, self._broken)
+            tabs = self._room.tabs(self._visits.copy().values())
+            return RenderReport(rendered, tabs, self._broken)
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # it has expired by itself
@@ -82,8 +86,8 @@ class RenderLoop:
 
     def _begin(self, documents: list[Document]) -> None:
         for document in documents:
-            self._visits.add(visit := self._loop.create_task(self._render(document)))
-            visit.add_done_callback(self._visits.discard)
+            self._visits[visit := self._loop.create_task(self._render(document))] = time.monotonic()
+            visit.add_done_callback(self._visits.pop)
 
     async def _render(self, document: Document) -> None:
         page = self._reader.read(document.url, document.headers, document.body)

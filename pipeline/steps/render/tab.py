@@ -85,11 +85,14 @@ class Tab:
         if fault := navigation.get("errorText"):
             raise PageError(f"the browser refused the page: {fault}")
         self.has_page = True
-        rested, opened = await self._settle(visit)
+        state = await self._settle(visit)
+        rested, opened = state["left"] > 0, state["opened"]
         if not rested:
             await call("Page.stopLoading")
         world = await call("Page.createIsolatedWorld", frameId=self._target)
-        reading = f"({_READ})({2 * limits.LINKS_PER_PAGE}, {8 * limits.TEXT_LENGTH})"
+        has_shadows = state["hasShadows"] or b"shadowrootmode" in document.body.lower()
+        bounds = [2 * limits.LINKS_PER_PAGE, 8 * limits.TEXT_LENGTH, has_shadows]
+        reading = f"({_READ})(...{json.dumps(bounds)})"
         visit.dom = dom = json.loads(
             await self._evaluate(reading, contextId=world["executionContextId"])
         )
@@ -103,18 +106,19 @@ class Tab:
         visit.screenshot = base64.b64decode(capture["data"])
         self.is_clean = rested and not visit.left_for
 
-    async def _settle(self, visit: Visit) -> tuple[bool, str]:
-        """Wait until neither scripts nor the network are busy. False if that never happens."""
+    async def _settle(self, visit: Visit) -> Message:
+        """Wait until neither scripts nor the network are busy. Gives what watch.js says then."""
         timeout, selector = self._settings.timeout, self._settings.wait_for
         bounds = [600 * timeout, 1000 * min(limits.SETTLE_SECONDS, timeout / 5), selector]
         traffic = self._interceptor.traffic
         while True:
             scripts, traffic.scripts = traffic.scripts, []
-            state = await self._evaluate(f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})")
+            settling = f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})"
+            state: Message = await self._evaluate(settling)
             if not state["found"]:
                 visit.error = f"nothing matched --wait-for {selector} in time"
             if state["left"] <= 0 or not (traffic.unanswered or traffic.scripts):
-                return state["left"] > 0, state["opened"]
+                return state
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(state["left"] / 1000):
                     await traffic.rest()

@@ -56,6 +56,20 @@
     return null;
   };
 
+  let hasShadows = false;
+  const noted = (owner, name) => {
+    const plain = owner[name];
+    owner[name] = function (...values) {
+      hasShadows = true;
+      return plain.apply(this, values);
+    };
+  };
+  noted(Element.prototype, "attachShadow");
+  if (Document.parseHTMLUnsafe) {
+    noted(Element.prototype, "setHTMLUnsafe");
+    noted(Document, "parseHTMLUnsafe");
+  }
+
   // A service worker would answer for the next page, and fetch it outside the pacing.
   if (window.ServiceWorkerContainer) {
     ServiceWorkerContainer.prototype.register = () => new Promise(() => {});
@@ -91,7 +105,13 @@
   let restBy;
   // Both limits are in milliseconds: for loading, from the start; for the rest, from loading.
   const settle = async (loadLimit, restLimit, selector, scripts) => {
-    if (!(await until(loaded, loadLimit))) restBy = 0;
+    while (!loaded() && performance.now() < loadLimit) {
+      await new Promise((resolve) => {
+        addEventListener("load", resolve);
+        setTimeout(resolve, 200); // a page can stop its loading, or drop our listener
+      });
+    }
+    if (!loaded()) restBy = 0;
     const found = !selector || (await until(() => !!document.querySelector(selector), loadLimit));
     restBy ??= performance.now() + restLimit;
     const isIdle = () => !pending.size && scripts.every((url) => arrived.has(url)) && isPainted();
@@ -99,7 +119,7 @@
       await until(isIdle, restBy);
       await stillness();
     } while (!isIdle() && performance.now() < restBy);
-    return { found, left: restBy - performance.now(), opened: opened.join("\n") };
+    return { found, hasShadows, left: restBy - performance.now(), opened: opened.join("\n") };
   };
   Object.defineProperty(window, "__wavecrawlSettle", { value: settle });
 })();
