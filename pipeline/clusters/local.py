@@ -19,6 +19,7 @@ _CONFIG = {
     "distributed.scheduler.work-stealing": False,  # every task is pinned to a worker
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "2GB",  # documents go to browsers that way

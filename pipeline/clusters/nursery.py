@@ -23,13 +23,15 @@ from typing import NoReturn
 
 _PRELOADED = (
     "distributed",
-    "steps.resident",
-    "steps.fetch.loop",
-    "steps.fetch.curl",
-    "steps.extract.batch",
+    "pyarrow.compute",
+    "pipeline.steps.resident",
+    "pipeline.steps.fetch.loop",
+    "pipeline.steps.fetch.curl",
+    "pipeline.steps.extract.batch",
 )
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
@@ -41,7 +43,7 @@ def main(count: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < 10240 else 10240, hard))
     gc.disable()
     for name in _PRELOADED:
-        importlib.import_module(f"pipeline.{name}" if "." in name else name)
+        importlib.import_module(name)
     from pipeline.startup import settle
 
     settle()

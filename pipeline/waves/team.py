@@ -23,7 +23,7 @@ from pipeline.replicate import Broadcast
 from pipeline.steps import resident
 from pipeline.steps.contact import SILENCE, ExpiredError
 
-_ROLL_CALL = 0.25
+_ROLL_CALL = 0.5
 _SCHEDULER_PATIENCE = 30.0
 _MISHAPS = (ExpiredError, KilledWorker, concurrent.futures.CancelledError, asyncio.CancelledError)
 

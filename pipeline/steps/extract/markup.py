@@ -183,7 +183,13 @@ def _refresh(content: str) -> list[tuple[str, str, None]]:
 
 def _resolve(page: Markup, base: str, anchors: list[tuple[str, str, str | None]]) -> None:
     resolve, links, whole_page = urls.resolver(base, page.encoding), page.links, page.nofollow
+    settled = set()  # manuals link to one page many times, with different fragments
     for href, text, rel in anchors:
+        if "#" in href:
+            if (href := href[: href.index("#") + 1]) in settled:
+                continue
+            if rel is None and text.strip():
+                settled.add(href)
         if (target := resolve(href)) is None:
             continue
         nofollow = whole_page or (rel is not None and rel_says_nofollow(rel))
