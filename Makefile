@@ -3,8 +3,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+MESOS := build/mesos
 
-.PHONY: run demo test lint bench setup pins
+.PHONY: run demo test test-mesos mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
 run: export START := $(value URL)
@@ -21,6 +22,17 @@ demo:
 test: setup
 	@scripts/install-programs pdfimages nginx
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
+
+test-mesos: setup $(MESOS)/python2.txt
+	MESOS_PREFIX=$(MESOS) $(BIN)/python -m pytest -n 2 --dist worksteal tests/mesos $(FLAGS)
+
+mesos-demo: setup $(MESOS)/python2.txt
+	@$(BIN)/python scripts/mesos/demo.py $(MESOS) $(FLAGS)
+
+$(MESOS)/python2.txt: scripts/mesos/install.py
+	@test "$$(uname -sm)" = "Linux x86_64" || { echo "This Mesos needs Linux on x86-64."; exit 1; }
+	@scripts/install-programs cc nm libsasl2
+	$(PYTHON) $< $(MESOS) $(if $(PYTHON2),--python2 $(PYTHON2))
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

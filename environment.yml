@@ -29,6 +29,7 @@ dependencies:
   - python-xxhash>=3
   - requests>=2.32
   - rich>=13
+  - s3fs>=2025.1
   - w3lib>=2.2
   - pip
   - pip:

@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-NAMES = ("fetch", "render", "adaptive", "growth", "frontier", "hosts", "tabs", "driver")
+NAMES = (
+    "fetch",
+    "render",
+    "adaptive",
+    "growth",
+    "frontier",
+    "hosts",
+    "tabs",
+    "driver",
+    "replicate",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"no benchmark is named {unknown.pop()}; there are {', '.join(NAMES)}")

@@ -23,9 +23,9 @@ from benchmarks.synthetic import Web
 from pipeline.model import Extracted, Feed, FetchReport, Job, Rules
 from pipeline.steps import resident
 
-WEB = Web(pages=300_000, hosts=10_000, children=8, others=35)
+WEB = Web(pages=200_000, hosts=10_000, children=8, others=35)
 _waiting: defaultdict[str, list[Job]] = defaultdict(list)
-_turns: dict[str, object] = {}
+_due: dict[str, float] = {}
 _batches: dict[int, list[Job]] = {}  # by how many pages came before
 _pages, _counting = itertools.count(), threading.Lock()
 
@@ -35,14 +35,16 @@ def greet(shift: str, rules: Rules) -> resident.Greeting:
 
 
 def fetch(shift: str, feed: Feed) -> FetchReport:
-    """Like the real loop, it reports every tenth of a second, unless a later call takes over."""
+    """Like the real loop, it reports a tenth of a second after it has begun to gather."""
     secede()
-    _waiting[shift] += feed.jobs
-    _turns[shift] = turn = object()
-    time.sleep(0.1)
-    if _turns[shift] is not turn or not (jobs := _waiting.pop(shift, [])):
-        return FetchReport()
     with _counting:
+        _waiting[shift] += feed.jobs
+        due = _due.setdefault(shift, time.monotonic() + 0.1)
+    time.sleep(max(0, due - time.monotonic()))
+    with _counting:
+        _due.pop(shift, None)
+        if not (jobs := _waiting.pop(shift, [])):
+            return FetchReport()
         number = min(itertools.islice(_pages, len(jobs)))
     _batches[number] = jobs
     return FetchReport(number, [job.id for job in jobs], answered=True)

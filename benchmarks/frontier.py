@@ -17,7 +17,7 @@ from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.replay import replay
 from pipeline.model import Task
 from pipeline.settings import Settings
-from pipeline.store.files import Files
+from pipeline.store.disk import Disk
 from pipeline.store.shelf import FileShelf
 from pipeline.store.store import Commit, Store
 
@@ -25,7 +25,7 @@ WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
 
 
 def _open(out: Path) -> tuple[Store, Frontier]:
-    store = Store(Files(out))
+    store = Store(Disk(out))
     frontier = Frontier(Settings(scope="any"), FileShelf(str(out)), time.monotonic)
     replay(frontier, store.read, [])
     return store, frontier

@@ -13,11 +13,9 @@ def measure(pages: int) -> None:
         seconds = timed(command, lambda processes: sizes.append(megabytes(processes)))
         expect("Wavecrawl", len(column(out, "bodies", "url")), pages)
         starts = np.sort(column(out, "pages", "fetched_at").to_numpy())
-    steady = 0.8 * pages / ((starts[-1] - starts[pages // 5]) / np.timedelta64(1, "s"))
-    print(
-        f"{pages:,} pages: {pages / seconds:,.0f} pages/s, {steady:,.0f} after the first fifth;"
-        f" peak memory {max(sizes):,.0f} MB"
-    )
+    print(f"{pages:,} pages: {pages / seconds:,.0f} pages/s; peak memory {max(sizes):,.0f} MB")
+    if spans := list(np.diff(starts[::20_000] - starts[0]) / np.timedelta64(1, "s")):
+        print("  for each 20,000:", ", ".join(f"{20_000 / span:,.0f}" for span in spans))
 
 
 if __name__ == "__main__":

@@ -9,12 +9,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline import graph
+    from pipeline import clusters, graph, replicate
     from pipeline.api import crawl, open
     from pipeline.errors import InputError, WavecrawlError
     from pipeline.folder import Crawl
 
-__all__ = ["Crawl", "InputError", "WavecrawlError", "crawl", "graph", "open"]
+__all__ = [
+    "Crawl",
+    "InputError",
+    "WavecrawlError",
+    "clusters",
+    "crawl",
+    "graph",
+    "open",
+    "replicate",
+]
 
 # Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
 _HOMES = {

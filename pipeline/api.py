@@ -70,7 +70,7 @@ def crawl(
     plan = make_plan(typed, values, file, has_client=client is not None)
     with contextlib.ExitStack() as stack:
         workers = None
-        if client is None and not plan.settings.scheduler:
+        if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         from pipeline.running import run
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline import urls
@@ -29,7 +30,10 @@ def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | 
             if seed.authorization or origin not in secrets:
                 secrets[origin] = own
     hosts = frozenset(map(urls.host_of, [*stored_seeds, *(seed.url for seed in plan.seeds)]))
-    return Rules(plan.settings, hosts, secrets, _pickled(session) if session else None)
+    certificates = Path(plan.settings.ca_file).read_bytes() if plan.settings.ca_file else None
+    return Rules(
+        plan.settings, hosts, secrets, _pickled(session) if session else None, certificates
+    )
 
 
 def _headers_of(session: requests.Session) -> Headers:

@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from pipeline.store.files import Files
+from pipeline import schemas
+from pipeline.errors import InputError
+from pipeline.store.files import files_at
 from pipeline.store.reader import Reader
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+    from distributed import Client
+
+    from pipeline.replicate import Dataset
 
 
 class Crawl:
@@ -19,7 +24,7 @@ class Crawl:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._reader = Reader(Files(os.path.expanduser(folder)))
+        self._reader = Reader(files_at(os.path.expanduser(folder)))
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"
@@ -61,11 +66,25 @@ class Crawl:
 
         return why(self._reader, url)
 
+    def replicate(self, table: str, client: Client | None = None) -> Dataset[dict[str, Any]]:
+        """A table as a replicated dataset, whose elements are its rows as dicts.
+
+        It is read when a job first needs it. `client` is by default the current Dask client.
+        """
+        from pipeline.replicate import Replicator
+        from pipeline.replication.sources import Rows
+
+        if table not in schemas.PUBLIC:
+            raise InputError(f"there is no table {table!r}, only {', '.join(schemas.PUBLIC)}")
+        return Replicator(client).deploy(Rows(lambda: self._reader.table(table)))
+
     def _frame(self, table: str) -> dd.DataFrame:
         import dask
         import dask.dataframe as dd
 
         # Left alone, Dask would turn the bytes of `bodies` into strings.
         with dask.config.set({"dataframe.convert-string": table != "bodies"}):
-            frame: dd.DataFrame = dd.read_parquet(self._reader.files.locate(table))
+            frame: dd.DataFrame = dd.read_parquet(
+                self._reader.files.locate(table), storage_options={"use_listings_cache": False}
+            )
         return frame

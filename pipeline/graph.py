@@ -43,7 +43,7 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     return read_network(crawl._reader)
 
 
-def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int = TOP) -> list[Path]:
+def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int = TOP) -> list[str]:
     """Draw a crawl, with each page as its screenshot and each link as an edge.
 
     Parameters
@@ -58,8 +58,8 @@ def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int =
 
     Returns
     -------
-    list of pathlib.Path
-        The pictures that were written.
+    list of str
+        The paths or URLs of the pictures that were written.
 
     Raises
     ------
@@ -70,8 +70,7 @@ def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int =
 
     Examples
     --------
-    >>> pipeline.graph.draw(pipeline.open("out"), "site.pdf", top=40)
-    [PosixPath('site.pdf')]
+    >>> written = pipeline.graph.draw(pipeline.open("out"), "site.pdf", top=40)
     """
     from pipeline.drawing import output
 

@@ -129,6 +129,7 @@ class Rules:
     seed_hosts: frozenset[str] = field(repr=False)
     secrets: dict[str, Headers] = field(repr=False)  # by origin; every seed's origin is a key
     session: bytes | None = field(default=None, repr=False)  # pickled
+    certificates: bytes | None = field(default=None, repr=False)  # the content of --ca-file
 
     def may_be_private(self, host: str) -> bool:
         return self.settings.allow_private or host in self.seed_hosts

@@ -16,6 +16,7 @@ from pipeline.errors import InputError, WavecrawlError
 from pipeline.seeds import Seed, parse_seed, read_seeds
 from pipeline.settings import Settings, parse_values
 from pipeline.steps.render.locate import find_browser, not_found
+from pipeline.store.files import files_at
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Plan:
     seeds: list[Seed]
     settings: Settings
     out: str
+    is_local: bool  # the run starts its own workers on this machine
 
 
 def make_plan(
@@ -38,17 +40,23 @@ def make_plan(
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
     settings = Settings(**merged)
     seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
-    if not seeds and (not settings.out or settings.restart or not Path(settings.out).is_dir()):
+    may_exist = settings.out and ("://" in settings.out or Path(settings.out).is_dir())
+    if not seeds and (settings.restart or not may_exist):
         raise InputError("give a URL to start from, or --seeds FILE")
-    if settings.scheduler and has_client:
-        raise InputError("give either scheduler or client, not both")
-    if not (settings.scheduler or has_client):
-        _check_this_machine(settings)
+    elsewhere = sum(map(bool, (settings.scheduler, settings.mesos, has_client)))
+    if elsewhere > 1:
+        raise InputError("give only one of a scheduler, a Mesos master and a client")
+    if not elsewhere:
+        _check_browser(settings)
+    if settings.mesos:
+        from pipeline.clusters.mesos.master import Masters
+
+        Masters(settings.mesos)
+    _check_certificates(settings)
     host = urls.host_of(seeds[0].url) if seeds else ""
     out = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", host))
-    if "://" in out:
-        raise InputError(f"--out {out} is not a folder on this machine")
-    return Plan(seeds, settings, out)
+    files_at(out)
+    return Plan(seeds, settings, out, not elsewhere)
 
 
 def _typed_seed(text: str) -> Seed:
@@ -70,12 +78,15 @@ def _read_config(path: str) -> dict[str, Any]:
     return parse_values(values, lambda key: f"{path}: {key!r}")
 
 
-def _check_this_machine(settings: Settings) -> None:
+def _check_browser(settings: Settings) -> None:
     if settings.render != "none" and not find_browser(settings.browser):
         if settings.browser:
             raise InputError(not_found(settings.browser))
         if settings.render == "all":
             raise WavecrawlError(f"{not_found(None)}; or crawl with --render none")
+
+
+def _check_certificates(settings: Settings) -> None:
     if settings.ca_file:
         try:
             ssl.create_default_context(cafile=settings.ca_file)

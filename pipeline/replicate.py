@@ -1,17 +1,102 @@
-"""Values that every worker holds, sent over the wire once for each worker."""
+"""Replicated jobs: every worker holds the whole dataset, and the jobs are what run in parallel."""
 
 from __future__ import annotations
 
-import threading
-from typing import Generic, TypeVar
+import concurrent.futures
+import functools
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Generic, TypeVar, overload
 
 from distributed import Client, Future
 
+from pipeline.errors import InputError
+from pipeline.replication import jobs as running
+from pipeline.replication import sources
+from pipeline.replication.dataset import Dataset
+from pipeline.replication.sending import Shipment, scatter
+
+__all__ = ["Dataset", "Replicator"]
+
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+class Replicator:
+    """Makes datasets on a Dask cluster, and runs jobs that need none.
+
+    Parameters
+    ----------
+    client
+        A blocking `distributed.Client`; by default the current one.
+
+    Examples
+    --------
+    >>> squares = Replicator(client).deploy(range(1000)).map(lambda n: n * n).cache()
+    >>> squares.execute({"sum": sum, "largest": max})
+    {'sum': 332833500, 'largest': 998001}
+    """
+
+    def __init__(self, client: Client | None = None) -> None:
+        try:
+            self._client = client or Client.current()
+        except ValueError:
+            raise InputError(
+                "there is no Dask client; make one with distributed.Client()"
+            ) from None
+        if not isinstance(self._client, Client) or self._client.asynchronous:
+            raise InputError("a Replicator needs a distributed.Client that is not asynchronous")
+
+    def deploy(self, data: Iterable[T]) -> Dataset[T]:
+        """A dataset of these elements. They are read once, and sent when a job needs them."""
+        if not isinstance(data, Iterable):
+            raise InputError(f"deploy takes an iterable, not a {type(data).__name__}")
+        if hasattr(data, "itertuples"):
+            raise InputError(
+                "iterating a DataFrame gives its column names; "
+                "deploy frame.to_dict('records') for its rows, or [frame] for it whole"
+            )
+        return Dataset(self._client, Shipment(self._client, data))
+
+    def text_file(
+        self, path: str | os.PathLike[str], *, encoding: str = "utf-8-sig", **storage_options: Any
+    ) -> Dataset[str]:
+        """The lines of a file, without their ends. Each worker reads the path or fsspec URL."""
+        url = os.fspath(path)
+        url = url if "://" in url else os.path.abspath(os.path.expanduser(url))
+        return Dataset(
+            self._client, functools.partial(sources.lines, url, encoding, storage_options)
+        )
+
+    @overload
+    def submit_jobs(  # type: ignore[overload-overlap]
+        self, jobs: Mapping[K, Callable[[], T]]
+    ) -> concurrent.futures.Future[dict[K, T]]: ...
+    @overload
+    def submit_jobs(  # type: ignore[overload-overlap]
+        self, jobs: tuple[Callable[[], T], ...]
+    ) -> concurrent.futures.Future[tuple[T, ...]]: ...
+    @overload
+    def submit_jobs(
+        self, jobs: Iterable[Callable[[], T]]
+    ) -> concurrent.futures.Future[list[T]]: ...
+    def submit_jobs(self, jobs: Any) -> concurrent.futures.Future[Any]:
+        """Start `run_jobs`, and return one future for all of its results."""
+        return running.submit(self._client, jobs, list, [])
+
+    @overload
+    def run_jobs(self, jobs: Mapping[K, Callable[[], T]]) -> dict[K, T]: ...  # type: ignore[overload-overlap]
+    @overload
+    def run_jobs(self, jobs: tuple[Callable[[], T], ...]) -> tuple[T, ...]: ...  # type: ignore[overload-overlap]
+    @overload
+    def run_jobs(self, jobs: Iterable[Callable[[], T]]) -> list[T]: ...
+    def run_jobs(self, jobs: Any) -> Any:
+        """Like `Dataset.execute`, for jobs that take no argument."""
+        return running.wait_for(self.submit_jobs(jobs))
 
 
 class Broadcast(Generic[T]):
-    """A value to pass to tasks as `broadcast.future()`.
+    """One value to pass to tasks as `broadcast.future(...)`, as a crawl does with its rules.
 
     A worker that joins later copies it from a peer when a task first needs it. If every
     holder has died, it is scattered again.
@@ -20,15 +105,11 @@ class Broadcast(Generic[T]):
     def __init__(self, client: Client, value: T) -> None:
         self._client, self._value = client, value
         self._future: Future[T] | None = None
-        self._lock = threading.Lock()
 
-    def future(self) -> Future[T]:
-        with self._lock:
-            if self._future is None or self._future.status != "finished":
-                # With a hashed key, a new scatter would race with the release of the old one.
-                [self._future] = self._client.scatter([self._value], broadcast=True, hash=False)
-            return self._future
+    def future(self, workers: list[str]) -> Future[T]:
+        if self._future is None or self._future.status != "finished":
+            self._future = scatter(self._client, self._value, workers)
+        return self._future
 
     def release(self) -> None:
-        with self._lock:
-            self._future = None
+        self._future = None

@@ -30,7 +30,7 @@ from pipeline.model import Task
 from pipeline.plan import Plan
 from pipeline.settings import VERSION
 from pipeline.store import layout
-from pipeline.store.files import Files
+from pipeline.store.files import files_at
 from pipeline.store.parts import of_tasks
 from pipeline.store.reader import Reader
 from pipeline.store.shelf import FileShelf
@@ -49,17 +49,20 @@ def run(
     client: Client | None = None,
     session: requests.Session | None = None,
 ) -> Crawl:
-    """Without `workers` or `client`, the settings name a scheduler."""
-    settings, files, began = plan.settings, Files(plan.out), time.monotonic()
+    """Without `workers` or `client`, the settings name a scheduler or a Mesos master."""
+    settings, files, began = plan.settings, files_at(plan.out), time.monotonic()
     console = Console(settings)
     if not plan.seeds:
         layout.check(files, may_be_new=False)
     try:
         with contextlib.ExitStack() as stack:
             store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
-            log = stack.enter_context(run_log(files.locate(layout.LOG), settings.verbose, console))
+            log_path = stack.enter_context(files.appending(layout.LOG))
+            log = stack.enter_context(run_log(log_path, settings.verbose, console))
             log.info("Wavecrawl %s starts with %s", VERSION, settings.storable())
-            shelf = stack.enter_context(contextlib.closing(FileShelf(files.locate(layout.PRIVATE))))
+            shelf = stack.enter_context(
+                contextlib.closing(FileShelf(files.local_path(layout.PRIVATE)))
+            )
             frontier = Frontier(settings, shelf, time.monotonic)
             stored_seeds = replay(frontier, store.read, store.state.get("try_again", []))
             if not (stored_seeds or plan.seeds):
@@ -68,7 +71,10 @@ def run(
                 console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
             frontier.catalog.seed([Task(seed.url) for seed in plan.seeds])
             rules = make_rules(plan, stored_seeds, session)
-            with _connect(plan, workers, client) as connection, contextlib.ExitStack() as shown:
+            with (
+                _connect(plan, workers, client, log) as connection,
+                contextlib.ExitStack() as shown,
+            ):
                 if connection.dashboard:
                     console.say(f"Dashboard: {connection.dashboard}")
                 shown.callback(console.end_progress)
@@ -81,7 +87,7 @@ def run(
             crawl = Crawl(plan.out)
             _conclude(crawl, plan, store, log, driver.rendering.fault, should_stop())
     except OSError as error:
-        raise WavecrawlError(_explain(error, files)) from error
+        raise WavecrawlError(_explain(error, str(files))) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
     if settings.strict and (failed := store.state["counts"]["failed"]):
         pages = "1 page" if failed == 1 else f"{failed:,} pages"
@@ -90,12 +96,16 @@ def run(
 
 
 def _connect(
-    plan: Plan, workers: LocalWorkers | None, client: Client | None
+    plan: Plan, workers: LocalWorkers | None, client: Client | None, log: logging.Logger
 ) -> contextlib.AbstractContextManager[Connection]:
     if workers:
         return local_cluster(workers, plan.settings.dashboard)
     if client:
         return contextlib.nullcontext(connection_of(client))
+    if plan.settings.mesos:
+        from pipeline.clusters.mesos.crawling import mesos_cluster
+
+        return mesos_cluster(plan.settings, log)
     return existing_cluster(str(plan.settings.scheduler))
 
 
@@ -127,10 +137,11 @@ def _conclude(
         raise WavecrawlError(f"{fault}; the pages are kept, and the same command renders them")
 
 
-def _explain(error: OSError, files: Files) -> str:
+def _explain(error: OSError, files: str) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"no room to write in {files}: {error.strerror}; all that was committed is kept, "
             "so free some space and run the same command"
         )
-    return f"{error}; all that was committed is kept, so run the same command to resume"
+    reason = error.strerror if error.errno == errno.EIO else error
+    return f"{reason}; all that was committed is kept, so run the same command to resume"

@@ -34,14 +34,18 @@ def _number(kind: type[int | float], least: float) -> Parser:
     return parse
 
 
-def _size(value: Any) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])(i?))?b?", str(value).strip().lower())
-    size = 0
-    if match:
-        size = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmg".index(match[2] or " "))
-    if not 0 < size <= 10**9:
-        raise ValueError(f"must be a size from 1 byte to 1GB, such as 50MB, not {value!r}")
-    return size
+def _size(least: int, most: int, wanted: str) -> Parser:
+    def parse(value: Any) -> int:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])(i?))?b?", str(value).strip().lower())
+        size = 0
+        if match:
+            unit = (1024 if match[3] else 1000) ** " kmg".index(match[2] or " ")
+            size = int(float(match[1]) * unit)
+        if not least <= size <= most:
+            raise ValueError(f"must be a size {wanted}, not {value!r}")
+        return size
+
+    return parse
 
 
 def _choice(*choices: str) -> Parser:
@@ -121,13 +125,32 @@ class Settings:
         None, _path, "FILE", "more start URLs: a list, or a CSV with a URL column"
     )
     out: str | None = _setting(
-        None, _path, "DIR", "the crawl folder (default: data/crawls/<first host>)"
+        None,
+        _path,
+        "DIR",
+        "the crawl folder, or s3://BUCKET/FOLDER (default: data/crawls/<first host>)",
     )
     restart: bool = _setting(False, _switch, "", "wipe the crawl folder instead of resuming it")
     workers: int | None = _setting(
-        None, _number(int, 1), "N", "local worker processes (default: one per core)"
+        None,
+        _number(int, 1),
+        "N",
+        "local workers (default: one per core), or the most on Mesos (4)",
     )
     scheduler: str | None = _setting(None, _text, "ADDRESS", "run on this Dask scheduler's workers")
+    mesos: str | None = _setting(
+        None, _text, "URL", "run on workers that this Mesos master launches", secret=True
+    )
+    mesos_cpus: float = _setting(1.0, _number(float, 0.01), "N", "cpus of each Mesos worker")
+    mesos_memory: int = _setting(
+        2_000_000_000, _size(2**25, 2**50, "of at least 32MiB, such as 2GB"), "N", "and its memory"
+    )
+    mesos_role: str = _setting("*", _text, "ROLE", "the Mesos role")
+    mesos_image: str | None = _setting(None, _text, "IMAGE", "a Docker image for Mesos workers")
+    mesos_command: str | None = _setting(
+        None, _text, "COMMAND", "what stands for `dask worker` on Mesos"
+    )
+    mesos_wait: float = _setting(60.0, _number(float, 1), "S", "longest wait for a Mesos offer")
     dashboard: str = _setting(
         "127.0.0.1:8787", _listening, "ADDRESS", "where the local dashboard listens, or 'off'"
     )
@@ -145,7 +168,12 @@ class Settings:
     per_host: int = _setting(2, _number(int, 1), "N", "requests in flight, and renders, per host")
     timeout: float = _setting(30.0, _number(float, 0.1), "S", "deadline of one fetch or render")
     retries: int = _setting(2, _number(int, 0), "N", "further attempts after a passing failure")
-    max_bytes: int = _setting(50_000_000, _size, "N", "largest body, after decompression")
+    max_bytes: int = _setting(
+        50_000_000,
+        _size(1, 10**9, "from 1 byte to 1GB, such as 50MB"),
+        "N",
+        "largest body, after decompression",
+    )
     transport: str = _one_of("curl", "curl|requests", "the HTTP client")
     user_agent: str = _setting(
         f"Wavecrawl/{VERSION}", _text, "TEXT", "the User-Agent, also matched in robots.txt"
@@ -186,7 +214,7 @@ _FIELDS = {spec.name: spec for spec in fields(Settings)}
 def _is_private(name: str) -> bool:
     """Secrets, and what says more about this machine than about the crawl."""
     local = ("seeds", "out", "scheduler", "ca_file", "browser")
-    return bool(_FIELDS[name].metadata["secret"]) or name in local
+    return bool(_FIELDS[name].metadata["secret"]) or name in local or name.startswith("mesos")
 
 
 def flag_of(name: str) -> str:

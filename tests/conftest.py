@@ -6,6 +6,7 @@ from distributed import Client, LocalCluster
 from hypothesis import settings
 
 import pipeline
+from tests.support.clusters import Cluster
 from tests.support.runs import Running, Stored
 from tests.support.web import Host
 
@@ -22,6 +23,20 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Starts a scheduler in a process of its own."""
+    clusters = []
+
+    def begin(*flags, **options):
+        clusters.append(Cluster(tmp_path / f"cluster{len(clusters)}", *flags, **options))
+        return clusters[-1]
+
+    yield begin
+    for each in clusters:
+        each.close()
 
 
 @pytest.fixture
@@ -62,6 +77,12 @@ def crawl(client, host, out):
         return Stored(quick["out"], host.url)
 
     return run
+
+
+@pytest.fixture
+def unbroken(crawl, tmp_path):
+    """The content of a crawl of `host` that nothing disturbs."""
+    return lambda **settings: crawl(out=tmp_path / "unbroken", per_host=8, **settings).content()
 
 
 @pytest.fixture(params=["curl", "requests"])

@@ -3,12 +3,12 @@ import sys
 
 from pipeline import graph
 from pipeline.folder import Crawl
-from pipeline.store.files import Files
+from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store
 
 
 def test_a_crawl_that_has_only_just_begun(tmp_path):
-    store = Store(Files(tmp_path))
+    store = Store(Disk(tmp_path))
     try:
         store.commit(Commit())
         assert len(graph.to_networkx(Crawl(tmp_path))) == 0

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     plan = make_plan(arguments.urls, parse_values(values, flag_of), arguments.config)
     with contextlib.ExitStack() as stack:
         workers = None
-        if not plan.settings.scheduler:
+        if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         gc.disable()
         from pipeline import running

@@ -7,6 +7,19 @@ from dataclasses import dataclass
 
 from distributed import Client
 
+from pipeline.progress import Progress
+
+#: For a scheduler that serves one crawl alone.
+SCHEDULER_CONFIG = {
+    "distributed.scheduler.work-stealing": False,  # every task is pinned to a worker
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.large-graph-warning-threshold": "2GB",  # documents go to browsers that way
+}
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -17,3 +30,7 @@ class Connection:
     expected_workers: int = 1
     #: Ends the worker with this process id, which has hung, if the launcher can.
     evict: Callable[[int], None] = lambda process: None
+    #: Called often, so that the launcher can add workers.
+    grow: Callable[[Progress], None] = lambda progress: None
+    #: The workers are this process's own, with its packages and programs.
+    is_local: bool = False

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from distributed import Client
 
 from pipeline.clusters.connection import Connection
-from pipeline.errors import WavecrawlError
+from pipeline.clusters.fitness import scheduler_fault
+from pipeline.errors import InputError, WavecrawlError
 
 _CONNECT_SECONDS = 10
 
@@ -28,4 +29,8 @@ def existing_cluster(address: str) -> Iterator[Connection]:
 
 
 def connection_of(client: Client) -> Connection:
+    if getattr(client, "status", None) != "running" or client.asynchronous:
+        raise InputError("client must be an open distributed.Client that is not asynchronous")
+    if fault := scheduler_fault(client):
+        raise WavecrawlError(f"the scheduler {fault}; install this release there")
     return Connection(client, client.dashboard_link, expected_workers=len(client.nthreads()) or 1)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import secrets
+import re
 from pathlib import Path
 
 from pipeline.drawing import dot
@@ -11,50 +10,53 @@ from pipeline.drawing.painting import paint
 from pipeline.drawing.scene import Scene, read_scene
 from pipeline.drawing.thumbnails import make_thumbnails
 from pipeline.errors import InputError, WavecrawlError
+from pipeline.store.disk import Disk
+from pipeline.store.files import Files
 from pipeline.store.reader import Reader
 
 _KINDS = ("pdf", "svg", "png", "dot")
 _THUMBNAILS = "thumbnails"
 
 
-def draw_in_folder(reader: Reader, top: int) -> list[Path]:
+def draw_in_folder(reader: Reader, top: int) -> list[str]:
     """The DOT file comes first, so that it is there even when GraphViz is not."""
-    root = reader.files.root
+    files = reader.files
     source, images = _with_thumbnails(reader, read_scene(reader, top))
     try:
-        (root / _THUMBNAILS).mkdir(exist_ok=True)
+        files.make_folder(_THUMBNAILS)
     except OSError as error:
         raise WavecrawlError(
-            f"cannot write to {root}: {error.strerror}; name a file to draw somewhere else"
+            f"cannot write to {files}: {error.strerror}; name a file to draw somewhere else"
         ) from None
-    for name, png in images.items():
-        _replace(root / name, png)
-    written = [_replace(root / "graph.dot", source.encode())]
-    for old in (root / _THUMBNAILS).glob("*.png"):
-        if old.stem.isdigit() and f"{_THUMBNAILS}/{old.name}" not in images:
-            old.unlink(missing_ok=True)
+    files.each(lambda name: _put(files, name, images[name]), images)
+    written = [_put(files, "graph.dot", source.encode())]
+    for old in files.names(_THUMBNAILS):
+        if re.fullmatch(r"\d+\.png", old) and f"{_THUMBNAILS}/{old}" not in images:
+            files.remove(f"{_THUMBNAILS}/{old}")
     for kind in ("pdf", "svg"):
-        written.append(_replace(root / f"graph.{kind}", paint(source, images, kind)))
+        written.append(_put(files, f"graph.{kind}", paint(source, images, kind)))
     return written
 
 
-def draw_to_file(reader: Reader, top: int, path: Path) -> list[Path]:
+def draw_to_file(reader: Reader, top: int, path: Path) -> list[str]:
     """Nothing but `path` is written, so the crawl folder may be read-only."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _KINDS:
         raise InputError(f"cannot draw to {path}; end the name with .pdf, .svg, .png or .dot")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot draw to {path}; name a file in a folder that exists")
-    scene = read_scene(reader, top)
+    scene, folder = read_scene(reader, top), Disk(path.parent)
     if kind != "dot":
-        return [_replace(path, paint(*_with_thumbnails(reader, scene), kind))]
+        return [_put(folder, path.name, paint(*_with_thumbnails(reader, scene), kind))]
     # DOT cannot hold images, so one that stands alone points at the screenshots themselves.
     screenshots = {
-        page.task: reader.files.locate(page.screenshot)
+        page.task: local
         for page in scene.pages
-        if page.screenshot and reader.files.exists(page.screenshot)
+        if page.screenshot
+        and (local := reader.files.local_path(page.screenshot))
+        and reader.files.exists(page.screenshot)
     }
-    return [_replace(path, dot.source(scene, screenshots).encode())]
+    return [_put(folder, path.name, dot.source(scene, screenshots).encode())]
 
 
 def _with_thumbnails(reader: Reader, scene: Scene) -> tuple[str, dict[str, bytes]]:
@@ -64,15 +66,9 @@ def _with_thumbnails(reader: Reader, scene: Scene) -> tuple[str, dict[str, bytes
     return dot.source(scene, names), {names[task]: png for task, png in made.items()}
 
 
-def _replace(path: Path, content: bytes) -> Path:
-    # Not from `tempfile`, whose files only their owner can read.
-    draft = path.with_name(f".drawing-{secrets.token_hex(6)}")
+def _put(files: Files, name: str, content: bytes) -> str:
     try:
-        draft.write_bytes(content)
-        draft.replace(path)
+        files.put(name, content)
     except OSError as error:
-        raise WavecrawlError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-    return path
+        raise WavecrawlError(f"cannot write {files.locate(name)}: {error.strerror}") from None
+    return files.locate(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 #: The longest that a task waits for news. The driver answers each with the next, as a heartbeat.
 PATIENCE = 2.0
@@ -19,13 +20,15 @@ class ExpiredError(Exception):
 
 
 class Contact:
-    def __init__(self) -> None:
+    def __init__(self, has_left: Callable[[], bool]) -> None:
+        """The driver gives away at once what a worker held that has left its cluster."""
+        self._has_left = has_left
         self._last = time.monotonic()
         self._ended = False
 
     @property
     def ended(self) -> bool:
-        return self._ended or time.monotonic() - self._last > EXPIRY
+        return self._ended or self._has_left() or time.monotonic() - self._last > EXPIRY
 
     def renew(self) -> None:
         if self.ended:

@@ -6,13 +6,15 @@ because Dask logs the arguments of a task that fails.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
-from distributed import secede
+from distributed import get_worker, secede
 
 from pipeline.model import Document, Extracted, Feed, FetchReport, RenderReport, Reply, Rules
 from pipeline.steps.contact import PATIENCE, Contact, ExpiredError
@@ -40,8 +42,14 @@ class _Resident:
     def __init__(self, rules: Rules) -> None:
         from pipeline.steps.fetch.loop import FetchLoop
 
+        worker, self._cleanup = get_worker(), contextlib.ExitStack()
+        if rules.certificates:  # this machine may not have the driver's file
+            file = self._cleanup.enter_context(NamedTemporaryFile(dir=worker.local_directory))  # noqa: SIM115
+            file.write(rules.certificates)
+            file.flush()
+            rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
         self.rules = rules
-        self.contact = Contact()
+        self.contact = Contact(lambda: worker.status.name in ("closing", "closed", "failed"))
         self.fetch_loop = FetchLoop(rules, self.contact)
         self.batches: dict[int, list[Reply]] = {}
         self.numbers = itertools.count(1)
@@ -63,6 +71,7 @@ class _Resident:
         self.fetch_loop.wake()
         if self._render_loop:
             self._render_loop.close()
+        self._cleanup.close()
 
 
 _residents: dict[str, _Resident] = {}

@@ -1,62 +1,100 @@
-"""The few operations on files that a commit is made of."""
+"""The few operations on files that a crawl folder needs."""
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import os
-import shutil
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from typing import IO, Protocol, TypeVar
+
+from pipeline.errors import InputError
+
+T = TypeVar("T")
+Data = bytes | memoryview
 
 
-class Files:
-    """A folder on a local disk. Names are relative to it and use forward slashes."""
+class Lock(Protocol):
+    def check(self) -> None:
+        """Raise if another driver has taken over."""
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).absolute()
+    def release(self) -> None: ...
 
-    def __str__(self) -> str:
-        return str(self.root)
 
+class Files(abc.ABC):
+    """A folder. Names are relative to it and use forward slashes. Every failure is an OSError."""
+
+    @abc.abstractmethod
     def locate(self, name: str) -> str:
-        return str(self.root / name)
+        """A path or URL."""
 
+    @abc.abstractmethod
+    def local_path(self, name: str) -> str | None: ...
+
+    @abc.abstractmethod
     def exists(self, name: str) -> bool:
-        return (self.root / name).exists()
+        """Whether there is such a file."""
 
-    def names(self, folder: str = "") -> list[str]:
-        try:
-            return sorted(os.listdir(self.root / folder))
-        except FileNotFoundError:
-            return []
+    @abc.abstractmethod
+    def names(self, folder: str = "") -> list[str]: ...
 
-    def read(self, name: str) -> bytes:
-        return (self.root / name).read_bytes()
+    @abc.abstractmethod
+    def read(self, name: str) -> bytes: ...
 
-    def make_folder(self, name: str) -> None:
-        (self.root / name).mkdir(parents=True, exist_ok=True)
+    @abc.abstractmethod
+    def open(self, name: str) -> IO[bytes]: ...
 
-    def write(self, name: str, data: bytes | memoryview) -> None:
-        with open(self.root / name, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+    @abc.abstractmethod
+    def make_folder(self, name: str) -> None: ...
 
+    @abc.abstractmethod
+    def write(self, name: str, data: Data) -> None:
+        """Write a private file, which a crash may leave incomplete."""
+
+    @abc.abstractmethod
+    def put(self, name: str, data: Data) -> None:
+        """Replace a file in one step, without the lock."""
+
+    @abc.abstractmethod
     def move(self, source: str, target: str) -> None:
-        """Readers of `target` see the old file or the new one, never a mixture."""
-        os.replace(self.root / source, self.root / target)
+        """Readers of `target` see the old file or the new one. A crash may leave `source` too."""
 
+    @abc.abstractmethod
     def remove(self, name: str) -> None:
-        path = self.root / name
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        """Remove a file or a whole folder, if it is there."""
 
+    @abc.abstractmethod
     def sync(self, folders: Iterable[str]) -> None:
         """Make the names in these folders survive a loss of power."""
-        for folder in folders:
-            descriptor = os.open(self.root / folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+
+    @abc.abstractmethod
+    def appending(self, name: str) -> contextlib.AbstractContextManager[str]:
+        """A local file whose additions reach the file of this name."""
+
+    @abc.abstractmethod
+    def lock(self, name: str) -> Lock: ...
+
+    @abc.abstractmethod
+    def is_locked(self, name: str) -> bool: ...
+
+    def each(self, operation: Callable[[T], object], items: Iterable[T]) -> None:
+        """Run operations whose order does not matter."""
+        for item in items:
+            operation(item)
+
+
+def files_at(place: str | os.PathLike[str]) -> Files:
+    place = os.fspath(place)
+    scheme, is_url, rest = place.partition("://")
+    if not is_url:
+        from pipeline.store.disk import Disk
+
+        return Disk(place)
+    bucket = rest.partition("/")[0]
+    if scheme.lower() != "s3" or not bucket:
+        raise InputError("a crawl folder is a path on this machine, or s3://BUCKET/FOLDER")
+    if "@" in rest and ":" in rest.partition("@")[0]:
+        raise InputError("give S3 credentials in the AWS_* variables or files, not in the URL")
+    from pipeline.store.bucket import Bucket
+
+    return Bucket(rest.rstrip("/"))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import json
 import posixpath
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipeline.errors import WavecrawlError
 from pipeline.store import layout
-from pipeline.store.files import Files
+from pipeline.store.files import Data, Files, Lock
 
 State = dict[str, Any]
 
@@ -27,38 +30,44 @@ def read(files: Files) -> dict[str, Any]:
 
 
 class Journal:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, lock: Lock) -> None:
         """Recover: publish what the last commit staged, and discard whatever came after it."""
-        self._files = files
+        self._files, self._lock = files, lock
+        staged = [f"{layout.STAGED}/{name}" for name in files.names(layout.STAGED)]
+        # First, so that a driver which has lost the lock and not noticed can commit no more.
+        files.each(files.remove, [name for name in staged if name.endswith("journal")])
         entry = read(files)
         self._number: int = entry["number"]
         self.state: State = entry["state"]
-        self._publish([move for move in entry["moves"] if files.exists(move[0])])
-        self.discard_staged()
+        self._publish([move for move in entry["moves"] if move[0] in staged])
+        files.each(files.remove, staged)
 
-    def commit(self, contents: Iterable[tuple[str, bytes | memoryview]], state: State) -> None:
+    def commit(self, contents: Iterable[tuple[str, Data]], state: State) -> None:
         """Put every file in place and replace the state, all or nothing."""
         files, number, moves = self._files, self._number + 1, []
-        try:
+        stem = f"{layout.STAGED}/{number}-{secrets.token_hex(4)}"  # no other driver's
+
+        def staged() -> Iterator[tuple[str, Data]]:
             for n, (name, data) in enumerate(contents):
-                moves.append((f"{layout.STAGED}/{number}-{n}", name))
-                files.write(moves[-1][0], data)
+                moves.append((f"{stem}-{n}", name))
+                yield moves[-1][0], data
             entry = {"number": number, "moves": moves, "state": state}
-            files.write(f"{layout.STAGED}/journal", json.dumps(entry).encode())
+            yield f"{stem}-journal", json.dumps(entry).encode()
+
+        try:
+            files.each(lambda file: files.write(*file), staged())
             files.sync([layout.STAGED])
         except OSError:
-            self.discard_staged()  # on a full disk, give the space back
+            with contextlib.suppress(OSError):  # on a full disk, give the space back
+                files.each(files.remove, [name for name, _ in moves])
             raise
-        files.move(f"{layout.STAGED}/journal", layout.JOURNAL)
+        self._lock.check()
+        files.move(f"{stem}-journal", layout.JOURNAL)
         files.sync([layout.PRIVATE])
         self._number, self.state = number, state
         self._publish(moves)
 
-    def discard_staged(self) -> None:
-        for name in self._files.names(layout.STAGED):
-            self._files.remove(f"{layout.STAGED}/{name}")
-
     def _publish(self, moves: list[tuple[str, str]]) -> None:
-        for staged, name in moves:
-            self._files.move(staged, name)
+        for _, alike in itertools.groupby(moves, lambda move: posixpath.dirname(move[1])):
+            self._files.each(lambda move: self._files.move(*move), alike)
         self._files.sync({posixpath.dirname(name) for _, name in moves})

@@ -7,34 +7,39 @@ import os
 import time
 
 from pipeline.errors import WavecrawlError
-from pipeline.store import layout
-from pipeline.store.files import Files
 
 _PATIENCE = 0.3  # `is_held` takes the lock for an instant
 
 
-class Lock:
-    def __init__(self, files: Files) -> None:
-        self._file = open(files.locate(layout.LOCK), "a+")  # noqa: SIM115 - held until `release`
+def in_use(folder: str, holder: str) -> WavecrawlError:
+    return WavecrawlError(
+        f"{folder} is in use by process {holder}; wait for it, or choose another --out"
+    )
+
+
+class FileLock:
+    def __init__(self, path: str, folder: str) -> None:
+        self._file = open(path, "a+")  # noqa: SIM115 - held until `release`
         deadline = time.monotonic() + _PATIENCE
         while not _take(self._file.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > deadline:
                 with self._file:
-                    holder = files.read(layout.LOCK).decode().strip()
-                raise WavecrawlError(
-                    f"{files} is in use by process {holder}; wait for it, or choose another --out"
-                )
+                    self._file.seek(0)
+                    raise in_use(folder, self._file.read().strip())
             time.sleep(0.02)
         os.ftruncate(self._file.fileno(), 0)
         os.write(self._file.fileno(), b"%d\n" % os.getpid())
+
+    def check(self) -> None:
+        """Nothing can take this lock away."""
 
     def release(self) -> None:
         self._file.close()
 
 
-def is_held(files: Files) -> bool:
+def is_held(path: str) -> bool:
     try:
-        with open(files.locate(layout.LOCK)) as file:
+        with open(path) as file:
             return not _take(file.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False

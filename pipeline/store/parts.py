@@ -20,13 +20,16 @@ _DICTIONARY_COLUMNS = ["source", "target", "found_in", "content_type", "error", 
 
 
 def read_part(files: Files, name: str, columns: list[str] | None = None) -> pa.Table:
-    try:
-        with pq.ParquetFile(files.locate(name)) as part:
-            return part.read(columns, use_threads=False)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise WavecrawlError(
-            f"{files.locate(name)} cannot be read ({error}); restore it, or use --restart"
-        ) from None
+    for _ in range(3):  # in a bucket, a part can be replaced between two reads of it
+        try:
+            with files.open(name) as file:
+                return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            fault = error
+    remedy = (
+        "restore it, or use --restart" if files.local_path(name) else "try again, or restore it"
+    )
+    raise WavecrawlError(f"{files.locate(name)} cannot be read ({fault}); {remedy}")
 
 
 def read_parts(files: Files, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:

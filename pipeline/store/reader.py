@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from pipeline.store import journal, layout, lock
+from pipeline.store import journal, layout
 from pipeline.store.files import Files
 from pipeline.store.parts import read_parts
 
@@ -29,4 +29,4 @@ class Reader:
         return state
 
     def is_running(self) -> bool:
-        return lock.is_held(self.files)
+        return self.files.is_locked(layout.LOCK)

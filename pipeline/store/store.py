@@ -17,7 +17,6 @@ from pipeline.model import Ids
 from pipeline.store import layout
 from pipeline.store.files import Files
 from pipeline.store.journal import Journal, State
-from pipeline.store.lock import Lock
 from pipeline.store.parts import Parts, of_tasks, read_parts
 
 
@@ -46,7 +45,7 @@ class Store:
         layout.check(files, may_be_new=True)
         try:
             files.make_folder(layout.STAGED)
-            self._lock = Lock(files)
+            self._lock = files.lock(layout.LOCK)
         except OSError as error:
             raise InputError(f"cannot write to {files}: {error.strerror}") from None
         try:
@@ -67,7 +66,11 @@ class Store:
             ids = paths["task"].to_numpy()
             self._tables["pages"].amend(ids, lambda pages: _with_paths(pages, paths))
         changes = (parts.changes() for parts in self._tables.values())
-        self._journal.commit(itertools.chain(commit.files.items(), *changes), commit.state)
+        try:
+            self._journal.commit(itertools.chain(commit.files.items(), *changes), commit.state)
+        except FileNotFoundError:  # as when another driver has cleared away what was staged
+            self._lock.check()
+            raise
 
     def read(self, table: str, columns: list[str]) -> Iterator[pa.Table]:
         return read_parts(self.files, table, columns)
@@ -93,7 +96,7 @@ class Store:
         for folder in folders:
             files.make_folder(folder)
         files.sync(["", layout.PRIVATE])
-        self._journal = Journal(files)
+        self._journal = Journal(files, self._lock)
         self._tables = {table: Parts(files, table) for table in layout.SCHEMAS}
 
 

@@ -49,6 +49,7 @@ class Driver:
         self._results = results = Results(store, frontier, self._committer, backlog, settings, log)
         self._fetching = Fetching(team, frontier, leases, settings, log, results.extracted)
         self.rendering = Rendering(team, backlog, leases, settings, log, results.rendered)
+        self._grow = connection.grow
         self._outcome = "running"
         self._stop_by = math.inf
         self._noted: object = None
@@ -100,7 +101,8 @@ class Driver:
                 self._mind_the_wait()
             news = self._leases.pauses(), len(self._frontier.given_up)
             self._committer.tick(has_news=news != self._noted)
-            watch(self._progress("stopping" if stopping else phase))
+            watch(progress := self._progress("stopping" if stopping else phase))
+            self._grow(progress)
             self._team.wait(_TICK)
 
     def _top_up(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from pipeline.waves.team import Call, Shift, Team
 _JOBS, _BYTES = 3000, 48 << 20
 #: A batch is parsed elsewhere only if that worker has this much less to do.
 _WORTH_MOVING = 1 << 20
+#: Each result frees jobs for many workers. Sending those at once would take a future for each
+#: worker and result, so after a wide wave, jobs gather for the next.
+_SECONDS_FOR_EACH_FEED = 0.015
 
 
 @dataclass(eq=False)
@@ -51,17 +55,19 @@ class Fetching:
         self._batches: set[_Batch] = set()
         self._suspects = Suspects[Job]()
         self._recalled = False
+        self._next_wave = 0.0
         team.on_end.append(self._shift_ended)
 
     def dispatch(self) -> None:
         shifts, feeds = self._team.shifts, dict[Shift, Feed]()
-        if not self._recalled and self._team.is_assembled():
+        if not self._recalled and self._team.is_assembled() and time.monotonic() >= self._next_wave:
             # The jobs of a paused host only wait, so they must not keep out the others.
             room = _JOBS * len(shifts) + WIDEST_WINDOW * len(self._leases.pauses())
             jobs = self._frontier.take(room + len(self._suspects) - self.out)
             self.out += len(jobs)
             jobs = [job for job in jobs if not self._suspects.detains(job.id, job)]
             feeds = self._leases.assign([*jobs, *self._suspects.release()], shifts)
+            self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
         for shift in shifts:
             if shift in feeds:
                 self._exchange(shift, feeds[shift])

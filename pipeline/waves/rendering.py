@@ -77,7 +77,7 @@ class Rendering:
     def _with_browsers(self) -> list[Shift]:
         shifts = [shift for shift in self._team.shifts if shift.has_browser]
         reason = self._broken or not_found(self._settings.browser)
-        for shift in self._team.shifts if shifts else []:
+        for shift in self._team.shifts if shifts or not self._team.is_local else []:
             if not shift.has_browser and shift not in self._named:
                 self._named.add(shift)
                 self._log.warning("worker %s will not render: %s", shift.address, reason)

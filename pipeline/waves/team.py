@@ -17,6 +17,7 @@ from typing import Any
 from distributed import Future, KilledWorker
 
 from pipeline.clusters.connection import Connection
+from pipeline.clusters.fitness import worker_fault
 from pipeline.errors import WavecrawlError
 from pipeline.model import Rules
 from pipeline.replicate import Broadcast
@@ -51,6 +52,8 @@ class Team:
         self._rules = Broadcast(self._client, rules)
         self._by_address: dict[str, Shift] = {}  # also those that have not answered yet
         self._unfit: set[str] = set()
+        self._summons: Future[None] | None = None
+        self.is_local = connection.is_local
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._first_ready = float("inf")
         self._roll_call = self._on_loop(self._call_roll())
@@ -120,6 +123,7 @@ class Team:
     def close(self) -> None:
         """Leave the workers as they were found."""
         self._roll_call.cancel()
+        self._summons = None
         self.on_end.clear()
         with contextlib.suppress(WavecrawlError):
             leaving = [self._end(shift, None) for shift in list(self._by_address.values())]
@@ -161,7 +165,37 @@ class Team:
                 "no worker can run Wavecrawl; install this release on each of them"
             )
         for address in sorted(present - self._by_address.keys() - self._unfit):
-            self._greet(Shift(address))
+            self._by_address[address] = shift = Shift(address)
+            if self.is_local:
+                self._greet(shift)
+            else:
+                shift.calls.add(self._on_loop(self._examine(shift)))
+        if present:
+            self._summons = None
+        elif not (self._summons or self.is_local):  # an adaptive cluster grows only for a task
+            self._summons = self._client.submit(time.sleep, 0, key=f"wake-{uuid.uuid4().hex}")
+
+    async def _examine(self, shift: Shift) -> None:
+        def conclude(fault: str | None, has_answered: bool = True) -> None:
+            shift.calls.clear()
+            if self._by_address.get(shift.address) is not shift:
+                return
+            if not has_answered:  # the next roll call tries again
+                del self._by_address[shift.address]
+            elif fault:
+                self._leave_out(shift, f"worker {shift.address} {fault}")
+            else:
+                self._greet(shift)
+
+        try:
+            self.post(functools.partial(conclude, await worker_fault(self._client, shift.address)))
+        except OSError:
+            self.post(functools.partial(conclude, None, False))
+
+    def _leave_out(self, shift: Shift, fault: str) -> None:
+        self._log.warning("%s; it is left out", fault)
+        self._unfit.add(shift.address)
+        del self._by_address[shift.address]
 
     def _greet(self, shift: Shift) -> None:
         def ready(greeting: resident.Greeting) -> None:
@@ -170,10 +204,10 @@ class Team:
             self._first_ready = min(self._first_ready, time.monotonic())
 
         try:
-            rules = self._rules.future()
-        except (OSError, TimeoutError):  # a worker left just now; the next roll call tries again
+            rules = self._rules.future([shift.address])
+        except (OSError, KeyError):  # it left just now; the next roll call tries again
+            del self._by_address[shift.address]
             return
-        self._by_address[shift.address] = shift
         self.then(shift, self.submit(shift, resident.greet, rules), ready)
 
     def _failed(self, shift: Shift, key: str, error: BaseException) -> None:
@@ -184,9 +218,7 @@ class Team:
         self._log.info("%s", fault, exc_info=error)
         if shift in self.shifts:
             raise WavecrawlError(f"{fault}; run the same command to resume")
-        self._log.warning("%s; it is left out", fault)
-        self._unfit.add(shift.address)
-        del self._by_address[shift.address]
+        self._leave_out(shift, fault)
 
     def _end(self, shift: Shift, news: str | None, *, died: bool = False) -> Call | None:
         del self._by_address[shift.address]

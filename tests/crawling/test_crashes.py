@@ -3,8 +3,6 @@
 import random
 import resource
 import signal
-import subprocess
-import sys
 import threading
 import time
 
@@ -12,29 +10,8 @@ import pytest
 
 import pipeline
 from pipeline.waves.suspects import VERDICT
-from tests.support.runs import is_alive, kill, wait_until
-from tests.support.web import fan, page, redirect, reply, scripted, slow
-
-
-def tangle(count, seconds=0.02):
-    """Pages with several ways to each, and some redirects."""
-    rng, routes = random.Random(count), {"/": page("/0")}
-    for n in range(count):
-        targets = [*range(count)[3 * n + 1 : 3 * n + 4], *rng.sample(range(count), 2)]
-        hrefs = [f"/{t}" if t % 9 else f"/to/{t}" for t in targets]
-        routes[f"/{n}"] = slow(seconds, page(*hrefs, title=f"Page {n}"))
-        routes[f"/to/{n}"] = redirect(f"/{n}")
-    return routes
-
-
-@pytest.fixture
-def unbroken(crawl, tmp_path):
-    return lambda **settings: crawl(out=tmp_path / "unbroken", per_host=8, **settings).content()
-
-
-def wait_for_more(stored, table="pages"):
-    before = len(stored.rows(table))
-    wait_until(lambda: len(stored.rows(table)) > before)
+from tests.support.runs import is_alive, kill, wait_for_more, wait_until
+from tests.support.web import fan, page, reply, scripted, slow, tangle
 
 
 def test_killing_everything_loses_and_doubles_nothing(start, host, stored, unbroken):
@@ -103,24 +80,14 @@ def test_a_page_that_kills_its_worker_is_isolated(start, host, stored):
 
 
 def test_a_lost_scheduler_stops_the_run_and_the_next_resumes(
-    start, host, stored, unbroken, tmp_path
+    start, host, stored, unbroken, cluster
 ):
-    host.routes, card = tangle(300), tmp_path / "scheduler.json"
-    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    common += ["--scheduler-file", card]
-    dask = [sys.executable, "-m", "dask"]
-    scheduler = subprocess.Popen([*dask, "scheduler", "--port", "0", *common])
-    worker = subprocess.Popen([*dask, "worker", "--no-nanny", *common])
-    try:
-        address = wait_until(lambda: card.exists() and card.read_text().partition("tcp://")[2])
-        run = start("--scheduler", address.partition('"')[0])
-        wait_for_more(stored)
-        scheduler.kill()
-        assert run.wait() == 1
-    finally:
-        for process in (scheduler, worker):
-            process.kill()
-            process.wait()
+    host.routes, dask = tangle(300), cluster()
+    dask.worker()
+    run = start("--scheduler", dask.address)
+    wait_for_more(stored)
+    dask.scheduler.kill()
+    assert run.wait() == 1
     assert "the Dask scheduler has gone" in run.output().splitlines()[-1]
     assert "Traceback" not in run.output()
     assert start("--per-host", 8).wait() == 0

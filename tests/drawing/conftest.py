@@ -8,7 +8,7 @@ from PIL import Image
 
 from pipeline import schemas
 from pipeline.folder import Crawl
-from pipeline.store.files import Files
+from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store
 
 SITE = "http://site.test"
@@ -75,7 +75,7 @@ def make_crawl(tmp_path):
         for table, content in rows.items():
             commit.rows[table].append(pa.Table.from_pylist(content, schemas.PUBLIC[table]))
         folder = tmp_path / f"crawl{next(numbers)}"
-        store = Store(Files(folder))
+        store = Store(Disk(folder))
         try:
             store.commit(commit)
         finally:

@@ -55,14 +55,14 @@ def listing(folder):
 
 def test_the_folder_gains_the_pictures_and_nothing_else(crawl):
     before = listing(crawl.path)
-    dot, pdf, svg = draw(crawl)
+    dot, pdf, svg = map(Path, draw(crawl))
     assert [path.name for path in (dot, pdf, svg)] == ["graph.dot", "graph.pdf", "graph.svg"]
     thumbnails = {"thumbnails", *(f"thumbnails/{task}.png" for task in (0, 1, 3))}
     assert listing(crawl.path) - before == {dot.name, pdf.name, svg.name} | thumbnails
 
 
 def test_pages_are_clickable_screenshots(crawl):
-    _, pdf, svg = draw(crawl)
+    _, pdf, svg = map(Path, draw(crawl))
     urls = {SITE + path for path in ("/", "/tall", "/app", "/gone", "/down", "/paper")}
     assert images_in(pdf) == 3
     assert set(re.findall(r"http://\S+", run("pdfinfo", "-url", pdf))) == urls
@@ -109,7 +109,7 @@ def test_the_dot_file_paints_after_the_folder_has_moved(crawl, tmp_path):
 )
 def test_a_named_file_is_all_that_is_written(crawl, tmp_path, name, start):
     before = listing(tmp_path)
-    assert draw(crawl, str(tmp_path / name)) == [tmp_path / name]
+    assert draw(crawl, str(tmp_path / name)) == [str(tmp_path / name)]
     assert (tmp_path / name).read_bytes().startswith(start)
     assert listing(tmp_path) - before == {name}
 
@@ -129,7 +129,7 @@ def test_an_unusable_name_is_refused(crawl, tmp_path, name):
 def test_lost_and_damaged_screenshots_become_boxes(crawl):
     Path(crawl.path, "screenshots/0.png").unlink()
     Path(crawl.path, "screenshots/1.png").write_bytes(b"\x89PNG\r\n\x1a\n cut short")
-    _, pdf, svg = draw(crawl)
+    _, pdf, svg = map(Path, draw(crawl))
     assert images_in(pdf) == 1
     assert texts(svg).count("no screenshot") == 3
 
@@ -149,7 +149,7 @@ def test_crawled_text_stays_text(make_crawl):
     pages["/long"] = {"title": "W" * 100_000}
     pages["/it's?a=\\N&b;=\"<%00>&c=1"] = SHOT
     pages["javascript:alert(1)"] = {}
-    _, pdf, svg = draw(make_crawl(pages))
+    _, pdf, svg = map(Path, draw(make_crawl(pages)))
 
     assert {*titles, "ab c"} <= set(texts(svg))
     assert max(map(len, texts(svg))) < 150
@@ -169,7 +169,7 @@ def test_a_shared_ending_is_dropped_from_titles(make_crawl):
 
 @pytest.mark.parametrize(("pages", "said"), [({}, "No page has"), ({"/": SHOT}, "1 page and 0 l")])
 def test_the_smallest_crawls(make_crawl, pages, said):
-    _, pdf, svg = draw(make_crawl(pages))
+    _, pdf, svg = map(Path, draw(make_crawl(pages)))
     assert images_in(pdf) == len(pages)
     assert any(text.startswith(said) for text in texts(svg))
 
@@ -190,7 +190,7 @@ def test_without_graphviz_the_dot_file_is_still_written(crawl, tmp_path, monkeyp
 
 
 def test_past_its_deadline_graphviz_leaves_the_old_picture(crawl, monkeypatch):
-    _, pdf, _ = draw(crawl)
+    _, pdf, _ = map(Path, draw(crawl))
     before = pdf.read_bytes()
     monkeypatch.setattr(painting, "DEADLINE", 0)
     with pytest.raises(WavecrawlError, match="did not finish"):

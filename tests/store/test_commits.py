@@ -12,7 +12,7 @@ import pytest
 
 from pipeline import InputError, WavecrawlError, schemas
 from pipeline.store import layout, parts
-from pipeline.store.files import Files
+from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store
 from tests.support.runs import Stored
 
@@ -21,7 +21,7 @@ class Death(BaseException):
     """No handler of the store's may tidy up after this, as after kill -9."""
 
 
-class Mortal(Files):
+class Mortal(Disk):
     """Fails before its nth change to the disk. A write that fails leaves half a file."""
 
     def __init__(self, root, steps, fault=Death):
@@ -103,7 +103,7 @@ AFTER = {"/0": "old", "/1": "new", "/2": "old", "/3": "new"}
 @pytest.fixture
 def filled(out, monkeypatch):
     monkeypatch.setattr(parts, "_OPEN_BYTES_OTHERWISE", 1)  # so that a commit spans two parts
-    apply(Files(out), commit_of([0, 1], "old"), commit_of([2], "old"))
+    apply(Disk(out), commit_of([0, 1], "old"), commit_of([2], "old"))
     return out
 
 
@@ -113,10 +113,10 @@ def test_death_at_each_step_of_a_commit_and_of_its_recovery(filled):
         seen = titles(broken)
         for out in [*attempts(broken, apply), broken]:
             titles(out)
-            title = apply(Files(out))["title"]
+            title = apply(Disk(out))["title"]
             assert titles(out) == [AFTER if title == "new" else BEFORE] * 3
             assert title == "new" or seen == [BEFORE] * 3
-            assert not Files(out).names(layout.STAGED)
+            assert not Disk(out).names(layout.STAGED)
             outcomes.add(title)
     assert outcomes == {"old", "new"}
 
@@ -126,14 +126,14 @@ def test_a_full_disk_at_each_step_keeps_what_was_committed(filled):
     cut = list(attempts(filled, lambda files: apply(files, commit_of([1, 3], "new")), full))
     assert len(cut) > 10
     for out in cut:
-        apply(Files(out), commit_of([1, 3], "new"))
+        apply(Disk(out), commit_of([1, 3], "new"))
         assert titles(out) == [AFTER] * 3
 
 
 def test_a_restart_that_is_cut_off_leaves_no_half_of_the_old_crawl(filled):
     (filled / "mine.txt").write_text("notes")
     for out in attempts(filled, lambda files: apply(files, restart=True)):
-        assert apply(Files(out)) == {}
+        assert apply(Disk(out)) == {}
         assert titles(out) == [{}] * 3
         assert (out / "mine.txt").exists()
 
@@ -141,7 +141,7 @@ def test_a_restart_that_is_cut_off_leaves_no_half_of_the_old_crawl(filled):
 def test_death_while_a_folder_is_made(out):
     out.mkdir()
     for cut in attempts(out, lambda files: apply(files, commit_of([0], "new"))):
-        apply(Files(cut), commit_of([0], "new"))
+        apply(Disk(cut), commit_of([0], "new"))
         assert titles(cut) == [{"/0": "new"}] * 3
 
 
@@ -154,7 +154,7 @@ def test_pandas_and_duckdb_read_the_tables(filled):
 def test_a_later_format_is_refused(filled):
     (filled / layout.MARKER).write_text(json.dumps({"wavecrawl_format": layout.FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade Wavecrawl"):
-        apply(Files(filled), restart=True)
+        apply(Disk(filled), restart=True)
     assert titles(filled) == [BEFORE] * 3
 
 
@@ -162,4 +162,4 @@ def test_a_later_format_is_refused(filled):
 def test_a_damaged_file_is_named(filled, name):
     (filled / name).write_bytes(b"damaged")
     with pytest.raises(WavecrawlError, match=name):
-        apply(Files(filled))
+        apply(Disk(filled))

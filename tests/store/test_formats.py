@@ -4,6 +4,7 @@ format-1 is SITE crawled with `render="all", max_pages=4, sitemaps=True, per_hos
 is reached through a proxy, so that its URLs hold no port that may be taken.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def test_format_1_opens_and_resumes(crawl, host, out, tmp_path):
     assert opened.status()["state"] == "at page limit"
     assert "robots.txt disallows it" in opened.why(f"{BASE}/shut")
     assert stored.screenshot("/").size == (1024, 768)
-    assert pipeline.graph.draw(opened, tmp_path / "site.pdf")[0].stat().st_size
+    assert os.path.getsize(pipeline.graph.draw(opened, tmp_path / "site.pdf")[0])
 
     host.routes = ROUTES
     settings = {"render": "all", "sitemaps": True, "proxy": host.url}

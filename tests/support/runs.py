@@ -127,3 +127,8 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return outcome
+
+
+def wait_for_more(stored, table="pages"):
+    before = len(stored.rows(table))
+    wait_until(lambda: len(stored.rows(table)) > before)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import socket
 import threading
 import time
@@ -71,6 +72,17 @@ def fan(count, leaf=None):
     """A front page that links to /0, /1 and so on."""
     paths = [f"/{n}" for n in range(count)]
     return {"/": page(*paths)} | dict.fromkeys(paths, leaf or page())
+
+
+def tangle(count, seconds=0.02):
+    """Pages with several ways to each, and some redirects."""
+    rng, routes = random.Random(count), {"/": page("/0")}
+    for n in range(count):
+        targets = [*range(count)[3 * n + 1 : 3 * n + 4], *rng.sample(range(count), 2)]
+        hrefs = [f"/{t}" if t % 9 else f"/to/{t}" for t in targets]
+        routes[f"/{n}"] = slow(seconds, page(*hrefs, title=f"Page {n}"))
+        routes[f"/to/{n}"] = redirect(f"/{n}")
+    return routes
 
 
 class Host:

@@ -27,7 +27,7 @@ class Interceptor:
         channel.on("Fetch.authRequired", self._challenged)
 
     async def enable(self) -> None:
-        """A paused request is a slow one, so pause only those that are awaited or need a decision."""
+        """A paused request is slow, so pause only those awaited or in need of a decision."""
         proxied = bool(self._rules.settings.proxy)
         with_secrets = [f"{origin}/*" for origin, headers in self._rules.secrets.items() if headers]
         patterns = [{"urlPattern": each} for each in (["*"] if proxied else with_secrets)]

@@ -1,0 +1,42 @@
+"""Whether a process of someone else's cluster can run a crawl.
+
+This is asked before any task is sent, because one that a worker cannot unpickle would end it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pipeline.settings import VERSION
+
+
+def _probe(module: str) -> Callable[[], str | None]:
+    wanted = VERSION
+
+    def probe() -> str | None:  # nested, so that it travels by value
+        from importlib import import_module, metadata
+
+        try:
+            import_module(module)
+            found = metadata.version("wavecrawl")
+        except Exception as error:
+            return f"cannot import Wavecrawl ({error})"
+        return None if found == wanted else f"has Wavecrawl {found}, not {wanted}"
+
+    return probe
+
+
+def scheduler_fault(client: Any) -> str | None:
+    """The scheduler unpickles each task too."""
+    fault: str | None = client.run_on_scheduler(_probe("pipeline.steps.resident"))
+    return fault
+
+
+async def worker_fault(client: Any, address: str) -> str | None:
+    """Raises OSError if the worker has gone."""
+    probe = _probe("pipeline.steps.extract.batch")
+    answers = await client.run(probe, workers=[address], on_error="return", asynchronous=True)
+    if isinstance(answer := answers.get(address, OSError()), OSError):
+        raise answer
+    return answer and str(answer)

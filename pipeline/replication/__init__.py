@@ -1,0 +1,1 @@
+"""How `pipeline.replicate` gets data to the workers, and runs jobs on it."""

@@ -1,0 +1,100 @@
+"""The client's side of what workers hold."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+import uuid
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from distributed import Client, Future
+
+from pipeline.replication import holding
+
+
+class Claim:
+    """A name under which workers may hold data, until it is freed or no longer referred to."""
+
+    def __init__(self, client: Client) -> None:
+        self.token = uuid.uuid4().hex
+        self._client = client
+        self._finalizer = weakref.finalize(self, _free_soon, client, self.token)
+
+    def free(self) -> None:
+        if self._finalizer.detach() and self._client.status == "running":
+            self._client.run(holding.free, self.token, on_error="ignore")
+
+
+def _free_soon(client: Any, token: str) -> None:
+    """The collector may run in any thread, the client's own too, so this must not wait."""
+
+    async def free() -> None:
+        with contextlib.suppress(Exception):
+            await client.run(holding.free, token, on_error="ignore", asynchronous=True)
+
+    if client.status == "running":
+        with contextlib.suppress(RuntimeError):  # its loop has closed
+            client.loop.asyncio_loop.call_soon_threadsafe(lambda: asyncio.ensure_future(free()))
+
+
+def scatter(client: Client, value: object, workers: list[str]) -> Future[Any]:
+    # With a hashed key, a new scatter would race with the release of an old one.
+    futures: list[Future[Any]] = client.scatter(
+        [value], workers, broadcast=True, hash=False, timeout=2
+    )
+    return futures[0]
+
+
+class Deployed(Iterable[Any]):
+    """A base for data that is sent as it is, and not as a tuple of its elements."""
+
+
+class Shipment:
+    """Deployed data. The client keeps it, for workers that come later."""
+
+    def __init__(self, client: Client, data: Iterable[Any]) -> None:
+        self.claim = Claim(client)
+        self._client, self._data = client, data
+        self._sent = False
+        self._fault: Exception | None = None
+        self._lock = threading.Lock()
+
+    def send(self, *, again: bool) -> None:
+        """Give the data to every worker that lacks it."""
+        client = self._client
+        with self._lock:
+            if self._sent and not again:
+                return
+            token, cargo = self.claim.token, holding.Cargo(self._gather())
+            answers = client.run(holding.holds, token, on_error="return")
+            for worker, answer in answers.items():
+                if isinstance(answer, ImportError):
+                    answer.add_note(f"worker {worker} needs Wavecrawl installed")
+                    raise answer
+            if lacking := [worker for worker, answer in answers.items() if answer is False]:
+                # If a worker leaves meanwhile, a batch finds no data, and this is called again.
+                with contextlib.suppress(OSError, KeyError):
+                    future = scatter(client, cargo, lacking)
+                    client.run(holding.hold, token, future.key, workers=lacking, on_error="ignore")
+                    future.release()
+            self._sent = True
+
+    def recall(self) -> None:
+        with self._lock:
+            old, self.claim, self._sent = self.claim, Claim(self._client), False
+            old.free()
+
+    def _gather(self) -> Iterable[Any]:
+        if self._fault:  # what is left of a generator that failed is not the data
+            raise self._fault
+        if not isinstance(self._data, tuple | range | np.ndarray | Deployed):
+            try:
+                self._data = tuple(self._data)
+            except Exception as error:
+                self._fault = error
+                raise
+        return self._data

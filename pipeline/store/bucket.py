@@ -1,0 +1,141 @@
+"""A crawl folder in S3, or in a store that speaks its protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, TypeVar
+
+from botocore.exceptions import BotoCoreError, ClientError
+from s3fs import S3FileSystem
+
+from pipeline.store import lease
+from pipeline.store.files import Data, Files
+
+T = TypeVar("T")
+_AT_ONCE = 16
+_LOG_SECONDS, _LOG_BYTES_PER_SECOND = 10.0, 100_000
+
+
+@contextlib.contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise OSError(errno.EIO, str(error)) from error
+    except OSError as error:
+        error.strerror = error.strerror or str(error)
+        raise
+
+
+class Bucket(Files):
+    """Endpoint and credentials come from where AWS's own tools look for them."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._fs = S3FileSystem(
+            use_listings_cache=False,
+            skip_instance_cache=True,
+            config_kwargs={"max_pool_connections": _AT_ONCE + 4, "retries": {"max_attempts": 2}},
+        )
+
+    def __str__(self) -> str:
+        return f"s3://{self._path}"
+
+    def locate(self, name: str) -> str:
+        return f"s3://{self._path}/{name}".rstrip("/")
+
+    def local_path(self, name: str) -> None:
+        return None
+
+    @_as_os_errors()
+    def exists(self, name: str) -> bool:
+        try:  # fsspec's own `exists` takes a failure for a no
+            return bool(self._fs.info(self.locate(name))["type"] == "file")
+        except FileNotFoundError:
+            return False
+
+    @_as_os_errors()
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            paths = self._fs.ls(self.locate(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        # Some tools mark a folder with an empty object, whose name ends in a slash.
+        return sorted({path.rpartition("/")[2] for path in paths} - {""})
+
+    @_as_os_errors()
+    def read(self, name: str) -> bytes:
+        return bytes(self._fs.cat_file(self.locate(name)))
+
+    @_as_os_errors()
+    def open(self, name: str) -> IO[bytes]:
+        file: IO[bytes] = self._fs.open(self.locate(name), cache_type="none")
+        return file
+
+    def make_folder(self, name: str) -> None:
+        """A folder is only the start of some names."""
+
+    @_as_os_errors()
+    def write(self, name: str, data: Data) -> None:
+        self._fs.pipe_file(self.locate(name), bytes(data))
+
+    put = write
+
+    @_as_os_errors()
+    def create(self, name: str, data: bytes) -> None:
+        """Raises FileExistsError if another has been first."""
+        self._fs.pipe_file(self.locate(name), data, mode="create")
+
+    @_as_os_errors()
+    def move(self, source: str, target: str) -> None:
+        self._fs.cp_file(self.locate(source), self.locate(target))
+        self._fs.rm_file(self.locate(source))
+
+    @_as_os_errors()
+    def remove(self, name: str) -> None:
+        # Not `rm`, which would take brackets and stars in the folder's name for a pattern.
+        self.each(self._fs.rm_file, self._fs.find(self.locate(name)))
+
+    def sync(self, folders: Iterable[str]) -> None:
+        """An object is durable once it has been accepted."""
+
+    @contextlib.contextmanager
+    def appending(self, name: str) -> Iterator[str]:
+        """An object cannot grow, so it is sent whole now and then: the larger, the less often."""
+        ended = threading.Event()
+        with tempfile.NamedTemporaryFile(prefix="wavecrawl-log-") as file:
+            with contextlib.suppress(FileNotFoundError):
+                Path(file.name).write_bytes(self.read(name))
+
+            def keep_sending() -> None:
+                sent, last = 0, False
+                while not last:
+                    last = ended.wait(max(_LOG_SECONDS, sent / _LOG_BYTES_PER_SECOND))
+                    with contextlib.suppress(OSError):  # the next commit reports an outage
+                        if (size := os.path.getsize(file.name)) > sent:
+                            self.write(name, Path(file.name).read_bytes())
+                            sent = size
+
+            (sender := threading.Thread(target=keep_sending, daemon=True)).start()
+            try:
+                yield file.name
+            finally:
+                ended.set()
+                sender.join()
+
+    def lock(self, name: str) -> lease.Lease:
+        return lease.Lease(self, f"{name}s", self.create)
+
+    def is_locked(self, name: str) -> bool:
+        return lease.is_held(self, f"{name}s")
+
+    def each(self, operation: Callable[[T], object], items: Iterable[T]) -> None:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(operation, items))

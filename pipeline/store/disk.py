@@ -1,0 +1,93 @@
+"""A crawl folder on a local disk."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from pipeline.store import lock
+from pipeline.store.files import Data, Files
+
+
+class Disk(Files):
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self._root = Path(root).absolute()
+
+    def __str__(self) -> str:
+        return str(self._root)
+
+    def locate(self, name: str) -> str:
+        return str(self._root / name)
+
+    def local_path(self, name: str) -> str:
+        return self.locate(name)
+
+    def exists(self, name: str) -> bool:
+        return (self._root / name).exists()
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            return sorted(os.listdir(self._root / folder))
+        except FileNotFoundError:
+            return []
+
+    def read(self, name: str) -> bytes:
+        return (self._root / name).read_bytes()
+
+    def open(self, name: str) -> IO[bytes]:
+        file: IO[bytes] = pa.OSFile(self.locate(name))
+        return file
+
+    def make_folder(self, name: str) -> None:
+        (self._root / name).mkdir(parents=True, exist_ok=True)
+
+    def write(self, name: str, data: Data) -> None:
+        with open(self._root / name, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def put(self, name: str, data: Data) -> None:
+        path = self._root / name
+        # Not from `tempfile`, whose files only their owner can read.
+        draft = path.with_name(f".draft-{secrets.token_hex(6)}")
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def move(self, source: str, target: str) -> None:
+        os.replace(self._root / source, self._root / target)
+
+    def remove(self, name: str) -> None:
+        path = self._root / name
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def sync(self, folders: Iterable[str]) -> None:
+        for folder in folders:
+            descriptor = os.open(self._root / folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def appending(self, name: str) -> contextlib.AbstractContextManager[str]:
+        return contextlib.nullcontext(self.locate(name))
+
+    def lock(self, name: str) -> lock.FileLock:
+        return lock.FileLock(self.locate(name), str(self))
+
+    def is_locked(self, name: str) -> bool:
+        return lock.is_held(self.locate(name))

@@ -1,0 +1,136 @@
+"""A crawl folder in S3: moto's server, on loopback."""
+
+import itertools
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import requests
+from s3fs import S3FileSystem
+
+import pipeline
+from benchmarks.sites import free_port
+from pipeline.store import layout, lease
+from pipeline.store.files import files_at
+from tests.support.runs import Stored, wait_until, wavecrawl
+from tests.support.web import fan, page, scripted, slow, tangle
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    server = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_up)
+    yield f"http://127.0.0.1:{port}"
+    server.kill()
+    server.wait()
+
+
+@pytest.fixture
+def out(endpoint, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "tester")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hush-hush")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    bucket = f"crawls-{next(_numbers)}"
+    requests.put(f"{endpoint}/{bucket}", timeout=30).raise_for_status()
+    return f"s3://{bucket}/site [1]"
+
+
+def copy(out, folder, host):
+    """The folder on a disk, object for object."""
+    fs = S3FileSystem(skip_instance_cache=True)
+    for key in fs.find(out):
+        path = folder / key.removeprefix(out.removeprefix("s3://") + "/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(fs.cat_file(key))
+    return Stored(folder, host.url)
+
+
+def done(out):
+    return files_at(out).exists(layout.MARKER) and pipeline.open(out).status()["done"]
+
+
+def test_the_whole_folder_is_in_the_bucket(client, host, out, tmp_path, unbroken):
+    out = out.replace(" [1]", "")  # pandas would take the brackets for a pattern
+    host.routes = fan(4, scripted("add('/to' + location.pathname)"))
+    crawl = pipeline.crawl(host.url, out=out, client=client, delay=0, render="all")
+    assert len(crawl.pages.compute()) == len(pd.read_parquet(f"{out}/pages")) == 9
+    assert "link" in crawl.why(host.url + "/to/1")
+    assert f"{out}/graph.pdf" in wavecrawl("status", out).stdout
+    assert wavecrawl("draw", out, tmp_path / "site.png").returncode == 0
+    stored = copy(out, tmp_path / "copy", host)
+    assert stored.content() == unbroken(render="all")
+    assert stored.screenshot("/").size == (1024, 768)
+    assert "finished" in stored.log()
+    assert "hush" not in stored.log()
+    assert pipeline.open(stored.out).status()["state"] == "finished"
+
+
+def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, unbroken):
+    host.routes = tangle(250)
+    for _ in range(2):
+        before, run = done(out), start()
+        wait_until(lambda before=before: done(out) > before)
+        run.kill()
+        assert pipeline.open(out).status()["state"] == "cut off"
+    assert start("--per-host", 8).wait() == 0
+    assert copy(out, tmp_path / "copy", host).content() == unbroken()
+    assert not files_at(out).names(layout.STAGED)
+    assert start("--restart", "--max-pages", 2).wait() == 0
+    assert len(copy(out, tmp_path / "wiped", host).pages()) == 2
+
+
+def test_a_second_driver_is_locked_out_until_the_first_is_silent(start, host, out, tmp_path):
+    host.routes = {f"/{n}": slow(0.2, page(f"/{n + 1}")) for n in range(1000)} | {"/": page("/0")}
+    first = start()
+    wait_until(lambda: done(out))
+    second = start()
+    assert second.wait() == 1
+    assert f"in use by process {first.process.pid} on" in second.output()
+    first.process.send_signal(signal.SIGSTOP)
+    assert start("--max-pages", wanted := done(out) + 20).wait() == 0
+    first.process.send_signal(signal.SIGCONT)
+    assert first.wait() == 1
+    assert "another run has taken over" in first.output()
+    assert len(copy(out, tmp_path / "copy", host).pages()) == wanted
+
+
+def test_of_two_drivers_that_start_together_one_wins(out):
+    files = files_at(out)
+
+    def too_late(name, data):
+        files.create(name, json.dumps(None).encode())
+        files.create(name, data)
+
+    with pytest.raises(pipeline.WavecrawlError, match="in use"):
+        lease.Lease(files, layout.LOCK, too_late)
+
+
+def test_a_bad_place_gets_one_line(host, out, monkeypatch):
+    files_at(out).put("notes.txt", b"mine")
+    for place, cause in {
+        out: "is not a crawl folder",
+        "s3://absent/site": "bucket does not exist",
+        "s3://key:hush/hush@bucket/site": "not in the URL",
+        "ftp://bucket/site": "s3://BUCKET/FOLDER",
+    }.items():
+        result = wavecrawl("run", host.url, "--out", place)
+        assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+        assert cause in result.stderr
+        assert "hush" not in result.stderr
+    assert files_at(out).names() == ["notes.txt"]
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    assert "Could not connect" in wavecrawl("run", host.url, "--out", out).stderr
