@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ def test_a_crawl_that_has_only_just_begun(tmp_path):
     try:
         store.commit(Commit())
         assert len(graph.to_networkx(Crawl(tmp_path))) == 0
-        assert all(path.stat().st_size for path in graph.draw(Crawl(tmp_path)))
+        assert all(map(os.path.getsize, graph.draw(Crawl(tmp_path))))
     finally:
         store.close()
 

@@ -19,6 +19,7 @@ from pipeline.steps.render.gate import open_gate
 
 _PROFILE_PREFIX = "wavecrawl-browser-"
 _START_SECONDS = 60
+_SHARED_BYTES = 1 << 30  # containers often have 64 MB, in which tabs crash
 # Chromium wants its pipes as descriptors 3 and 4. The shell stays, to tidy up after it.
 _WRAPPER = '"$@" 3<&0 4>&1 </dev/null >/dev/null; rm -rf -- "$TMPDIR"; kill -9 0'
 _FEATURES_OFF = (
@@ -45,7 +46,6 @@ _FLAGS = (
     "--disable-gpu",
     "--disable-extensions",
     "--disable-breakpad",
-    "--disable-dev-shm-usage",
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
@@ -94,6 +94,8 @@ class Browser:
         flags = [*_FLAGS, f"--user-data-dir={profile}", f"--user-agent={rules.settings.user_agent}"]
         if os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
             flags.append("--no-sandbox")
+        if not os.path.isdir("/dev/shm") or shutil.disk_usage("/dev/shm").free < _SHARED_BYTES:
+            flags.append("--disable-dev-shm-usage")  # files on a disk stand in, which is slower
         process = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _WRAPPER, "wavecrawl-browser", path, *flags),
             *await self._proxy_flags(rules),

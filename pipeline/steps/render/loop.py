@@ -18,7 +18,7 @@ from pipeline.steps.render.room import Room
 from pipeline.steps.render.tab import PageError, Tab, Visit
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
-_TAB_VISITS, _BROWSER_VISITS = 50, 500
+_TAB_VISITS, _BROWSER_VISITS = 125, 500
 _IDLE_TAB_SECONDS = 1.0  # its page would go on polling the site
 _ATTEMPTS = 4
 

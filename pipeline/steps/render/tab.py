@@ -115,6 +115,8 @@ class Tab:
             scripts, traffic.scripts = traffic.scripts, []
             settling = f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})"
             state: Message = await self._evaluate(settling)
+            # Chromium looks up a request's cookies before it tells of it, so queue behind that.
+            await self._channel.call("Network.getCookies", urls=["http://localhost/"])
             if not state["found"]:
                 visit.error = f"nothing matched --wait-for {selector} in time"
             if state["left"] <= 0 or not (traffic.unanswered or traffic.scripts):
