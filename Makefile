@@ -20,7 +20,7 @@ demo:
 	@$(PYTHON) scripts/demo.py serve
 
 test: setup
-	@scripts/install-programs pdfimages nginx
+	@scripts/install-programs pdfimages nginx python3-doc
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
 
 test-mesos: setup $(MESOS)/python2.txt
@@ -41,7 +41,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 bench: setup build/peers/installed
-	@scripts/install-programs nginx wget2
+	@scripts/install-programs nginx wget2 python3-doc
 	$(BIN)/python -m benchmarks $(WHAT)
 
 build/peers/installed: benchmarks/peers.txt

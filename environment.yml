@@ -10,6 +10,7 @@ dependencies:
   - brotli-python>=1.2
   - certifi
   - cloudpickle
+  - cssselect>=1.2
   - dask>=2025.1
   - distributed>=2025.1
   - fsspec

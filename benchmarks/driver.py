@@ -10,7 +10,7 @@ import logging
 import multiprocessing
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -20,13 +20,14 @@ import pipeline
 from benchmarks.measure import column, expect
 from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
-from pipeline.model import Extracted, Feed, FetchReport, Job, Rules
+from pipeline.model import Extracted, Feed, FetchReport, Ids, Job, Rules
 from pipeline.steps import resident
 
 WEB = Web(pages=200_000, hosts=10_000, children=8, others=35)
 _waiting: defaultdict[str, list[Job]] = defaultdict(list)
 _due: dict[str, float] = {}
-_batches: dict[int, list[Job]] = {}  # by how many pages came before
+_fetched: dict[int, Job] = {}
+_reports: Counter[str] = Counter()
 _pages, _counting = itertools.count(), threading.Lock()
 
 
@@ -45,13 +46,15 @@ def fetch(shift: str, feed: Feed) -> FetchReport:
         _due.pop(shift, None)
         if not (jobs := _waiting.pop(shift, [])):
             return FetchReport()
-        number = min(itertools.islice(_pages, len(jobs)))
-    _batches[number] = jobs
-    return FetchReport(number, [job.id for job in jobs], answered=True)
+        _reports[shift] += 1
+        _fetched.update((job.id, job) for job in jobs)
+        return FetchReport(_reports[shift], [job.id for job in jobs], answered=True)
 
 
-def extract(shift: str, batch: int) -> Extracted:
-    return WEB.results(_batches.pop(batch), batch, with_rows=True)
+def extract(shift: str, batch: Ids) -> Extracted:
+    with _counting:
+        done = min(itertools.islice(_pages, len(batch)))
+    return WEB.results(list(map(_fetched.pop, batch.tolist())), done, with_rows=True)
 
 
 def _cluster(workers: int, pipe: Connection) -> None:

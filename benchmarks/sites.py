@@ -16,7 +16,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-MANUAL = Path("/usr/share/doc/python3.11/html")
+#: Debian's python3-doc links here, whichever Python it is of.
+MANUAL = Path("/usr/share/doc/python3/html")
 
 
 @contextlib.contextmanager
@@ -96,6 +97,6 @@ def generated(pages: int, hosts: int = 50) -> Iterator[list[str]]:
 def served(root: Path, addresses: tuple[str, ...] = ("127.0.0.1",)) -> Iterator[list[str]]:
     """The front page of a folder, on each address."""
     if not root.is_dir():
-        sys.exit(f"{root} is missing; Debian's python3.11-doc has it")
+        sys.exit(f"{root} is missing; Debian's python3-doc has it")
     with nginx(root, list(addresses), port := free_port()):
         yield [f"http://{address}:{port}/index.html" for address in addresses]

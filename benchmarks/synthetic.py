@@ -52,7 +52,7 @@ class Web:
 
 def _rows(urls: pa.StringArray, ids: npt.NDArray[np.uint32], found: Found) -> dict[str, pa.Table]:
     owners, targets = np.repeat(np.arange(len(ids)), found.counts), found.tasks.take(found.targets)
-    alike = [200, None, "A title", None, "text/html", 25_000, 0.1, 0]
+    alike = [200, None, "A title", None, "text/html", 25_000, 0.1, 0, "default", *[None] * 4]
     pages = [
         pa.repeat(pa.scalar(value, spec.type), len(ids))
         for value, spec in zip(alike, list(schemas.FETCHED)[2:-1], strict=True)

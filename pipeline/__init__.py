@@ -13,10 +13,19 @@ if TYPE_CHECKING:
     from pipeline.api import crawl, open
     from pipeline.errors import InputError, WavecrawlError
     from pipeline.folder import Crawl
+    from pipeline.handlers import Handlers, Record, Retry, Skip
+    from pipeline.steps.handling.page import Page
+    from pipeline.tasks import Task
 
 __all__ = [
     "Crawl",
+    "Handlers",
     "InputError",
+    "Page",
+    "Record",
+    "Retry",
+    "Skip",
+    "Task",
     "WavecrawlError",
     "clusters",
     "crawl",
@@ -28,7 +37,13 @@ __all__ = [
 # Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
 _HOMES = {
     "Crawl": "folder",
+    "Handlers": "handlers",
     "InputError": "errors",
+    "Page": "steps.handling.page",
+    "Record": "handlers",
+    "Retry": "handlers",
+    "Skip": "handlers",
+    "Task": "tasks",
     "WavecrawlError": "errors",
     "crawl": "api",
     "open": "api",

@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from pipeline.folder import Crawl
+    from pipeline.handlers import Handlers
 
 
 def crawl(
     urls: str | Iterable[str] = (),
     *,
     client: Client | None = None,
+    handlers: Handlers | str | os.PathLike[str] | None = None,
     session: requests.Session | None = None,
     config: str | os.PathLike[str] | None = None,
     **settings: Any,
@@ -39,6 +41,8 @@ def crawl(
         Where to start. Without a scheme, https is meant.
     client
         Run on this Dask cluster, which is left as it was, and not on a local one.
+    handlers
+        A `Handlers`, or a file that sets the name ``handlers`` to one.
     session
         Fetch from the seeds' hosts with this session's login, headers and adapters.
     config
@@ -58,7 +62,12 @@ def crawl(
     >>> crawl = pipeline.crawl("http://127.0.0.1:8000/", out="out")  # doctest: +SKIP
     >>> crawl.pages.status.value_counts().compute()  # doctest: +SKIP
     """
-    values = parse_values(settings)
+    from pipeline.handlers import Handlers
+
+    own = handlers if isinstance(handlers, Handlers) else None
+    values = parse_values(
+        settings if own or handlers is None else settings | {"handlers": handlers}
+    )
     if session is not None:
         if values.setdefault("transport", "requests") != "requests":
             raise InputError("a session needs transport='requests'")
@@ -67,7 +76,7 @@ def crawl(
             values.setdefault("user_agent", agent)
     typed = [urls] if isinstance(urls, str) else urls
     file = None if config is None else os.fspath(config)
-    plan = make_plan(typed, values, file, has_client=client is not None)
+    plan = make_plan(typed, values, file, has_client=client is not None, handlers=own)
     with contextlib.ExitStack() as stack:
         workers = None
         if plan.is_local:

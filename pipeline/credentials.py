@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from pipeline import urls
 from pipeline.errors import InputError
+from pipeline.handlers import Handlers
 from pipeline.model import Headers, Rules
 from pipeline.plan import Plan
 from pipeline.seeds import Seed
+from pipeline.settings import parse_headers
 
 if TYPE_CHECKING:
     import requests
@@ -19,9 +21,7 @@ _NOT_FROM_SESSION = ("Accept-Encoding", "Connection", "User-Agent")
 
 
 def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | None) -> Rules:
-    pairs = (header.partition(":") for header in plan.settings.header)
-    given = {name.title(): value.strip().encode().decode("latin-1") for name, _, value in pairs}
-    headers = (_headers_of(session) if session else {}) | given
+    headers = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
     secrets: dict[str, Headers] = {}
     # Secrets typed beside some seeds are not for the other seeds that the folder holds.
     for seed in plan.seeds or map(Seed, stored_seeds):
@@ -31,8 +31,19 @@ def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | 
                 secrets[origin] = own
     hosts = frozenset(map(urls.host_of, [*stored_seeds, *(seed.url for seed in plan.seeds)]))
     certificates = Path(plan.settings.ca_file).read_bytes() if plan.settings.ca_file else None
+    session_origins, handlers = frozenset(secrets), plan.handlers or Handlers()
+    for origin, own in handlers._secrets.items():
+        secrets[origin] = secrets.get(origin, {}) | own
     return Rules(
-        plan.settings, hosts, secrets, _pickled(session) if session else None, certificates
+        plan.settings,
+        hosts,
+        secrets,
+        session=_pickled(session) if session else None,
+        certificates=certificates,
+        session_origins=session_origins,
+        hosts=dict(handlers._hosts),
+        handlers=plan.packed_handlers,
+        statuses=dict(handlers._statuses),
     )
 
 

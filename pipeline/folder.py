@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pipeline import schemas
 from pipeline.errors import InputError
+from pipeline.store import dated, layout
 from pipeline.store.files import files_at
 from pipeline.store.reader import Reader
 
@@ -15,6 +19,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from pipeline.replicate import Dataset
+    from pipeline.steps.handling.page import Page
 
 
 class Crawl:
@@ -24,7 +29,7 @@ class Crawl:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._reader = Reader(files_at(os.path.expanduser(folder)))
+        self._reader = Reader(files_at(dated.latest(os.path.expanduser(folder))))
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"
@@ -66,6 +71,40 @@ class Crawl:
 
         return why(self._reader, url)
 
+    def records(self, name: str) -> dd.DataFrame:
+        """The records of this name, merged by their keys.
+
+        Until a run has ended and written `records/`, they are put together in memory.
+        """
+        import dask
+        import dask.dataframe as dd
+        import pyarrow as pa
+
+        from pipeline.store import records
+
+        if name in self._reader.state().get("records", ()):
+            return self._frame(f"{layout.RECORDS}/{name}")
+        if name not in (names := records.names(self._reader.files)):
+            others = f"only {', '.join(names)}" if names else "nor any others"
+            raise InputError(f"{self.path} has no records named {name!r}, {others}")
+        with contextlib.closing(records.Table(self._reader.files, name)) as table:
+            for clash in table.clashes:
+                warnings.warn(clash, stacklevel=2)
+            rows = pa.concat_tables(table.batches()).to_pandas()
+        with dask.config.set({"dataframe.convert-string": False}):
+            frame: dd.DataFrame = dd.from_pandas(rows, npartitions=1)
+        return frame
+
+    def map(self, function: Callable[[Page], Any], client: Client | None = None) -> list[Any]:
+        """Call a function with each stored `Page` that has a 2xx status. Nothing is fetched.
+
+        The results are in the order of the URLs; a generator's is a list. It runs on `client`,
+        else on the current Dask client, else on local workers.
+        """
+        from pipeline.analysis.mapping import map_pages
+
+        return map_pages(self._reader, function, client)
+
     def replicate(self, table: str, client: Client | None = None) -> Dataset[dict[str, Any]]:
         """A table as a replicated dataset, whose elements are its rows as dicts.
 
@@ -82,8 +121,8 @@ class Crawl:
         import dask
         import dask.dataframe as dd
 
-        # Left alone, Dask would turn the bytes of `bodies` into strings.
-        with dask.config.set({"dataframe.convert-string": table != "bodies"}):
+        # Left alone, Dask would turn bytes, lists and dicts into strings.
+        with dask.config.set({"dataframe.convert-string": table in ("pages", "links", "renders")}):
             frame: dd.DataFrame = dd.read_parquet(
                 self._reader.files.locate(table), storage_options={"use_listings_cache": False}
             )

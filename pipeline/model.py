@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import enum
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from http.cookiejar import Cookie
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
+
+from pipeline.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
     from pipeline.settings import Settings
@@ -20,54 +21,6 @@ if TYPE_CHECKING:
 Ids = npt.NDArray[np.uint32]
 Fingerprints = npt.NDArray[np.uint64]
 Headers = dict[str, str]
-
-DEFAULT_HANDLER = "default"
-#: Built-in handlers whose tasks lead to pages but have no row: an origin's list of sitemaps,
-#: and one sitemap.
-SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
-
-
-@dataclass(frozen=True, slots=True)
-class Task:
-    """Something to fetch. A crawl runs one task for each key, which by default is the URL."""
-
-    url: str
-    key: str | None = None
-    handler: str = DEFAULT_HANDLER
-    priority: int = 0
-    data: Any = None
-
-    @classmethod
-    def internal(cls, handler: str, url: str) -> Task:
-        return cls(url, key=f"{handler} {url}", handler=handler, priority=1)
-
-    @property
-    def is_page(self) -> bool:
-        return self.handler not in (SITEMAP_LIST, SITEMAP)
-
-    def encode(self) -> str:
-        """The URL, then a space and JSON if any other field is set. A URL has no spaces."""
-        values = ((spec, getattr(self, spec.name)) for spec in fields(self)[1:])
-        rest = {spec.name: value for spec, value in values if value != spec.default}
-        return f"{self.url} {json.dumps(rest)}" if rest else self.url
-
-    @classmethod
-    def decode(cls, text: str) -> Task:
-        url, _, rest = text.partition(" ")
-        return cls(url, **json.loads(rest)) if rest else cls(url)
-
-
-def key_of(task: str) -> str:
-    """The key of an encoded task."""
-    if " " not in task:
-        return task
-    decoded = Task.decode(task)
-    return decoded.key or decoded.url
-
-
-def handler_of(task: str) -> str:
-    """The handler of an encoded task."""
-    return Task.decode(task).handler if " " in task else DEFAULT_HANDLER
 
 
 def fingerprints(keys: Iterable[str]) -> Fingerprints:
@@ -119,6 +72,17 @@ class Job(NamedTuple):
     attempt: int = 0
     has_row: bool = False
     for_render: bool = False  # only its body is wanted
+    conditions: Headers | None = None  # validators of an earlier reply, and a Range
+    offset: int = 0  # how much of a download the driver has
+
+
+@dataclass(frozen=True)
+class HostRule:
+    """What one host has in place of the crawl's settings."""
+
+    delay: float | None = None
+    per_host: int | None = None
+    robots: bool = True
 
 
 @dataclass(frozen=True)
@@ -127,12 +91,24 @@ class Rules:
 
     settings: Settings = field(repr=False)
     seed_hosts: frozenset[str] = field(repr=False)
-    secrets: dict[str, Headers] = field(repr=False)  # by origin; every seed's origin is a key
+    secrets: dict[str, Headers] = field(repr=False)  # by origin
     session: bytes | None = field(default=None, repr=False)  # pickled
     certificates: bytes | None = field(default=None, repr=False)  # the content of --ca-file
+    session_origins: frozenset[str] = field(default=frozenset(), repr=False)
+    hosts: dict[str, HostRule] = field(default_factory=dict, repr=False)
+    handlers: bytes | None = field(default=None, repr=False)  # pickled functions, by name
+    #: For each of those, the statuses beside 2xx that it takes.
+    statuses: dict[str, frozenset[int]] = field(default_factory=dict, repr=False)
+
+    def delay_of(self, host: str) -> float:
+        own = self.hosts[host].delay if host in self.hosts else None
+        return self.settings.delay if own is None else own
+
+    def slots_of(self, host: str) -> int:
+        return (host in self.hosts and self.hosts[host].per_host) or self.settings.per_host
 
     def may_be_private(self, host: str) -> bool:
-        return self.settings.allow_private or host in self.seed_hosts
+        return self.settings.allow_private or host in self.seed_hosts or host in self.hosts
 
 
 @dataclass(frozen=True)
@@ -157,17 +133,33 @@ class Reply:
     started_at: float = 0.0
     seconds: float = 0.0
     changed_cookies: bool = False
+    reused: str | None = None  # "cache" or "unchanged", if the body did not come from the server
+    dom: str | None = None  # as a browser showed it, for a task with `render`
+    size: int | None = None  # of a download
+    path: str | None = None  # where that lies
 
     def has_failed(self) -> bool:
         """The transfer failed, or the server could not answer. A 404 is an answer."""
-        return bool(self.error) or self.status is None or self.status >= 500 or self.status == 429
+        if self.status is None:
+            return bool(self.error) or self.job.url != NO_URL
+        return bool(self.error) or self.status >= 500 or self.status == 429
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a download. It replaces whatever lies at and after its offset."""
+
+    id: int
+    offset: int
+    data: bytes = field(repr=False)
+    validator: str | None  # without one, the download cannot be resumed
 
 
 @dataclass
 class FetchReport:
-    """What a fetch loop has finished. The replies stay on the worker, under `batch`."""
+    """What a fetch loop has finished. The replies to `fetched` stay on the worker."""
 
-    batch: int = 0
+    number: int = 0  # counts a shift's reports from 1; one that is 0 is empty
     fetched: list[int] = field(default_factory=list)
     size: int = 0
     retry: list[tuple[int, str]] = field(default_factory=list)
@@ -179,9 +171,13 @@ class FetchReport:
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
     answered: bool = False
+    pieces: list[Piece] = field(default_factory=list)
+    #: Replies that only the driver can complete: whole downloads, and "not modified".
+    deferred: list[Reply] = field(default_factory=list, repr=False)
 
     def has_news(self) -> bool:
-        return bool(self.fetched or self.retry or self.refused or self.returned or self.pauses)
+        ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
+        return bool(ended or self.pauses)
 
 
 @dataclass(frozen=True)
@@ -193,6 +189,7 @@ class Document:
     headers: Headers = field(repr=False)
     body: bytes = field(repr=False)
     cookies: list[Cookie] = field(default_factory=list, repr=False)
+    for_handler: bool = False  # which waits for the DOM
 
 
 #: `Extracted.groups` for what a browser cannot show, and for a page that runs no script.
@@ -211,6 +208,16 @@ class Extracted:
     rows: dict[str, pa.Table] = field(repr=False)  # by table
     refetched: list[Reply] = field(repr=False)  # the replies to `for_render` jobs
     notices: list[str]
+    skipped: list[int] = field(default_factory=list)
+    postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)  # for seconds
+    to_render: list[Reply] = field(default_factory=list, repr=False)  # before their handlers run
+    rest: str | None = None  # under which the worker holds the replies that are still handled
+
+    def settled(self) -> set[int]:
+        """The jobs that the worker is done with."""
+        others = [job for job, _ in self.postponed]
+        others += (reply.job for reply in (*self.refetched, *self.to_render))
+        return {*self.ids.tolist(), *(job.id for job in others)}
 
 
 @dataclass(frozen=True)
@@ -225,6 +232,7 @@ class Rendered:
     links: pa.Table = field(repr=False)
     found: Found = field(repr=False)
     news: int  # how many of those links lead to another page
+    dom: str | None = field(default=None, repr=False)  # for a document that is `for_handler`
 
 
 @dataclass(frozen=True)

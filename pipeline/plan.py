@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 import ssl
@@ -9,14 +10,16 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline import urls
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.seeds import Seed, parse_seed, read_seeds
 from pipeline.settings import Settings, parse_values
 from pipeline.steps.render.locate import find_browser, not_found
-from pipeline.store.files import files_at
+
+if TYPE_CHECKING:  # what needs Arrow is imported only for the settings that need it
+    from pipeline.handlers import Handlers
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,14 @@ class Plan:
     settings: Settings
     out: str
     is_local: bool  # the run starts its own workers on this machine
+    handlers: Handlers | None = None
+    packed_handlers: bytes | None = None
+    since: str | None = None
+    is_mapping: bool = False  # stored pages go to the handlers again, and nothing is fetched
+
+    @property
+    def has_start(self) -> bool:
+        return bool(self.seeds or (self.handlers and "start" in self.handlers._hooks))
 
 
 def make_plan(
@@ -33,6 +44,7 @@ def make_plan(
     config: str | None = None,
     *,
     has_client: bool = False,
+    handlers: Handlers | None = None,
 ) -> Plan:
     """`values` are parsed settings. They override the file's, or add to its lists."""
     merged = _read_config(config) if config else {}
@@ -40,9 +52,8 @@ def make_plan(
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
     settings = Settings(**merged)
     seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
-    may_exist = settings.out and ("://" in settings.out or Path(settings.out).is_dir())
-    if not seeds and (settings.restart or not may_exist):
-        raise InputError("give a URL to start from, or --seeds FILE")
+    if settings.prefer_cache and not settings.cache:
+        raise InputError("--prefer-cache needs --cache DIR")
     elsewhere = sum(map(bool, (settings.scheduler, settings.mesos, has_client)))
     if elsewhere > 1:
         raise InputError("give only one of a scheduler, a Mesos master and a client")
@@ -53,10 +64,65 @@ def make_plan(
 
         Masters(settings.mesos)
     _check_certificates(settings)
-    host = urls.host_of(seeds[0].url) if seeds else ""
-    out = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", host))
-    files_at(out)
-    return Plan(seeds, settings, out, not elsewhere)
+    name = urls.host_of(seeds[0].url) if seeds else Path(settings.handlers or "handlers").stem
+    place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
+    out, since = _folders(place, settings)
+    plan = Plan(seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since)
+    may_exist = settings.out and ("://" in out or Path(out).is_dir())
+    if not plan.has_start and (settings.restart or not may_exist):
+        raise InputError("give a URL to start from, or --seeds FILE")
+    return plan
+
+
+def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
+    """The crawl's own settings decide what becomes of the tasks that its pages now yield."""
+    from pipeline.store import dated
+    from pipeline.store.files import files_at
+    from pipeline.store.reader import Reader
+
+    out = dated.latest(os.path.expanduser(folder))
+    if not (stored := Reader(files_at(out)).state().get("settings")):
+        raise InputError(f"{folder} holds no page yet")
+    passing = (
+        "restart",
+        "retry_failed",
+        "out_mode",
+        "prefer_cache",
+        "strict",
+        "workers",
+        "dashboard",
+        "verbose",
+        "quiet",
+    )
+    kept = parse_values({name: value for name, value in stored.items() if name not in passing})
+    plan = make_plan([], kept | values | {"out": out, "render": "none", "draw": False})
+    return dataclasses.replace(plan, is_mapping=True)
+
+
+def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | None, bytes | None]:
+    if not (given or settings.handlers):
+        return None, None
+    from pipeline import usercode
+
+    handlers = given or usercode.load_handlers(str(settings.handlers))
+    return handlers, usercode.pack(handlers._functions, handlers._functions.values())
+
+
+def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
+    """The crawl folder, and that of --since."""
+    if "://" not in place and settings.out_mode == "resume" and not settings.since:
+        return place, None
+    from pipeline.store import dated, layout
+    from pipeline.store.files import files_at
+
+    out = dated.current(place) if settings.out_mode == "history" else place
+    own, since = str(files_at(out)), settings.since and dated.latest(settings.since)
+    if not since or (out != place and str(files_at(since)) == str(files_at(place))):
+        return out, None  # the first crawl of a history has none before it
+    layout.check(earlier := files_at(since), may_be_new=False)
+    if os.path.realpath(str(earlier)) == os.path.realpath(own):
+        raise InputError("--since names the crawl folder itself; give --out another one")
+    return out, since
 
 
 def _typed_seed(text: str) -> Seed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import errno
 import logging
 import time
@@ -26,16 +27,19 @@ from pipeline.folder import Crawl
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.replay import replay
 from pipeline.logs import run_log
-from pipeline.model import Task
 from pipeline.plan import Plan
 from pipeline.settings import VERSION
-from pipeline.store import layout
+from pipeline.store import dated, layout, records
+from pipeline.store.cache import Cache
 from pipeline.store.files import files_at
 from pipeline.store.parts import of_tasks
 from pipeline.store.reader import Reader
+from pipeline.store.replies import StoredReplies
 from pipeline.store.shelf import FileShelf
-from pipeline.store.store import Store
+from pipeline.store.store import Commit, Store
+from pipeline.tasks import Task
 from pipeline.waves.driver import Driver
+from pipeline.waves.supply import Sources
 
 if TYPE_CHECKING:
     import requests
@@ -52,10 +56,11 @@ def run(
     """Without `workers` or `client`, the settings name a scheduler or a Mesos master."""
     settings, files, began = plan.settings, files_at(plan.out), time.monotonic()
     console = Console(settings)
-    if not plan.seeds:
+    if not plan.has_start:
         layout.check(files, may_be_new=False)
     try:
         with contextlib.ExitStack() as stack:
+            sources = _sources(plan, stack)
             store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
             log_path = stack.enter_context(files.appending(layout.LOG))
             log = stack.enter_context(run_log(log_path, settings.verbose, console))
@@ -63,14 +68,12 @@ def run(
             shelf = stack.enter_context(
                 contextlib.closing(FileShelf(files.local_path(layout.PRIVATE)))
             )
-            frontier = Frontier(settings, shelf, time.monotonic)
-            stored_seeds = replay(frontier, store.read, store.state.get("try_again", []))
-            if not (stored_seeds or plan.seeds):
-                raise InputError(f"{files} holds no seed yet; give a URL to start from")
-            if frontier.counted:
+            frontier, seeds = _frontier(plan, store, shelf)
+            if plan.is_mapping:
+                sources = Sources(own=_reopen(frontier, Reader(files)))
+            elif frontier.counted:
                 console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
-            frontier.catalog.seed([Task(seed.url) for seed in plan.seeds])
-            rules = make_rules(plan, stored_seeds, session)
+            rules = make_rules(plan, seeds, session)
             with (
                 _connect(plan, workers, client, log) as connection,
                 contextlib.ExitStack() as shown,
@@ -79,12 +82,18 @@ def run(
                     console.say(f"Dashboard: {connection.dashboard}")
                 shown.callback(console.end_progress)
                 driver = Driver(
-                    store, frontier, connection, rules, session.cookies if session else (), log
+                    store,
+                    frontier,
+                    connection,
+                    rules,
+                    sources,
+                    session.cookies if session else (),
+                    log,
                 )
                 driver.run(
                     should_stop, console.show, lambda: _lacking_pictures(plan, Reader(files))
                 )
-            crawl = Crawl(plan.out)
+            crawl, clashes = Crawl(plan.out), _publish_records(store, log)
             _conclude(crawl, plan, store, log, driver.rendering.fault, should_stop())
     except OSError as error:
         raise WavecrawlError(_explain(error, str(files))) from error
@@ -92,7 +101,56 @@ def run(
     if settings.strict and (failed := store.state["counts"]["failed"]):
         pages = "1 page" if failed == 1 else f"{failed:,} pages"
         raise WavecrawlError(f"{pages} failed (--strict); see the rows in {plan.out}/pages")
+    if settings.strict and clashes:
+        raise WavecrawlError(f"{clashes[0]} (--strict)")
     return crawl
+
+
+def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
+    earlier = StoredReplies(Reader(files_at(plan.since))) if plan.since else None
+    if earlier and not earlier.reader.state().get("settings", {}).get("bodies", True):
+        raise InputError(f"--since needs stored bodies, and {plan.since} was made with --no-bodies")
+    cache = Cache(plan.settings.cache, plan.settings) if plan.settings.cache else None
+    return Sources(cache and stack.enter_context(contextlib.closing(cache)), earlier)
+
+
+def _frontier(plan: Plan, store: Store, shelf: FileShelf) -> tuple[Frontier, list[str]]:
+    """With the URLs of the seeds that the folder or the start hook gives."""
+    settings, handlers, state = plan.settings, plan.handlers, store.state
+    if state.get("has_handlers") and not handlers:
+        raise InputError(f"{store.files} was crawled with handlers; give --handlers again")
+    if plan.is_mapping:  # with this limit, no new task leaves the frontier
+        settings = dataclasses.replace(settings, max_pages=1)
+    frontier = Frontier(settings, shelf, time.monotonic, handlers._hosts if handlers else None)
+    again = None if plan.is_mapping else state.get("try_again", [])
+    seeds = replay(frontier, store.read, again, retry_failed=settings.retry_failed)
+    starts = [Task(seed.url) for seed in plan.seeds]
+    if handlers and not plan.is_mapping:
+        from pipeline import hooks
+
+        starts += (own := hooks.start(handlers))
+        seeds += [task.url for task in own if task.url]
+    if not (len(frontier.ledger) or starts):
+        raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
+    frontier.catalog.seed(starts)
+    return frontier, seeds
+
+
+def _reopen(frontier: Frontier, reader: Reader) -> StoredReplies:
+    stored = StoredReplies(reader)
+    if not len(stored.entries):
+        raise InputError(f"{reader.files} holds no body; was it crawled with --no-bodies?")
+    frontier.reopen(stored.pages()["task"].to_numpy())
+    return stored
+
+
+def _publish_records(store: Store, log: logging.Logger) -> list[str]:
+    counts, clashes = records.publish(store.files)
+    for clash in clashes:
+        log.warning("%s", clash)
+    if counts:  # the next commit of a crawl drops this, so it also says that the files are current
+        store.commit(Commit(state=store.state | {"records": counts}))
+    return clashes
 
 
 def _connect(
@@ -135,6 +193,12 @@ def _conclude(
             log.warning("%s; the crawl is kept, and `draw` can be run on it later", error)
     if fault and plan.settings.render == "all":
         raise WavecrawlError(f"{fault}; the pages are kept, and the same command renders them")
+    if plan.handlers and not stopped:
+        from pipeline import hooks
+
+        hooks.end(plan.handlers, crawl)
+    if plan.settings.out_mode == "history" and not stopped:
+        dated.conclude(plan.out)
 
 
 def _explain(error: OSError, files: str) -> str:

@@ -14,6 +14,11 @@ PAGES = pa.schema(
         ("size", pa.int64()),
         ("seconds", pa.float32()),
         ("fetched_at", pa.timestamp("us", "UTC")),
+        ("handler", pa.string()),
+        ("skipped", pa.string()),
+        ("traceback", pa.string()),
+        ("file", pa.string()),
+        ("reused", pa.string()),
         ("task", pa.uint32()),
         ("depth", pa.int32()),
         ("parent", pa.string()),
@@ -46,6 +51,17 @@ BODIES = pa.schema(
         ("url", pa.string()),
         ("headers", pa.map_(pa.string(), pa.string())),
         ("body", pa.large_binary()),
+        ("dom", pa.large_string()),
+        ("task", pa.uint32()),
+    ]
+)
+#: Records as handlers yielded them. `order` is the task's key, and `fields` is from values.py.
+RECORDS = pa.schema(
+    [
+        ("name", pa.string()),
+        ("key", pa.string()),
+        ("order", pa.string()),
+        ("fields", pa.large_string()),
         ("task", pa.uint32()),
     ]
 )

@@ -6,7 +6,7 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from importlib import metadata
 from typing import Any
@@ -131,6 +131,16 @@ class Settings:
         "the crawl folder, or s3://BUCKET/FOLDER (default: data/crawls/<first host>)",
     )
     restart: bool = _setting(False, _switch, "", "wipe the crawl folder instead of resuming it")
+    retry_failed: bool = _setting(False, _switch, "", "run the tasks that failed again")
+    out_mode: str = _one_of(
+        "resume", "resume|history", "with history, each crawl gets a dated folder in --out"
+    )
+    since: str | None = _setting(None, _path, "OLD", "take unchanged pages from this crawl")
+    cache: str | None = _setting(None, _path, "DIR", "keep successful replies here, across runs")
+    cache_lifetime: float = _setting(
+        86400.0, _number(float, 0), "S", "how long a cached reply is used"
+    )
+    prefer_cache: bool = _setting(False, _switch, "", "use a cached reply however old it is")
     workers: int | None = _setting(
         None,
         _number(int, 1),
@@ -154,6 +164,7 @@ class Settings:
     dashboard: str = _setting(
         "127.0.0.1:8787", _listening, "ADDRESS", "where the local dashboard listens, or 'off'"
     )
+    handlers: str | None = _setting(None, _path, "FILE", "your own code: a pipeline.Handlers")
     scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed")
     include: tuple[str, ...] = _setting(
         (), _pattern, "REGEX", "follow only URLs that match one of these"
@@ -213,8 +224,14 @@ _FIELDS = {spec.name: spec for spec in fields(Settings)}
 
 def _is_private(name: str) -> bool:
     """Secrets, and what says more about this machine than about the crawl."""
-    local = ("seeds", "out", "scheduler", "ca_file", "browser")
+    local = ("seeds", "out", "scheduler", "ca_file", "browser", "handlers", "since", "cache")
     return bool(_FIELDS[name].metadata["secret"]) or name in local or name.startswith("mesos")
+
+
+def parse_headers(lines: Iterable[str]) -> dict[str, str]:
+    """Checked values of --header, with the UTF-8 of each value read as Latin-1."""
+    pairs = (line.partition(":") for line in lines)
+    return {name.title(): value.strip().encode().decode("latin-1") for name, _, value in pairs}
 
 
 def flag_of(name: str) -> str:

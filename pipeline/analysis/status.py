@@ -23,6 +23,7 @@ _LEFT_OUT = {
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
     "interrupted": "the same command resumes it",
+    "mapped": "`run` fetches the tasks that wait",
     "cut off": "the same command resumes it",
     "stopped by an error": "the same command resumes it",
 }
@@ -36,16 +37,21 @@ def status(reader: Reader) -> dict[str, Any]:
         outcome = "running"
     elif outcome == "running":
         outcome = "cut off"
+    running = counts["running"] if outcome == "running" else 0
     return {
         "state": outcome,
         "updated": updated and datetime.fromtimestamp(updated, UTC).isoformat(timespec="seconds"),
         "done": counts["done"],
         "failed": counts["failed"],
-        "waiting": counts["waiting"] + counts["running"],
+        "skipped": counts["skipped"],
+        "running": running,
+        "waiting": counts["waiting"] + counts["running"] - running,
         "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
         "links": totals["links"],
         "renders": totals["renders"],
         "screenshots": totals["screenshots"],
+        "has_media": bool(reader.files.names(layout.MEDIA)),
+        "records": state.get("records", {}),
         "render_estimate": state.get("estimate"),
         "given_up": state.get("given_up", {}),
         "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
@@ -55,8 +61,9 @@ def status(reader: Reader) -> dict[str, Any]:
 
 def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
     head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
+    states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
     rows = [
-        ("Pages", "{done:,} done, {failed:,} failed, {waiting:,} waiting".format_map(facts)),
+        ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
         ("Links", f"{facts['links']:,}"),
         ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n)),
     ]
@@ -75,10 +82,15 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
     if len(given_up) > 5:
         rows.append(("Given up", f"{len(given_up) - 5:,} more; `status --json` lists them"))
     rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
+    for name, count in facts["records"].items():
+        rows.append(("Records", f"{count:,} in {os.path.join(folder, layout.RECORDS, name)}"))
+    if facts["has_media"]:
+        rows.append(("Downloads", os.path.join(folder, layout.MEDIA)))
     rows += [("Picture", os.path.join(folder, name)) for name in facts["pictures"] if "pdf" in name]
     rows.append(("Log", os.path.join(folder, layout.LOG)))
     advice = _ADVICE.get(
         facts["state"], "the same command tries those hosts again" * bool(given_up)
     )
+    advice = advice or "--retry-failed runs the failed ones again" * bool(facts["failed"])
     lines = (f"  {name:<11}{text}" for name, text in rows if text)
     return "\n".join([f"{head}; {advice}." if advice else f"{head}.", *lines])

@@ -17,15 +17,16 @@ from pipeline.frontier.ledger import Flag, State
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT
 from pipeline.logs import printable
-from pipeline.model import SITEMAP, Task
+from pipeline.model import HostRule
 from pipeline.seeds import parse_seed
 from pipeline.settings import Settings, parse_values
 from pipeline.store.reader import Reader
 from pipeline.store.shelf import FileShelf
+from pipeline.tasks import NO_URL, SITEMAP, internal, key_of
 
 
 def why(reader: Reader, typed: str) -> str:
-    url = urls.absolute(typed.strip()) or parse_seed(typed).url
+    """`typed` is a URL, or a task's key."""
     state = reader.state()
     settings = Settings(**parse_values(state.get("settings", {})))
     # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
@@ -37,18 +38,27 @@ def why(reader: Reader, typed: str) -> str:
         )
 
     with contextlib.closing(FileShelf()) as shelf:
-        frontier = Frontier(settings, shelf, time.monotonic)
+        frontier = Frontier(
+            settings, shelf, time.monotonic, dict.fromkeys(state.get("hosts", ()), HostRule())
+        )
         replay(frontier, read)
         catalog = frontier.catalog
+        is_key = catalog.find(typed) is not None
+        url = typed if is_key else urls.absolute(typed.strip()) or parse_seed(typed).url
         if (task := catalog.find(url)) is None:
-            task = catalog.find(str(Task.internal(SITEMAP, url).key))
+            task = catalog.find(str(internal(SITEMAP, url).key))
+        if task is None:  # it may have a key of its own
+            task = _last_row(reader, "pages", pc.field("url") == url).get("task")
         if task is not None:
             verdict = _verdict(reader, frontier, settings, task, url, state.get("given_up", {}))
             lines = [f"{url} {verdict}", *_path(frontier, task)]
         elif link := _last_row(reader, "links", pc.field("target") == url):
             source = catalog.find(link["source"])
-            lines = [f"{url} is left out: every link to it is nofollow"]
-            lines += [*([] if source is None else _path(frontier, source)), _step("nofollow", url)]
+            reason, kind = "every link to it is nofollow", "nofollow"
+            if state.get("has_handlers") and not link["nofollow"]:
+                reason, kind = "no handler has yielded it", "link"
+            lines = [f"{url} is left out: {reason}"]
+            lines += [*([] if source is None else _path(frontier, source)), _step(kind, url)]
         else:
             lines = [f"{url} is not known: no seed, sitemap or fetched page leads to it"]
     return "\n".join(map(printable, lines))
@@ -65,11 +75,15 @@ def _verdict(
     ids = as_ids([task])
     state, depth = State(frontier.ledger.state[task]), paths.depth(frontier.ledger, ids)[0]
     is_sitemap = frontier.ledger.has(ids, Flag.INTERNAL)[0]
-    if state in (State.DONE, State.FAILED):
+    if state in (State.DONE, State.FAILED, State.SKIPPED):
         if not (row := _last_row(reader, "pages", pc.field("task") == task)):
             return "was requested as a sitemap" if is_sitemap else "was fetched"
         if row["error"]:
             return f"failed at depth {depth}: {row['error']}"
+        if row["skipped"]:
+            return f"was skipped by its handler at depth {depth}: {row['skipped']}"
+        if row["url"] is None:
+            return f"was computed at depth {depth}"
         onward = f", and redirects to {row['redirect_to']}" if row["redirect_to"] else ""
         return f"was fetched at depth {depth} with status {row['status']}{onward}"
     if state == State.REFUSED:
@@ -87,7 +101,7 @@ def _verdict(
     }
     if state in rules:
         return f"is left out: {rules[state]}"
-    if reason := given_up.get(urls.origin_of(url)):
+    if reason := given_up.get(urls.origin_of(frontier.ledger.urls(ids)[0])):
         return f"is waiting for another run, since its host was given up: {reason}"
     if frontier.at_page_limit:
         return f"is waiting: the crawl has reached --max-pages {settings.max_pages}"
@@ -99,13 +113,21 @@ def _path(frontier: Frontier, task: int) -> list[str]:
     while ledger.parent[chain[0]] != ABSENT:
         chain.insert(0, int(ledger.parent[chain[0]]))
     ids = as_ids(chain)
-    steps, internal = [], ledger.has(ids, Flag.INTERNAL)
-    for n, (url, hops) in enumerate(zip(ledger.urls(ids), paths.hops(ledger, ids), strict=True)):
-        if internal[n]:
+    texts = ledger.tasks(ids)
+    names = [key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0] for text in texts]
+    steps, is_internal = [], ledger.has(ids, Flag.INTERNAL)
+    for n, (url, hops) in enumerate(zip(names, paths.hops(ledger, ids), strict=True)):
+        if is_internal[n]:
             steps.append(_step("sitemap" if n else "start", url))
         else:
             kind = (
-                "seed" if not n else "listed" if internal[n - 1] else "redirect" if hops else "link"
+                "seed"
+                if not n
+                else "listed"
+                if is_internal[n - 1]
+                else "redirect"
+                if hops
+                else "link"
             )
             steps.append(_step(kind, url))
     return steps

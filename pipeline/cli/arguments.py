@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import difflib
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from pipeline.errors import InputError
@@ -37,6 +38,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     status.add_argument("--json", action="store_true", help="print JSON")
     why = command("why", "give the shortest path to a URL, or the rule that left it out")
     why.add_argument("url", metavar="URL")
+    again = command("map", "give the stored pages to handlers again, and replace their records")
+    again.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
+    _add_flags(again, [spec for spec in dataclasses.fields(Settings) if _is_for_map(spec.name)])
     draw = command("draw", "draw the link graph")
     draw.add_argument(
         "file", metavar="FILE", nargs="?", help="a .pdf, .svg, .png or .dot (default: DIR/graph.*)"
@@ -61,7 +65,16 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [URL ...] [flags]"
     parser.add_argument("urls", metavar="URL", nargs="*", help="where to start")
     parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
-    for spec in dataclasses.fields(Settings):
+    _add_flags(parser, dataclasses.fields(Settings))
+
+
+def _is_for_map(name: str) -> bool:
+    own = ("workers", "scheduler", "dashboard", "timeout", "strict", "verbose", "quiet")
+    return name in own or name.startswith("mesos")
+
+
+def _add_flags(parser: argparse.ArgumentParser, specs: Iterable[dataclasses.Field[Any]]) -> None:
+    for spec in specs:
         about, default = spec.metadata["about"], spec.default
         options: dict[str, Any] = {"action": "store_const", "const": not default}
         if not isinstance(default, bool):

@@ -14,7 +14,7 @@ from pipeline import api
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import InputError
 from pipeline.interrupts import stop_requests
-from pipeline.plan import make_plan
+from pipeline.plan import Plan, make_mapping_plan, make_plan
 from pipeline.settings import flag_of, parse_values
 from pipeline.startup import settle
 
@@ -23,7 +23,15 @@ INTERRUPTED = 130
 
 def run(arguments: Namespace) -> int:
     values = {k: v for k, v in vars(arguments).items() if k not in ("command", "urls", "config")}
-    plan = make_plan(arguments.urls, parse_values(values, flag_of), arguments.config)
+    return _carry_out(make_plan(arguments.urls, parse_values(values, flag_of), arguments.config))
+
+
+def map(arguments: Namespace) -> int:
+    values = {k: v for k, v in vars(arguments).items() if k not in ("command", "folder")}
+    return _carry_out(make_mapping_plan(arguments.folder, parse_values(values, flag_of)))
+
+
+def _carry_out(plan: Plan) -> int:
     with contextlib.ExitStack() as stack:
         workers = None
         if plan.is_local:
@@ -42,8 +50,10 @@ def run(arguments: Namespace) -> int:
 def status(arguments: Namespace) -> int:
     from pipeline.analysis.status import summary
 
-    facts = api.open(arguments.folder).status()
-    print(json.dumps(facts, indent=2) if arguments.json else summary(facts, arguments.folder))
+    crawl = api.open(arguments.folder)
+    facts, is_as_typed = crawl.status(), os.path.abspath(arguments.folder) == crawl.path
+    folder = arguments.folder if is_as_typed else crawl.path
+    print(json.dumps(facts, indent=2) if arguments.json else summary(facts, folder))
     return 0
 
 

@@ -21,8 +21,8 @@ def read_network(reader: Reader) -> nx.DiGraph[str]:
     rendered = {render["task"]: render for render in _rows(renders)}
     redirects = []
     for page in _rows(reader.table("pages").sort_by("task")):
-        url = page.pop("url")
-        if url in graph:  # tasks with different keys may share a URL; the first one speaks for it
+        url = page.pop("url", None)
+        if url is None or url in graph:  # of the tasks that share a URL, the first speaks for it
             continue
         render = rendered.get(page["task"], {})
         if not page.get("title") and "title" in render:

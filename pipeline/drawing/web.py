@@ -44,7 +44,8 @@ class Web:
 
 
 def read_web(reader: Reader) -> Web:
-    rows = reader.table("pages", _COLUMNS).sort_by([("url", "ascending"), ("task", "ascending")])
+    rows = reader.table("pages", _COLUMNS).filter(pc.field("url").is_valid())
+    rows = rows.sort_by([("url", "ascending"), ("task", "ascending")])
     urls = rows["url"].combine_chunks()
     landing = _landings(rows, urls)
     is_page = landing == np.arange(len(landing))

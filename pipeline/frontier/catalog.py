@@ -10,25 +10,33 @@ from pipeline import limits, urls
 from pipeline.frontier import cycles, paths
 from pipeline.frontier.history import Event, History
 from pipeline.frontier.ledger import UNREACHED, Flag, Ledger, Shelf, State
-from pipeline.frontier.queues import Queues
+from pipeline.frontier.queues import WIDEST_WINDOW, Queues
 from pipeline.frontier.scope import Scope
 from pipeline.frontier.seen import ABSENT
-from pipeline.model import SITEMAP_LIST, Fingerprints, Found, Ids, Task, fingerprints, key_of
+from pipeline.model import Fingerprints, Found, HostRule, Ids, fingerprints
 from pipeline.settings import Settings
+from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, Task, decode, encode, internal, key_of
 
+_NO_RULE = HostRule()
 _FOR_DEPTH_TO_DECIDE = np.isin(list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS))
 
 
 class Catalog:
     """Admits tasks to the queues. A task that is left out stays known, and can be let in later."""
 
-    def __init__(self, settings: Settings, shelf: Shelf) -> None:
+    def __init__(self, settings: Settings, shelf: Shelf, hosts: dict[str, HostRule]) -> None:
+        def least_window(origin: str) -> int:
+            rule = hosts.get(urls.host_of(origin), _NO_RULE)
+            slots = rule.per_host or settings.per_host
+            delay = settings.delay if rule.delay is None else rule.delay
+            return (
+                WIDEST_WINDOW if f"{origin}/" == NO_URL else slots + (1 if delay >= 0.5 else slots)
+            )
+
         self.ledger = Ledger(shelf)
         self.history = History()
-        self.scope = Scope(settings)
-        self.queues = Queues(
-            settings.per_host + (1 if settings.delay >= 0.5 else settings.per_host)
-        )
+        self.scope = Scope(settings, hosts)
+        self.queues = Queues(least_window)
         self.starts: set[int] = set()  # the seeds, and where their redirects lead
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
         self._settings = settings
@@ -39,8 +47,10 @@ class Catalog:
         return None if found == ABSENT else int(found)
 
     def seed(self, tasks: list[Task]) -> None:
-        encoded = [task.encode() for task in tasks]
-        ids = np.unique(self._identify(pa.array(encoded), fingerprints(map(key_of, encoded))))
+        encoded = list(map(encode, tasks))
+        ids = np.unique(
+            self._identify(pa.array(encoded, pa.string()), fingerprints(map(key_of, encoded)))
+        )
         ids = ids[self.ledger.label[ids] != 0]
         if len(ids):
             self.history.note(ids, Event.SEED, self.ledger.urls(ids))
@@ -64,9 +74,9 @@ class Catalog:
         self.seed_sitemaps(landed)
 
     def seed_sitemaps(self, starts: list[str]) -> None:
-        if self._settings.sitemaps and starts:
+        if self._settings.sitemaps and (starts := [url for url in starts if url != NO_URL]):
             origins = dict.fromkeys(map(urls.origin_of, starts))
-            self.seed([Task.internal(SITEMAP_LIST, f"{origin}/robots.txt") for origin in origins])
+            self.seed([internal(SITEMAP_LIST, f"{origin}/robots.txt") for origin in origins])
 
     def exempt(self, starts: Ids) -> None:
         """The user's patterns are about links; a start is fetched whatever they say."""
@@ -86,8 +96,12 @@ class Catalog:
         texts: list[str] = tasks.to_pylist()
         flags = np.zeros(len(texts), np.uint8)
         for n in [n for n, text in enumerate(texts) if " " in text]:
-            task = Task.decode(texts[n])
-            texts[n], flags[n] = task.url, Flag.RICH if task.is_page else Flag.RICH | Flag.INTERNAL
+            task = decode(texts[n])
+            texts[n], flags[n] = task.url or NO_URL, Flag.RICH
+            if task.handler in (SITEMAP, SITEMAP_LIST):
+                flags[n] |= Flag.INTERNAL
+            elif len(texts[n]) <= limits.URL_LENGTH and (task.save_as or not task.url):
+                flags[n] |= Flag.UNSCOPED
         ids = self.ledger.add(tasks, keys, flags)
         self.ledger.origin[ids] = self.queues.numbers(list(map(urls.origin_of, texts)))
         new = self.queues.all[len(self._in_scope) :]
@@ -116,7 +130,7 @@ class Catalog:
         ids = ids[~counted]
         rich = ledger.has(ids, Flag.RICH)
         priorities = np.zeros(len(ids), np.int64)
-        priorities[rich] = [Task.decode(text).priority for text in ledger.tasks(ids[rich])]
+        priorities[rich] = [decode(text).priority for text in ledger.tasks(ids[rich])]
         for priority in {0, *priorities[rich].tolist()}:
             alike = ids[priorities == priority]
             self.queues.push(alike, ledger.origin[alike], priority)
@@ -143,7 +157,8 @@ class Catalog:
         states = np.where(inside, State.UNPLACED, State.OUT_OF_SCOPE).astype(np.uint8)
         doubtful = np.flatnonzero(inside & self.scope.may_object(texts))
         states[doubtful] = [self.scope.judge(texts[n]) for n in doubtful.tolist()]
-        states[self.ledger.has(ids, Flag.INTERNAL)] = State.UNPLACED  # sitemaps may lie elsewhere
+        # Sitemaps and a page's files may lie elsewhere.
+        states[self.ledger.has(ids, Flag.INTERNAL | Flag.UNSCOPED)] = State.UNPLACED
         self.ledger.move(ids, states)
 
     def _reconsider_scope(self) -> None:

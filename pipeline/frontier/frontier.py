@@ -15,8 +15,9 @@ from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, Shelf, State
 from pipeline.frontier.pacing import backoff
 from pipeline.frontier.seen import ABSENT
-from pipeline.model import Edge, Extracted, Found, Ids, Job
+from pipeline.model import Edge, Extracted, Found, HostRule, Ids, Job
 from pipeline.settings import Settings
+from pipeline.tasks import NO_URL, key_of
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -27,8 +28,14 @@ class Frontier:
     """Each job that `take` gives out comes back once, through `finish`, `retry`, `refuse` or
     `give_back`. Before `finish`, `fetched` says that it has left its host."""
 
-    def __init__(self, settings: Settings, shelf: Shelf, clock: Callable[[], float]) -> None:
-        self.catalog = Catalog(settings, shelf)
+    def __init__(
+        self,
+        settings: Settings,
+        shelf: Shelf,
+        clock: Callable[[], float],
+        hosts: dict[str, HostRule] | None = None,
+    ) -> None:
+        self.catalog = Catalog(settings, shelf, hosts or {})
         self.ledger = self.catalog.ledger
         self.cycles = Cycles()
         self.given_up: dict[str, str] = {}  # reason, by origin
@@ -81,6 +88,14 @@ class Frontier:
         self._attempts[task] += 1
         heapq.heappush(self._backing_off, (due, task))
 
+    def postpone(self, task: int, seconds: float) -> None:
+        """For a job that has been fetched. No attempt is used."""
+        heapq.heappush(self._backing_off, (self._clock() + seconds, task))
+
+    def reopen(self, ids: Ids) -> None:
+        """Run tasks again in this run. Until they end, their rows stand."""
+        self._requeue(ids)
+
     def give_back(self, ids: list[int], *, fetched: bool = False) -> None:
         """Jobs that came to nothing through no fault of theirs. No attempt is used."""
         if not fetched:
@@ -129,9 +144,11 @@ class Frontier:
         replaced: list[int] = ids[ledger.has(ids, Flag.HAS_ROW)].tolist()
         for task in replaced:
             self.cycles.forget(task)
-        ledger.move(ids, np.where(batch.failed, State.FAILED, State.DONE).astype(np.uint8))
+        ends = [np.isin(ids, batch.skipped), batch.failed]
+        states = np.select(ends, [State.SKIPPED, State.FAILED], State.DONE)
+        ledger.move(ids, states.astype(np.uint8))
         edges = self.catalog.connect(ids, batch.found)
-        events = np.where(batch.failed, Event.FAILED, Event.DONE).tolist()
+        events = np.select(ends, [Event.SKIPPED, Event.FAILED], Event.DONE).tolist()
         self.catalog.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
         ledger.flags[ids[~ledger.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
         self._follow_redirects(batch, edges)
@@ -144,10 +161,14 @@ class Frontier:
         self.catalog.history.note(ids, event, None, np.array([news], np.uint64), edges)
 
     def paths_of(self, ids: Ids) -> tuple[list[int], list[str | None]]:
-        """The depth and the parent's URL of each task, as they are known now."""
+        """Each task's depth and its parent's URL (or, lacking one, key), as known now."""
         parents = self.ledger.parent[ids]
         distinct = np.unique(parents[parents != ABSENT])
-        names = dict(zip(distinct.tolist(), self.ledger.urls(distinct), strict=True))
+        texts = self.ledger.tasks(distinct)
+        urls = (
+            key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0] for text in texts
+        )
+        names = dict(zip(distinct.tolist(), urls, strict=True))
         return paths.depth(self.ledger, ids).tolist(), list(map(names.get, parents.tolist()))
 
     def _follow_redirects(self, batch: Extracted, edges: Ids) -> None:

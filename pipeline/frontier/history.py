@@ -37,6 +37,7 @@ class Event(enum.IntEnum):
     RENDERED = 6  # value and edges: the links that only the browser saw
     PICTURED = 7  # rendered for the picture alone
     RENDER_FAILED = 8
+    SKIPPED = 9
 
 
 class History:

@@ -37,6 +37,7 @@ class State(enum.IntEnum):
     REPEATS = 9
     TOO_DEEP = 10
     TOO_MANY_HOPS = 11
+    SKIPPED = 12  # by its handler
 
 
 class Flag:
@@ -44,6 +45,7 @@ class Flag:
     RICH = np.uint8(2)  # more than a URL
     COUNTED = np.uint8(4)  # holds one of --max-pages
     HAS_ROW = np.uint8(8)
+    UNSCOPED = np.uint8(16)  # a download, or a task with no URL
 
 
 _COLUMNS: dict[str, Any] = {

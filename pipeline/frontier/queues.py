@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from array import array
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,14 +18,24 @@ WIDEST_WINDOW = 600
 class OriginQueue:
     """Ids by priority, first come first served within one, at four bytes each."""
 
-    __slots__ = ("again", "closed", "held", "lined_up", "origin", "out", "waiting", "window")
+    __slots__ = (
+        "again",
+        "closed",
+        "held",
+        "least",
+        "lined_up",
+        "origin",
+        "out",
+        "waiting",
+        "window",
+    )
 
     def __init__(self, origin: str, window: int) -> None:
         self.origin = origin
         self.waiting: dict[int, array[int]] = {}
         self.again: list[int] = []  # tasks that already count towards --max-pages; they go first
         self.out = 0
-        self.window = window
+        self.window = self.least = window
         self.lined_up = False
         self.held = False
         self.closed = False
@@ -47,7 +58,8 @@ class OriginQueue:
 class Queues:
     """Origins take turns, and each has a window of tasks that it may have out."""
 
-    def __init__(self, least_window: int) -> None:
+    def __init__(self, least_window: Callable[[str], int]) -> None:
+        """`least_window` is asked once for each origin."""
         self.all: list[OriginQueue] = []
         self._numbers: dict[str, int] = {}
         self._least_window = least_window
@@ -57,7 +69,7 @@ class Queues:
     def number(self, origin: str) -> int:
         number = self._numbers.setdefault(origin, len(self.all))
         if number == len(self.all):
-            self.all.append(OriginQueue(origin, self._least_window))
+            self.all.append(OriginQueue(origin, self._least_window(origin)))
         return number
 
     def numbers(self, origins: list[str]) -> Ids:
@@ -123,5 +135,5 @@ class Queues:
             queue.out -= count
             if served:
                 wanted = min(WIDEST_WINDOW, max(3 * count, queue.window * 3 // 4))
-                queue.window = max(self._least_window, wanted)
+                queue.window = max(queue.least, wanted)
             self.line_up(queue)

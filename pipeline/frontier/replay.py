@@ -12,10 +12,12 @@ from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
 from pipeline.model import Ids
+from pipeline.tasks import NO_URL
 
 _STATE_AFTER = {
     Event.DONE: State.DONE,
     Event.FAILED: State.FAILED,
+    Event.SKIPPED: State.SKIPPED,
     Event.REFUSED: State.REFUSED,
     Event.REOPENED: State.UNPLACED,
 }
@@ -26,11 +28,17 @@ _STEP = 500_000  # tasks that are queued at once
 Reader = Callable[[str, list[str]], Iterable[pa.Table]]
 
 
-def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = None) -> list[str]:
+def replay(
+    frontier: Frontier,
+    read: Reader,
+    given_up: Iterable[str] | None = None,
+    *,
+    retry_failed: bool = False,
+) -> list[str]:
     """Fill an empty frontier, and return its seeds.
 
     With `given_up`, prepare to crawl: what failed on those origins, and what robots.txt or an
-    address refused, gets another chance.
+    address refused, gets another chance. With `retry_failed`, so does all that failed.
     """
     catalog, ledger = frontier.catalog, frontier.ledger
     seeds, starts = _starts(read)
@@ -48,9 +56,8 @@ def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = No
     if given_up is not None:
         numbers = [catalog.queues.number(origin) for origin in given_up]
         failed = ledger.in_state(State.FAILED)
-        again = np.append(
-            failed[np.isin(ledger.origin[failed], numbers)], ledger.in_state(State.REFUSED)
-        )
+        failed = failed[np.isin(ledger.origin[failed], numbers) | retry_failed]
+        again = np.append(failed, ledger.in_state(State.REFUSED))
         ledger.move(again, verdicts[again])
     del verdicts
     paths.rebuild(ledger, as_ids(seeds))
@@ -59,7 +66,7 @@ def replay(frontier: Frontier, read: Reader, given_up: Iterable[str] | None = No
         catalog.stale.clear()
     frontier.counted = int(np.count_nonzero(ledger.flags & Flag.COUNTED))
     catalog.seed_sitemaps(list(starts.values()))
-    return [url for task, url in seeds.items() if task in starts]
+    return [url for task, url in seeds.items() if task in starts and url != NO_URL]
 
 
 def _starts(read: Reader) -> tuple[dict[int, str], dict[int, str]]:
@@ -81,7 +88,9 @@ def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:
     sources = np.repeat(ids, counts)[hop].tolist()
     for source, target in zip(sources, paths.targets(edges[hop]), strict=True):
         frontier.cycles.restore(source, target)
-    with_row = ids[np.isin(states, (State.DONE, State.FAILED)) & ~ledger.has(ids, Flag.INTERNAL)]
+    with_row = ids[
+        np.isin(states, (State.DONE, State.FAILED, State.SKIPPED)) & ~ledger.has(ids, Flag.INTERNAL)
+    ]
     ledger.flags[with_row] |= Flag.HAS_ROW | Flag.COUNTED
     ids, states = ids[states != 255][::-1], states[states != 255][::-1]
     ids, latest = np.unique(ids, return_index=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import numpy.typing as npt
@@ -15,12 +16,15 @@ from pipeline.settings import Settings
 
 
 class Scope:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, hosts: Iterable[str] = ()) -> None:
+        """`hosts` are in scope whole, whatever the seeds are."""
         self._mode = settings.scope
         self._include = [re.compile(pattern) for pattern in settings.include]
         self._exclude = [re.compile(pattern) for pattern in settings.exclude]
         self._prefixes: dict[str, tuple[str, ...]] = {}
         self._looks_closer = bool(self._include or self._exclude) or self._mode == "prefix"
+        for host in hosts:
+            self.widen(f"https://{host}/")
 
     def widen(self, url: str) -> bool:
         """Take in a seed, or where a seed's redirect leads. True if that adds anything."""

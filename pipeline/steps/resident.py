@@ -7,20 +7,22 @@ because Dask logs the arguments of a task that fails.
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import threading
+import uuid
 from dataclasses import dataclass, field, replace
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
 from distributed import get_worker, secede
 
-from pipeline.model import Document, Extracted, Feed, FetchReport, RenderReport, Reply, Rules
+from pipeline.model import Document, Extracted, Feed, FetchReport, Ids, RenderReport, Reply, Rules
 from pipeline.steps.contact import PATIENCE, Contact, ExpiredError
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
+    from pipeline.steps.handling.calling import Caller
+    from pipeline.steps.handling.crew import Crew
     from pipeline.steps.render.loop import RenderLoop
 
 
@@ -51,8 +53,9 @@ class _Resident:
         self.rules = rules
         self.contact = Contact(lambda: worker.status.name in ("closing", "closed", "failed"))
         self.fetch_loop = FetchLoop(rules, self.contact)
-        self.batches: dict[int, list[Reply]] = {}
-        self.numbers = itertools.count(1)
+        self.replies: dict[int, Reply] = {}  # by job
+        self.crews: dict[str, Crew] = {}
+        self.caller: Caller | None = None
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
         self._lock = threading.Lock()
@@ -88,7 +91,13 @@ def greet(shift: str, rules: Rules) -> Greeting:
     """Begin a shift."""
     for ended in [name for name, resident in list(_residents.items()) if resident.contact.ended]:
         dismiss(ended)
+    caller = None
+    if rules.handlers:
+        from pipeline.steps.handling.calling import Caller
+
+        caller = Caller(rules)  # first, since the user's imports may fail here
     _residents[shift] = resident = _Resident(rules)
+    resident.caller = caller
     return Greeting(os.getpid(), resident.browser is not None)
 
 
@@ -96,22 +105,35 @@ def fetch(shift: str, feed: Feed) -> FetchReport:
     resident = _resident(shift)
     secede()  # waiting holds no thread of the worker's pool
     report, replies = resident.fetch_loop.exchange(feed, PATIENCE)
-    if replies:
-        report.batch = next(resident.numbers)
-        resident.batches[report.batch] = replies
+    resident.replies.update(zip(report.fetched, replies, strict=True))
     return report
 
 
-def hand_over(shift: str, batch: int) -> Parcel:
-    return Parcel(_resident(shift).batches.pop(batch))
+def hand_over(shift: str, jobs: Ids) -> Parcel:
+    return Parcel(list(map(_resident(shift).replies.pop, jobs.tolist())))
 
 
-def extract(shift: str, batch: int | Parcel) -> Extracted:
+def extract(shift: str, batch: Ids | Parcel | str) -> Extracted:
+    """Takes jobs whose replies lie here, replies, or the `rest` of an earlier call."""
     from pipeline.steps.extract.batch import extract
 
     resident = _resident(shift)
-    replies = batch.replies if isinstance(batch, Parcel) else resident.batches.pop(batch)
-    return extract(replies, resident.rules.settings)
+    settings = resident.rules.settings
+    if isinstance(batch, str):
+        crew = resident.crews.pop(batch)
+    else:
+        replies = (batch if isinstance(batch, Parcel) else hand_over(shift, batch)).replies
+        if resident.caller is None:
+            return extract(((reply, None) for reply in replies), settings)
+        from pipeline.steps.handling.crew import Crew
+
+        crew = Crew(replies, resident.caller, settings.timeout, resident.contact)
+    secede()
+    ended, has_more = crew.take()
+    if not has_more:
+        return extract(ended, settings)
+    resident.crews[rest := f"rest {uuid.uuid4().hex}"] = crew
+    return replace(extract(ended, settings), rest=rest)
 
 
 def render(shift: str, parcel: Parcel) -> RenderReport:

@@ -17,6 +17,7 @@ from s3fs import S3FileSystem
 
 from pipeline.store import lease
 from pipeline.store.files import Data, Files
+from pipeline.tasks import digest
 
 T = TypeVar("T")
 _AT_ONCE = 16
@@ -87,6 +88,17 @@ class Bucket(Files):
         self._fs.pipe_file(self.locate(name), bytes(data))
 
     put = write
+
+    def workshop(self) -> str:
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        folder = os.path.join(cache, "wavecrawl", digest(self._path))
+        os.makedirs(folder, 0o700, exist_ok=True)
+        return folder
+
+    @_as_os_errors()
+    def put_file(self, name: str, path: str) -> None:
+        self._fs.put_file(path, self.locate(name), chunksize=16 << 20, max_concurrency=4)
+        os.unlink(path)
 
     @_as_os_errors()
     def create(self, name: str, data: bytes) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -12,7 +13,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from pipeline.store import lock
+from pipeline.store import layout, lock
 from pipeline.store.files import Data, Files
 
 
@@ -64,6 +65,20 @@ class Disk(Files):
         finally:
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+    def workshop(self) -> str:
+        self.make_folder(layout.WORKSHOP)
+        return self.locate(layout.WORKSHOP)
+
+    def put_file(self, name: str, path: str) -> None:
+        target, top = self._root / name, self._root / name.partition("/")[0]
+        if not target.parent.resolve().is_relative_to(top.resolve()):
+            raise OSError(errno.EXDEV, f"a symbolic link leads out of {top.name}/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+        os.replace(path, target)
+        self.sync(map(str, Path(name).parents))
 
     def move(self, source: str, target: str) -> None:
         os.replace(self._root / source, self._root / target)

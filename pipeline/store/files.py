@@ -56,6 +56,14 @@ class Files(abc.ABC):
         """Replace a file in one step, without the lock."""
 
     @abc.abstractmethod
+    def workshop(self) -> str:
+        """A local folder for large files in the making, which outlasts the process."""
+
+    @abc.abstractmethod
+    def put_file(self, name: str, path: str) -> None:
+        """`put` a file from the workshop, durably, and make the folders that its name needs."""
+
+    @abc.abstractmethod
     def move(self, source: str, target: str) -> None:
         """Readers of `target` see the old file or the new one. A crash may leave `source` too."""
 

@@ -14,15 +14,23 @@ FORMAT = 1
 MARKER = "crawl.json"
 LOG = "crawl.log"
 SCREENSHOTS = "screenshots"
+MEDIA = "media"
+RECORDS = "records"
 PICTURES = ("graph.dot", "graph.pdf", "graph.svg", "thumbnails")
 PRIVATE = ".wavecrawl"
 JOURNAL = f"{PRIVATE}/journal.json"
 STAGED = f"{PRIVATE}/staged"
 LOCK = f"{PRIVATE}/lock"
+WORKSHOP = f"{PRIVATE}/partial"
 WIPING = f"{PRIVATE}/wiping"
 
 #: In the order of publishing, so that a reader never meets an id before its task.
-SCHEMAS = {"tasks": history.TASKS, "events": history.EVENTS, **schemas.PUBLIC}
+SCHEMAS = {
+    "tasks": history.TASKS,
+    "events": history.EVENTS,
+    **schemas.PUBLIC,
+    "records": schemas.RECORDS,
+}
 
 
 def folder_of(table: str) -> str:

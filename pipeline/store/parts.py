@@ -16,7 +16,19 @@ from pipeline.store.files import Files
 #: The last part takes further rows until it holds this many bytes, uncompressed.
 _OPEN_BYTES = {"bodies": 8 << 20, "links": 4 << 20}
 _OPEN_BYTES_OTHERWISE = 1 << 20
-_DICTIONARY_COLUMNS = ["source", "target", "found_in", "content_type", "error", "parent", "note"]
+BODIES_IN_A_GROUP = 256
+_DICTIONARY_COLUMNS = [
+    "source",
+    "target",
+    "found_in",
+    "content_type",
+    "error",
+    "parent",
+    "note",
+    "handler",
+    "reused",
+    "name",
+]
 
 
 def read_part(files: Files, name: str, columns: list[str] | None = None) -> pa.Table:
@@ -93,7 +105,7 @@ class Parts:
                 compression="zstd",
                 use_dictionary=_DICTIONARY_COLUMNS,
                 write_statistics=["task", "status", "depth", "fetched_at"],
-                row_group_size=256 if self._table == "bodies" else None,
+                row_group_size=BODIES_IN_A_GROUP if self._table == "bodies" else None,
             )
             yield layout.part_name(self._table, number), memoryview(sink.getvalue())
 

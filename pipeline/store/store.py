@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -91,7 +92,9 @@ class Store:
             files.write(layout.WIPING, b"")
         folders = [*map(layout.folder_of, layout.SCHEMAS), layout.SCREENSHOTS]
         if files.exists(layout.WIPING):  # a wipe that was cut short is finished, not resumed
-            for name in (layout.JOURNAL, layout.LOG, *layout.PICTURES, *folders, layout.WIPING):
+            shutil.rmtree(files.workshop())
+            made = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
+            for name in (layout.JOURNAL, *made, *folders, layout.WIPING):
                 files.remove(name)
         for folder in folders:
             files.make_folder(folder)

@@ -59,7 +59,7 @@ class Backlog:
         line.ready.append(document)
         self._size += len(document.body)
         self._count += 1
-        if not self._keeps_bodies and len(line.ready) >= _LINE_DOCUMENTS:
+        if (document.for_handler or not self._keeps_bodies) and len(line.ready) >= _LINE_DOCUMENTS:
             self._frontier.hold(origin, True)  # or its pages would have to be fetched twice
 
     def take(self, is_free: Callable[[str], bool]) -> Document | None:
@@ -79,11 +79,13 @@ class Backlog:
         self._requeue(origin)
         return document
 
-    def clear(self) -> None:
-        """Leave these renders owed, for another run."""
+    def clear(self) -> list[Document]:
+        """Leave these renders owed, for another run. Returns those that a handler waits for."""
+        awaited = [each for line in self._lines.values() for each in line.ready if each.for_handler]
         for origin in self._lines:
             self._frontier.hold(origin, False)
         self._lines, self._size, self._count = {}, 0, 0
+        return awaited
 
     def _line(self, origin: str) -> _Line:
         return self._lines.get(origin) or self._lines.setdefault(origin, _Line())
@@ -119,5 +121,5 @@ class Backlog:
 def _documents(bodies: pa.Table) -> dict[int, Document]:
     return {
         row["task"]: Document(row["task"], row["url"], dict(row["headers"]), row["body"])
-        for row in bodies.to_pylist()
+        for row in bodies.drop_columns("dom").to_pylist()
     }

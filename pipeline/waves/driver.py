@@ -20,10 +20,13 @@ from pipeline.store import journal
 from pipeline.store.store import Store
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.committing import Committer
+from pipeline.waves.downloading import Downloading
+from pipeline.waves.extracting import Extracting
 from pipeline.waves.fetching import Fetching
 from pipeline.waves.leases import Leases
 from pipeline.waves.rendering import Rendering
 from pipeline.waves.results import Results
+from pipeline.waves.supply import Sources
 from pipeline.waves.team import Team
 
 DRAIN_SECONDS = 30.0
@@ -37,18 +40,36 @@ class Driver:
         frontier: Frontier,
         connection: Connection,
         rules: Rules,
+        sources: Sources,
         cookies: Iterable[Cookie],
         log: logging.Logger,
     ) -> None:
         self._settings = settings = rules.settings
         self._frontier, self._log, self._before = frontier, log, store.state
         self._team = team = Team(connection, rules, log)
-        self._leases = leases = Leases(settings.delay, store.state.get("pauses", {}), cookies)
+        self._leases = leases = Leases(rules.delay_of, store.state.get("pauses", {}), cookies)
         self._committer = Committer(store, frontier, self._describe, team.post)
         self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
-        self._results = results = Results(store, frontier, self._committer, backlog, settings, log)
-        self._fetching = Fetching(team, frontier, leases, settings, log, results.extracted)
-        self.rendering = Rendering(team, backlog, leases, settings, log, results.rendered)
+        extracting = Extracting(team, rules.handlers is not None)
+        self._downloading = downloading = Downloading(
+            store, extracting, settings.max_bytes, team.post
+        )
+        self._results = results = Results(
+            store, frontier, self._committer, backlog, extracting, sources, rules, log
+        )
+        self._fetching = Fetching(
+            team,
+            frontier,
+            leases,
+            extracting,
+            downloading,
+            sources,
+            settings,
+            log,
+            results.extracted,
+        )
+        self._rules, self._is_mapping = rules, sources.own is not None
+        self.rendering = Rendering(team, backlog, leases, rules, log, results.rendered)
         self._grow = connection.grow
         self._outcome = "running"
         self._stop_by = math.inf
@@ -71,7 +92,8 @@ class Driver:
                 self._work(should_stop, watch, "taking pictures")
             limited = self._frontier.at_page_limit and self._frontier.ledger.counts[State.WAITING]
             stopped = self._stop_by < math.inf
-            self._outcome = "interrupted" if stopped else "at page limit" if limited else "finished"
+            unfinished = "mapped" if self._is_mapping else "at page limit"
+            self._outcome = "interrupted" if stopped else unfinished if limited else "finished"
             self._committer.flush()
         except WavecrawlError:  # a lost scheduler, say: what has arrived is sound
             self._outcome = "stopped by an error"
@@ -79,6 +101,7 @@ class Driver:
             raise
         finally:
             self._committer.close()
+            self._downloading.close()
             with contextlib.suppress(OSError):
                 self._team.close()
 
@@ -93,9 +116,9 @@ class Driver:
             stopping = self._stop_by < math.inf
             if stopping and phase == "crawling":
                 self.rendering.abandon()
-            self._fetching.dispatch()
             self.rendering.dispatch()
-            if not (self._fetching.out or len(self.rendering)):
+            self._fetching.dispatch()
+            if not (len(self._fetching) or len(self.rendering)):
                 if stopping or (self._frontier.is_drained() and not self._top_up()):
                     return
                 self._mind_the_wait()
@@ -106,7 +129,7 @@ class Driver:
             self._team.wait(_TICK)
 
     def _top_up(self) -> bool:
-        self._backlog.add(sample := self._results.sampler.top_up())
+        self._results.render(sample := self._results.sampler.top_up())
         return bool(sample)
 
     def _mind_the_wait(self) -> None:
@@ -120,7 +143,9 @@ class Driver:
         counts = self._frontier.ledger.counts
         return Progress(
             phase=phase,
-            done=int(counts[State.DONE]),
+            done=self._results.pages_this_run
+            if self._is_mapping
+            else int(counts[State.DONE] + counts[State.SKIPPED]),
             failed=int(counts[State.FAILED]),
             waiting=int(counts[State.WAITING] + counts[State.RUNNING]),
             rendered=self._results.totals["renders"],
@@ -134,10 +159,17 @@ class Driver:
         estimate = self._results.sampler.estimate() if self._outcome != "running" else None
         # An origin is tried afresh until a run has had the time to do so.
         unsettled = [] if self._outcome == "finished" else before.get("try_again", [])
-        return {
+        described = {
+            "settings": self._settings.storable(),
+            "has_handlers": self._rules.handlers is not None,
+            "hosts": sorted(self._rules.hosts),
+        }
+        if self._is_mapping:  # which changes nothing of how the crawl goes on
+            described = {name: before[name] for name in described}
+            unsettled, estimate = before["try_again"], None
+        return described | {
             "outcome": self._outcome,
             "updated": time.time(),
-            "settings": self._settings.storable(),
             "counts": {state.name.lower(): int(frontier.ledger.counts[state]) for state in State},
             "totals": dict(self._results.totals),
             "estimate": estimate and dataclasses.asdict(estimate),

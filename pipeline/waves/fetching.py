@@ -1,4 +1,4 @@
-"""Waves of fetch and extract futures: jobs go out, and batches of results come in."""
+"""Waves of fetch futures: jobs go out, and come back through `Extracting` as results."""
 
 from __future__ import annotations
 
@@ -7,33 +7,26 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from pipeline import urls
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
 from pipeline.model import Extracted, Feed, FetchReport, Job, Reply
 from pipeline.settings import Settings
 from pipeline.steps import resident
+from pipeline.tasks import NO_URL
+from pipeline.waves.downloading import Downloading
+from pipeline.waves.extracting import Extracting
 from pipeline.waves.leases import Leases
+from pipeline.waves.supply import Sources, Supply
 from pipeline.waves.suspects import VERDICT, Suspects
-from pipeline.waves.team import Call, Shift, Team
+from pipeline.waves.team import Shift, Team
 
 #: What one worker may hold, from being given a job until its result is here.
 _JOBS, _BYTES = 3000, 48 << 20
-#: A batch is parsed elsewhere only if that worker has this much less to do.
-_WORTH_MOVING = 1 << 20
 #: Each result frees jobs for many workers. Sending those at once would take a future for each
 #: worker and result, so after a wide wave, jobs gather for the next.
 _SECONDS_FOR_EACH_FEED = 0.015
-
-
-@dataclass(eq=False)
-class _Batch:
-    jobs: list[Job]
-    size: int
-    holder: Shift
-    parser: Shift
-    call: Call | None = None
 
 
 class Fetching:
@@ -42,41 +35,58 @@ class Fetching:
         team: Team,
         frontier: Frontier,
         leases: Leases,
+        extracting: Extracting,
+        downloading: Downloading,
+        sources: Sources,
         settings: Settings,
         log: logging.Logger,
         deliver: Callable[[Extracted], None],
     ) -> None:
-        self.answered = False
-        self.out = 0  # jobs taken from the frontier and not yet back in it
         self._team, self._frontier, self._leases = team, frontier, leases
+        self._extracting, self._downloading = extracting, downloading
+        self._supply = Supply(sources, frontier, extracting, downloading)
         self._settings, self._log, self._deliver = settings, log, deliver
         self._jobs: defaultdict[Shift, dict[int, Job]] = defaultdict(dict)
         self._exchanges: Counter[Shift] = Counter()
-        self._batches: set[_Batch] = set()
+        self._reports: Counter[Shift] = Counter()  # that have been taken in
+        self._early: defaultdict[Shift, dict[int, FetchReport]] = defaultdict(dict)
         self._suspects = Suspects[Job]()
-        self._recalled = False
+        self._is_mapping = sources.own is not None
+        self._recalled = self._answered = False
         self._next_wave = 0.0
+        extracting.deliver = self._extracted
         team.on_end.append(self._shift_ended)
+
+    def __len__(self) -> int:
+        """The jobs that have left the frontier, and are not yet results."""
+        elsewhere = len(self._suspects) + len(self._extracting) + len(self._downloading)
+        return sum(map(len, self._jobs.values())) + elsewhere
+
+    @property
+    def answered(self) -> bool:
+        return self._answered or self._supply.has_answered
 
     def dispatch(self) -> None:
         shifts, feeds = self._team.shifts, dict[Shift, Feed]()
         if not self._recalled and self._team.is_assembled() and time.monotonic() >= self._next_wave:
             # The jobs of a paused host only wait, so they must not keep out the others.
             room = _JOBS * len(shifts) + WIDEST_WINDOW * len(self._leases.pauses())
-            jobs = self._frontier.take(room + len(self._suspects) - self.out)
-            self.out += len(jobs)
+            jobs = self._frontier.take(room + len(self._suspects) - len(self))
             jobs = [job for job in jobs if not self._suspects.detains(job.id, job)]
-            feeds = self._leases.assign([*jobs, *self._suspects.release()], shifts)
+            jobs = self._supply.route([*jobs, *self._suspects.release()])
+            feeds = self._leases.assign(jobs, shifts)
             self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
         for shift in shifts:
             if shift in feeds:
                 self._exchange(shift, feeds[shift])
-            elif not self._exchanges[shift] and self._unparsed(shift) < _BYTES:
+            elif not self._exchanges[shift] and self._extracting.unparsed(shift) < _BYTES:
                 self._exchange(shift, Feed())
+        self._extracting.dispatch()
 
     def recall(self) -> None:
         """Start nothing more. Transfers under way still end and are delivered."""
         self._recalled = True
+        self._extracting.abandon()
         self._give_back([job.id for job in self._suspects.release(everyone=True)])
         for shift in self._team.shifts:
             self._exchange(shift, Feed(recall=True))
@@ -85,30 +95,44 @@ class Fetching:
         self._jobs[shift].update((job.id, job) for job in feed.jobs)
         self._exchanges[shift] += 1
         future = self._team.submit(shift, resident.fetch, feed, priority=1)
-        self._team.then(shift, future, functools.partial(self._reported, shift))
+        self._team.then(shift, future, functools.partial(self._arrived, shift))
+
+    def _arrived(self, shift: Shift, report: FetchReport) -> None:
+        """Two reports of a worker can overtake each other, but the pieces of a file must not."""
+        self._exchanges[shift] -= 1
+        if report.number:
+            self._early[shift][report.number] = report
+        while due := self._early[shift].pop(self._reports[shift] + 1, None):
+            self._reports[shift] += 1
+            self._reported(shift, due)
 
     def _reported(self, shift: Shift, report: FetchReport) -> None:
-        self._exchanges[shift] -= 1
         frontier, held = self._frontier, self._jobs[shift]
-        self.answered |= report.answered
+        self._answered |= report.answered
         self._leases.learn(report)
         self._tell(report, held)
+        for piece in report.pieces:
+            self._downloading.write(held[piece.id], piece)
         for origin, reason in report.given_up.items():
             frontier.give_up(origin, reason)
         fetched = list(map(held.pop, report.fetched))
+        deferred = [reply.job.id for reply in report.deferred]
         others = [task for task, _ in (*report.retry, *report.refused)]
-        self._leases.came_back([*fetched, *map(held.pop, [*others, *report.returned])])
+        self._leases.came_back([*fetched, *map(held.pop, [*others, *deferred, *report.returned])])
         self._suspects.clear(others)
-        self.out -= len(others)
         for task, _ in report.retry:
             frontier.retry(task)
         if report.refused:
             frontier.refuse(report.refused)
         if report.returned:
             self._give_back(report.returned)
+        if fetched or deferred:
+            frontier.fetched([*report.fetched, *deferred])
+        for reply in report.deferred:
+            self._supply.complete(reply)
         if fetched:
-            frontier.fetched(report.fetched)
-            self._extract(_Batch(fetched, report.size, shift, shift), report.batch)
+            idle = [each for each in self._team.shifts if not self._jobs[each]]
+            self._extracting.add_fetched(shift, fetched, report.size, idle)
 
     def _tell(self, report: FetchReport, held: dict[int, Job]) -> None:
         log = self._log
@@ -131,51 +155,44 @@ class Fetching:
             level = logging.WARNING if task in self._frontier.catalog.starts else logging.DEBUG
             log.log(level, "%s is left out: %s", held[task].url, reason)
 
-    def _extract(self, batch: _Batch, number: int) -> None:
-        team, load = self._team, Counter[Shift]()
-        for other in self._batches:
-            load[other.parser] += other.size
-        idlest = min(team.shifts, key=load.__getitem__)
-        replies: object = number
-        if load[batch.holder] - load[idlest] >= _WORTH_MOVING and not self._jobs[idlest]:
-            batch.parser = idlest
-            replies = team.submit(batch.holder, resident.hand_over, number, priority=2)
-        future = team.submit(batch.parser, resident.extract, replies)
-        batch.call = team.then(batch.parser, future, functools.partial(self._extracted, batch))
-        self._batches.add(batch)
+    def _extracted(self, batch: Extracted) -> None:
+        if not (settled := batch.settled()):
+            return
+        self._suspects.clear(settled)
+        self._supply.learn(batch)
+        for job, seconds in batch.postponed:
+            self._postpone(job, seconds)
+        self._deliver(batch)
 
-    def _extracted(self, batch: _Batch, extracted: Extracted) -> None:
-        self._batches.remove(batch)
-        self._suspects.clear(job.id for job in batch.jobs)
-        self.out -= len(batch.jobs)
-        self._deliver(extracted)
-
-    def _unparsed(self, shift: Shift) -> int:
-        return sum(batch.size for batch in self._batches if batch.parser is shift)
+    def _postpone(self, job: Job, seconds: float) -> None:
+        if self._is_mapping:
+            return self._log.warning("%s is left as it was: its handler asks to retry", job.url)
+        self._frontier.postpone(job.id, seconds)
+        host = urls.host_of(job.url)
+        if job.url != NO_URL and seconds > self._leases.pause_left(host):
+            self._tell(report := FetchReport(pauses={host: seconds}), {})
+            self._leases.learn(report)
+            if holder := self._leases.holder_of(host):
+                self._exchange(holder, Feed(pauses=report.pauses))
 
     def _give_back(self, tasks: list[int]) -> None:
         self._suspects.came_back(tasks)
-        self.out -= len(tasks)
         self._frontier.give_back(tasks)
 
     def _shift_ended(self, shift: Shift, died: bool) -> None:
         jobs = list(self._jobs.pop(shift, {}).values())
-        del self._exchanges[shift]
+        del self._exchanges[shift], self._reports[shift]
+        self._early.pop(shift, None)
         self._leases.came_back(jobs)
         self._leases.end(shift)
         self._frontier.fetched([job.id for job in jobs])
-        for batch in [batch for batch in self._batches if shift in (batch.holder, batch.parser)]:
-            assert batch.call
-            self._batches.remove(batch)
-            self._team.cancel(batch.parser, batch.call)
-            jobs += batch.jobs
+        jobs += self._extracting.take_back(shift)
         tasks = [job.id for job in jobs]
-        self.out -= len(tasks)
         self._suspects.came_back(tasks)
         guilty = self._suspects.blame(tasks) if died else set()
         self._frontier.give_back([task for task in tasks if task not in guilty], fetched=True)
         if guilty:
             from pipeline.steps.extract.batch import extract
 
-            replies = [Reply(job, error=VERDICT) for job in jobs if job.id in guilty]
-            self._deliver(extract(replies, self._settings))
+            verdicts = [(Reply(job, error=VERDICT), None) for job in jobs if job.id in guilty]
+            self._deliver(extract(verdicts, self._settings))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
 from pipeline import urls
@@ -16,8 +16,10 @@ from pipeline.waves.team import Shift
 
 
 class Leases:
-    def __init__(self, delay: float, pauses: dict[str, float], cookies: Iterable[Cookie]) -> None:
-        self._delay = delay
+    def __init__(
+        self, delay_of: Callable[[str], float], pauses: dict[str, float], cookies: Iterable[Cookie]
+    ) -> None:
+        self._delay_of = delay_of
         self._pauses = dict(pauses)  # until when, in Unix time, by host
         self._gaps: dict[str, float] = {}
         self._cookies: dict[str, list[Cookie]] = {}
@@ -44,7 +46,7 @@ class Leases:
                 feed.cookies[site] = self._cookies[site]
             if (before := self._briefed.get(host)) is not shift:
                 self._briefed[host] = shift
-                gap = self._gaps.get(host, self._delay) if before else 0
+                gap = self._gaps.get(host, self._delay_of(host)) if before else 0
                 if pause := max(gap, self.pause_left(host)):
                     feed.pauses[host] = pause
         return feeds
@@ -62,6 +64,9 @@ class Leases:
     def end(self, shift: Shift) -> None:
         self._holders = {site: each for site, each in self._holders.items() if each is not shift}
         del self._sites[shift]
+
+    def holder_of(self, host: str) -> Shift | None:
+        return self._holders.get(urls.site_of(host))
 
     def cookies_for(self, host: str) -> list[Cookie]:
         return self._cookies.get(urls.site_of(host), [])

@@ -9,8 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from pipeline import schemas, urls
-from pipeline.model import Document, Found, Rendered, RenderReport
-from pipeline.settings import Settings
+from pipeline.model import Document, Found, Rendered, RenderReport, Rules
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found
 from pipeline.steps.render.room import FEWEST
@@ -30,13 +29,13 @@ class Rendering:
         team: Team,
         backlog: Backlog,
         leases: Leases,
-        settings: Settings,
+        rules: Rules,
         log: logging.Logger,
         deliver: Callable[[Rendered], None],
     ) -> None:
         self.fault: str | None = None  # why renders were left owed
         self._team, self._backlog, self._leases = team, backlog, leases
-        self._settings, self._log, self._deliver = settings, log, deliver
+        self._rules, self._settings, self._log, self._deliver = rules, rules.settings, log, deliver
         self._documents: defaultdict[Shift, dict[int, Document]] = defaultdict(dict)
         self._exchanges: Counter[Shift] = Counter()
         self._tabs: dict[Shift, int] = {}
@@ -50,7 +49,7 @@ class Rendering:
         return len(self._backlog) + self._by_host.total()
 
     def dispatch(self) -> None:
-        if self._settings.render == "none" or not self._team.is_assembled():
+        if (self._settings.render == "none" and not len(self)) or not self._team.is_assembled():
             return
         shifts = self._with_browsers()
         parcels: defaultdict[Shift, list[Document]] = defaultdict(list)
@@ -85,6 +84,8 @@ class Rendering:
             if not self.fault:
                 self._log.warning("%s; pages are fetched, and a later run renders them", reason)
             self.fault = reason
+            for document in self._backlog.clear():
+                self._deliver(unrendered(document.id, document.url, reason))
             self.abandon()
         return shifts
 
@@ -101,7 +102,9 @@ class Rendering:
         return document
 
     def _is_free(self, host: str) -> bool:
-        return self._by_host[host] < self._settings.per_host and not self._leases.pause_left(host)
+        return self._by_host[host] < self._rules.slots_of(host) and not self._leases.pause_left(
+            host
+        )
 
     def _free(self, document: Document) -> None:
         self._by_host -= Counter([urls.host_of(document.url)])

@@ -13,8 +13,9 @@ from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.ledger import State
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT, Seen
-from pipeline.model import Edge, Extracted, Found, Task
+from pipeline.model import Edge, Extracted, Found
 from pipeline.settings import Settings
+from pipeline.tasks import Task, decode
 
 
 class Shelf(bytearray):
@@ -149,7 +150,7 @@ def test_higher_priorities_go_first_and_equals_in_their_order(priorities):
     frontier = new_frontier(per_host=100)
     frontier.catalog.seed(tasks)
     expected = sorted(tasks, key=lambda task: -task.priority)
-    assert [Task.decode(job.task) for job in frontier.take(100)] == expected
+    assert [decode(job.task) for job in frontier.take(100)] == expected
 
 
 def test_a_large_host_starves_no_other():

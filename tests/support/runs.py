@@ -28,6 +28,21 @@ class Stored:
     def pages(self):
         return self._by_url("pages")
 
+    def tasks(self):
+        """The rows of `pages` by key, where several may have one URL."""
+        rows = self.rows("pages")
+        by_key = {row["key"].replace(self.base, ""): row for row in rows}
+        assert len(by_key) == len(rows), "a key stands twice"
+        return by_key
+
+    def records(self, name):
+        return self.rows(f"records/{name}")
+
+    def media(self):
+        folder = self.out / "media"
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
     def renders(self):
         return self._by_url("renders")
 

@@ -20,6 +20,8 @@ class Hit:
     nth: int
     start: float
     end: float = float("inf")
+    method: str = "GET"
+    body: bytes = b""
 
 
 def reply(body=b"", status=200, kind="text/html", *, head=b""):
@@ -143,7 +145,9 @@ class Host:
             return None
         path = lines[0].split(" ", 1)[1].rpartition(" ")[0]
         headers = {k.lower(): v.strip() for k, _, v in (line.partition(":") for line in lines[1:])}
+        method, body = lines[0].split()[0], stream.read(int(headers.get("content-length", 0)))
         with self._lock:
-            self._counts[path] = self.count(path) + 1
-            self.log.append(hit := Hit(path, headers, self.count(path), time.monotonic()))
+            self._counts[path] = nth = self.count(path) + 1
+            hit = Hit(path, headers, nth, time.monotonic(), method=method, body=body)
+            self.log.append(hit)
         return hit

@@ -4,42 +4,46 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline import limits, schemas, urls
-from pipeline.model import (
-    NO_SCRIPTS,
-    NOT_A_PAGE,
-    SITEMAP,
-    SITEMAP_LIST,
-    Edge,
-    Extracted,
-    Found,
-    Reply,
-    Task,
-    handler_of,
-    key_of,
-)
+from pipeline import limits, schemas, tasks, urls
+from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Edge, Extracted, Found, Job, Reply
 from pipeline.settings import Settings
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.groups import group_of
+from pipeline.steps.handling.effects import hop
+from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
+
+if TYPE_CHECKING:
+    from pipeline.steps.handling.calling import Handled
 
 Edges = tuple[Edge, list[str]]
 
 
-def extract(replies: list[Reply], settings: Settings) -> Extracted:
-    batch = _Batch(settings)
-    fresh = [reply for reply in replies if not reply.job.for_render]
+def extract(results: Iterable[tuple[Reply, Handled | None]], settings: Settings) -> Extracted:
+    """Each reply comes with what the user's handler made of it, if it went to one."""
+    batch, fresh, refetched, to_render = _Batch(settings), [], [], []
+    postponed: list[tuple[Job, float]] = []
     edges, groups = [], []
-    for reply in fresh:
-        is_page = handler_of(reply.job.task) not in (SITEMAP, SITEMAP_LIST)
-        found, group = batch.page(reply) if is_page else (batch.sitemap(reply), NOT_A_PAGE)
-        edges.append(found)
-        groups.append(group)
+    for reply, handled in results:
+        if reply.job.for_render:
+            refetched.append(reply)
+        elif handled and handled.wants_dom:
+            to_render.append(reply)
+        elif handled and handled.retry_after is not None:
+            postponed.append((reply.job, handled.retry_after))
+        else:
+            if (name := handler_of(reply.job.task)) in (SITEMAP, SITEMAP_LIST):
+                found, group = batch.sitemap(reply), NOT_A_PAGE
+            else:
+                found, group = batch.page(reply, name, handled)
+            fresh.append(reply)
+            edges.append(found)
+            groups.append(group)
     return Extracted(
         ids=np.array([reply.job.id for reply in fresh], np.uint32),
         failed=np.array([reply.has_failed() for reply in fresh], np.bool_),
@@ -50,9 +54,13 @@ def extract(replies: list[Reply], settings: Settings) -> Extracted:
             "pages": _table(batch.pages, schemas.FETCHED),
             "links": link_rows(batch.links, "html"),
             "bodies": _table(batch.bodies, schemas.BODIES),
+            "records": _table(batch.records, schemas.RECORDS),
         },
-        refetched=[reply for reply in replies if reply.job.for_render],
+        refetched=refetched,
         notices=batch.notices,
+        skipped=batch.skipped,
+        postponed=postponed,
+        to_render=to_render,
     )
 
 
@@ -90,31 +98,44 @@ class _Batch:
         self.pages: list[tuple[Any, ...]] = []
         self.bodies: list[tuple[Any, ...]] = []
         self.links: list[tuple[int, str, markup.Links]] = []
+        self.records: list[tuple[Any, ...]] = []
+        self.skipped: list[int] = []
         self.notices: list[str] = []
         self._settings = settings
         self._reader = markup.MarkupReader(settings.user_agent)
 
-    def page(self, reply: Reply) -> tuple[Edges, int]:
+    def page(self, reply: Reply, name: str | None, handled: Handled | None) -> tuple[Edges, int]:
         job, status, title, group = reply.job, reply.status, None, NOT_A_PAGE
         edges: Edges = (Edge.LINK, [])
-        kind = markup.media_type(reply.headers)
-        if target := _redirect(reply):
-            edges = Edge.HOP, [target]
-        elif status in urls.REDIRECTS and "location" in reply.headers:
-            reply.error = (
-                f"redirects to {reply.headers['location'][:200]!r}, which is not an http(s) URL"
-            )
-        elif status and not reply.error and markup.is_html(kind, reply.body):
-            try:
-                title, edges, group = self._html(reply, is_good=200 <= status < 300)
-            except Exception as error:  # whatever one page does to a parser, it does to itself
-                reply.error = f"cannot be parsed: {type(error).__name__}: {error}"
+        kind, key, target = markup.media_type(reply.headers), key_of(job.task), _redirect(reply)
         answered = status is not None and not reply.error
-        outcome = status, reply.error, title, target, kind, len(reply.body) if answered else None
-        timing = reply.seconds, int((reply.started_at or time.time()) * 1e6)
-        self.pages.append((key_of(job.task), job.url, *outcome, *timing, job.id))
-        if answered and (self._settings.bodies or self._may_render(group)):
-            self.bodies.append((job.url, list(reply.headers.items()), reply.body, job.id))
+        if handled:
+            title, edges, group = self._handled(reply, key, handled)
+        elif target:
+            edges = Edge.HOP, [hop(job.task, status, target)]
+        elif status in urls.REDIRECTS and "location" in reply.headers:
+            location, answered = reply.headers["location"][:200], False
+            reply.error = f"redirects to {location!r}, which is not an http(s) URL"
+        elif status and answered and reply.size is None and markup.is_html(kind, reply.body):
+            try:
+                title, edges, group = self._html(reply, key, is_good=200 <= status < 300)
+            except Exception as error:  # whatever one page does to a parser, it does to itself
+                reply.error, answered = f"cannot be parsed: {type(error).__name__}: {error}", False
+        size, file = len(reply.body), None
+        if reply.size is not None and answered:
+            size, file = reply.size, f"media/{tasks.decode(job.task).save_as}"
+        self.pages.append(
+            (
+                key, None if job.url == NO_URL else job.url, status, reply.error, title, target,
+                kind, size if answered else None,
+                reply.seconds, int((reply.started_at or time.time()) * 1e6),
+                name, handled and handled.skipped, handled and handled.traceback,
+                file, reply.reused, job.id,
+            )
+        )  # fmt: skip
+        if answered and (self._settings.bodies or self._settings.cache or self._may_render(group)):
+            headers = list(reply.headers.items())
+            self.bodies.append((job.url, headers, None if file else reply.body, reply.dom, job.id))
         return edges, group
 
     def sitemap(self, reply: Reply) -> Edges:
@@ -133,15 +154,33 @@ class _Batch:
             )
         return _sitemaps(sitemap.urls) if sitemap.is_index else (Edge.START, sitemap.urls)
 
-    def _html(self, reply: Reply, *, is_good: bool) -> tuple[str | None, Edges, int]:
+    def _handled(self, reply: Reply, key: str, handled: Handled) -> tuple[str | None, Edges, int]:
+        job, page, group = reply.job, handled.markup, NOT_A_PAGE
+        if handled.error:
+            reply.error = handled.error
+            self.notices.append(f"{key} failed: {handled.error}")
+        if handled.skipped:
+            self.skipped.append(job.id)
+        self.records += [(name, own, key, row, job.id) for name, own, row in handled.records]
+        if page and 200 <= (reply.status or 0) < 300:
+            self._keep_links(job, key, page)
+            # Only what a handler yields is followed, so there is nothing to sample for.
+            group = NO_SCRIPTS if reply.body and reply.dom is None else NOT_A_PAGE
+        return page.title if page else None, (Edge.LINK, list(dict.fromkeys(handled.tasks))), group
+
+    def _keep_links(self, job: Job, key: str, page: markup.Markup) -> None:
+        if key == job.url:  # of the tasks for one URL, only this one, so that each link stands once
+            self.links.append((job.id, job.url, page.links))
+        if page.cut_short:
+            self.notices.append(f"{job.url}: only its first {limits.LINKS_PER_PAGE:,} links count")
+
+    def _html(self, reply: Reply, key: str, *, is_good: bool) -> tuple[str | None, Edges, int]:
         job = reply.job
         page = self._reader.read(job.url, reply.headers, reply.body)
         if not is_good:  # the relative links of an error page lead to ever more error pages
             return page.title, (Edge.LINK, []), NOT_A_PAGE
         group = group_of(job.url, page) if reply.body else NOT_A_PAGE
-        self.links.append((job.id, job.url, page.links))
-        if page.cut_short:
-            self.notices.append(f"{job.url}: only its first {limits.LINKS_PER_PAGE:,} links count")
+        self._keep_links(job, key, page)
         return page.title, followed(page.links), group
 
     def _may_render(self, group: int) -> bool:
@@ -151,4 +190,4 @@ class _Batch:
 
 
 def _sitemaps(listed: list[str]) -> Edges:
-    return Edge.HOP, [Task.internal(SITEMAP, url).encode() for url in listed]
+    return Edge.HOP, [tasks.encode(tasks.internal(SITEMAP, url)) for url in listed]

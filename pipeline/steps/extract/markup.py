@@ -30,6 +30,7 @@ Links = dict[str, tuple[str, bool]]
 @dataclass(slots=True)
 class Markup:
     encoding: str
+    base: str = ""  # what its links resolve against
     title: str | None = None
     links: Links = field(default_factory=dict)
     nofollow: bool = False  # said of the whole page
@@ -73,9 +74,9 @@ def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
 class MarkupReader:
     """For use by one thread."""
 
-    def __init__(self, user_agent: str) -> None:
+    def __init__(self, user_agent: str, parser: Any = etree.HTMLParser) -> None:
         self._agent = user_agent.partition("/")[0].strip().lower()
-        self._parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
+        self._parser = parser(encoding="utf-8", huge_tree=True, collect_ids=False)
 
     def read(self, url: str, headers: Headers, body: bytes) -> Markup:
         encoding, text = html_to_unicode(headers.get("content-type"), body)
@@ -109,7 +110,8 @@ class MarkupReader:
                 anchors.append((source, element.get("title", ""), None))
         for href, _, _ in _refresh(headers.get("refresh", "")):
             anchors.append((urls.from_header(url, href) or url, "", None))
-        _resolve(page, urls.base_of(url, base), anchors)
+        page.base = urls.base_of(url, base)
+        _resolve(page, anchors)
         return page
 
     def says_nofollow(self, directives: str) -> bool:
@@ -181,8 +183,8 @@ def _refresh(content: str) -> list[tuple[str, str, None]]:
     return [(match[2].partition(match[1])[0] if match[1] else match[2], "", None)] if match else []
 
 
-def _resolve(page: Markup, base: str, anchors: list[tuple[str, str, str | None]]) -> None:
-    resolve, links, whole_page = urls.resolver(base, page.encoding), page.links, page.nofollow
+def _resolve(page: Markup, anchors: list[tuple[str, str, str | None]]) -> None:
+    resolve, links, whole_page = urls.resolver(page.base, page.encoding), page.links, page.nofollow
     settled = set()  # manuals link to one page many times, with different fragments
     for href, text, rel in anchors:
         if "#" in href:

@@ -32,11 +32,11 @@ _EVENTS = {
 
 
 class _Handle:
-    """An easy handle, reused from one transfer to the next."""
+    """An easy handle, reused from one plain transfer to the next."""
 
     def __init__(self, settings: Settings) -> None:
         self.curl = curl = pycurl.Curl()
-        self._settings = settings
+        self.is_paused = False
         self._head: list[bytes] = []
         self._body = io.BytesIO()
         self._sent: dict[str, str] = {}
@@ -69,6 +69,39 @@ class _Handle:
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
         curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.most_bytes if transfer.job else 0)
         curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
+        if transfer.task:
+            self._customise(transfer)
+
+    def _customise(self, transfer: Transfer) -> None:
+        curl = self.curl
+        if transfer.method == "HEAD":
+            curl.setopt(pycurl.NOBODY, 1)
+            curl.setopt(pycurl.MAXFILESIZE_LARGE, 0)
+        elif transfer.method != "GET" or transfer.payload:
+            curl.setopt(pycurl.CUSTOMREQUEST, transfer.method)
+            if transfer.payload or transfer.method in ("POST", "PUT", "PATCH"):
+                curl.setopt(pycurl.POSTFIELDS, transfer.payload or b"")
+        curl.setopt(pycurl.TIMEOUT_MS, 0 if transfer.download else int(transfer.timeout * 1000))
+        if transfer.download:
+            curl.setopt(pycurl.CONNECTTIMEOUT_MS, int(transfer.timeout * 1000))
+            curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
+            curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(transfer.timeout))
+            curl.setopt(pycurl.MAXFILESIZE_LARGE, 0)
+            curl.setopt(pycurl.WRITEFUNCTION, self._stream)
+
+    def _stream(self, chunk: bytes) -> int:
+        download = self.transfer.download
+        assert download
+        if download.is_wanted is None:  # pycurl answers no question from within a callback
+            status = [line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1]
+            download.begin(int(status), dict(_header_pairs(self._head)))
+        if not download.is_wanted:
+            return 0 if download.fault else self._keep_start(chunk)
+        if not download.spool.has_room():
+            self.is_paused = True
+            return pycurl.WRITEFUNC_PAUSE
+        download.write(chunk)
+        return len(chunk)
 
     def complete(self, code: int, message: str) -> Transfer:
         transfer = self.transfer
@@ -77,12 +110,14 @@ class _Handle:
         transfer.body, self._body = self._body.getvalue(), io.BytesIO()
         self._head.clear()
         del self.transfer
+        if (download := transfer.download) and download.is_wanted is None and transfer.status:
+            download.begin(transfer.status, transfer.headers)  # no byte of a body has come
         if code == pycurl.E_FILESIZE_EXCEEDED or transfer.too_large:
             transfer.too_large = True
         elif code and self._refused and not self._opened:
             transfer.refused = True
         elif code == pycurl.E_OPERATION_TIMEDOUT:
-            transfer.time_out(self._settings.timeout)
+            transfer.time_out()
         elif code:
             transfer.fail(message or f"curl error {code}", transient=code not in _LASTING_FAULTS)
         return transfer
@@ -121,6 +156,7 @@ class CurlTransport:
         self._settings = settings
         self._idle: list[_Handle] = []
         self._busy: dict[pycurl.Curl, _Handle] = {}
+        self._downloads: set[_Handle] = set()
         self._due = math.inf
         self._selector = selectors.DefaultSelector()
         self._bell, self._button = socket.socketpair()
@@ -132,13 +168,21 @@ class CurlTransport:
         self._multi.setopt(pycurl.M_TIMERFUNCTION, self._set_timer)
 
     def start(self, transfer: Transfer) -> None:
-        handle = self._idle.pop() if self._idle else _Handle(self._settings)
+        handle = self._idle.pop() if self._idle and not transfer.task else _Handle(self._settings)
+        if transfer.download:
+            self._downloads.add(handle)
         handle.prepare(transfer)
         self._busy[handle.curl] = handle
         self._multi.add_handle(handle.curl)
 
     def poll(self, seconds: float) -> list[Transfer]:
         multi = self._multi
+        for handle in self._downloads:
+            download = handle.transfer.download
+            if handle.is_paused and download and download.spool.has_room():
+                handle.is_paused, seconds = False, 0
+                with contextlib.suppress(pycurl.error):  # its end is told below
+                    handle.curl.pause(pycurl.PAUSE_CONT)
         for key, _ in self._selector.select(max(0, min(seconds, self._due - time.monotonic()))):
             if key.fileobj is self._bell:
                 self._bell.recv(4096)
@@ -151,8 +195,12 @@ class CurlTransport:
         ended = []
         for curl, code, message in [*((curl, 0, "") for curl in good), *bad]:
             multi.remove_handle(curl)
-            self._idle.append(handle := self._busy.pop(curl))
-            ended.append(handle.complete(code, message))
+            ended.append((handle := self._busy.pop(curl)).complete(code, message))
+            if ended[-1].task:
+                self._downloads.discard(handle)
+                curl.close()
+            else:
+                self._idle.append(handle)
         return ended
 
     def wake(self) -> None:

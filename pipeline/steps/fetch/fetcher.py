@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -10,11 +11,13 @@ from dataclasses import dataclass, field
 from pipeline import limits, urls
 from pipeline.frontier.pacing import backoff, retry_after
 from pipeline.frontier.robots import Robots
-from pipeline.model import SITEMAP, SITEMAP_LIST, Feed, FetchReport, Job, Reply, Rules, handler_of
+from pipeline.model import Feed, FetchReport, Job, Reply, Rules
 from pipeline.steps import addresses
+from pipeline.steps.fetch.downloads import Download, Spool
 from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 from pipeline.steps.fetch.wire import Wire
+from pipeline.tasks import SITEMAP, SITEMAP_LIST, decode, handler_of
 
 _PASSING = {408, 429, 500, 502, 503, 504}
 _HOST_FAULTS = {None, 429, 502, 503, 504}  # None: no reply at all
@@ -37,16 +40,19 @@ class Fetcher:
     """Feeds and ended transfers go in; transfers to start, a report and replies come out."""
 
     def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
-        self.schedule = Schedule(rules.settings)
+        self.schedule = Schedule(rules)
+        self.spool = Spool()
         self.report = FetchReport()
         self.replies: list[Reply] = []
         self._rules, self._settings, self._clock = rules, rules.settings, clock
         self._wire = Wire(rules)
         self._origins: dict[str, _Origin] = {}
         self._robots_for: dict[Transfer, _Origin] = {}
+        self._numbers = itertools.count(1)
         self._recalled = False
 
     def take(self) -> tuple[FetchReport, list[Reply]]:
+        self.report.number, self.report.pieces = next(self._numbers), self.spool.drain()
         taken = self.report, self.replies
         self.report, self.replies = FetchReport(), []
         return taken
@@ -64,7 +70,9 @@ class Fetcher:
         for job in feed.jobs:
             name = urls.origin_of(job.url)
             if name not in self._origins:
-                self._origins[name] = _Origin(name)
+                self._origins[name] = origin = _Origin(name)
+                if (rule := self._rules.hosts.get(urls.host_of(name))) and not rule.robots:
+                    origin.robots, origin.expires = Robots(name, b"", ""), math.inf
             self._admit(job, self._origins[name])
 
     def next_transfer(self) -> Transfer | None:
@@ -106,7 +114,9 @@ class Fetcher:
             self.report.refused.append((job.id, "robots.txt disallows it"))
         else:
             most = limits.SITEMAP_BYTES if handler == SITEMAP else self._settings.max_bytes
-            self.schedule.add(Transfer(job.url, job, most))
+            task = decode(job.task) if " " in job.task else None
+            download = Download(job, self.spool) if task and task.save_as else None
+            self.schedule.add(Transfer(job.url, job, most, task, download))
 
     def _release(self, origin: _Origin) -> None:
         parked, origin.parked = origin.parked, []
@@ -173,20 +183,30 @@ class Fetcher:
         if transfer.too_large:
             limit = "the sitemap limit" if handler_of(job.task) == SITEMAP else "--max-bytes"
             transfer.fail(f"larger than {transfer.most_bytes:,} bytes ({limit})", transient=False)
+        if (download := transfer.download) and (fault := download.check()):
+            transfer.fail(fault, transient=True)
+        is_expected = False
         if transfer.transient or status in _PASSING:
             self._obey_retry_after(transfer, origin, job.attempt)
-            if origin.closed:
+            has_gained = download and status == 206 and download.size > job.offset + 1
+            if origin.closed or has_gained:  # a resumed download that gains uses no attempt
                 return self.report.returned.append(job.id)
-            if job.attempt < self._settings.retries:
+            taken = self._rules.statuses.get(str(handler_of(job.task)), ())
+            is_expected = status in taken and not transfer.error
+            own = transfer.task.retries if transfer.task else None
+            if job.attempt < (self._settings.retries if own is None else own) and not is_expected:
                 return self.report.retry.append((job.id, transfer.error or f"status {status}"))
-        body = b"" if transfer.error else transfer.body
-        self._deliver(
-            Reply(
-                job, status, transfer.headers, body, transfer.error,
-                transfer.started_at, transfer.seconds, changed_cookies,
-            )
+        reply = Reply(
+            job, status, transfer.headers, b"" if transfer.error else transfer.body,
+            transfer.error, transfer.started_at, transfer.seconds, changed_cookies,
         )  # fmt: skip
-        if status not in _HOST_FAULTS:
+        if download and download.is_wanted and not reply.error:
+            reply.size = download.size
+        if reply.size is not None or (status == 304 and job.conditions and not reply.error):
+            self.report.deferred.append(reply)
+        else:
+            self._deliver(reply)
+        if status not in _HOST_FAULTS or is_expected:
             origin.failures = 0
         elif not job.has_row:  # or a rerun would stop at the same pages again
             origin.failures += 1

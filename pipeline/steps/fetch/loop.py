@@ -52,7 +52,10 @@ class FetchLoop:
             if self._drains != turn:
                 return FetchReport(), []
             self._ripe, self._news_since = False, None
-            return self._fetcher.take()
+            taken = self._fetcher.take()
+            if taken[0].pieces:  # downloads may be paused for want of room
+                self._transport.wake()
+            return taken
 
     def wake(self) -> None:
         self._transport.wake()
@@ -88,13 +91,13 @@ class FetchLoop:
     def _announce(self) -> float:
         """Returns how long it is until the news that waits is ripe."""
         report, schedule, now = self._fetcher.report, self._fetcher.schedule, time.monotonic()
-        if self._ripe or not report.has_news():
+        if self._ripe or not (report.has_news() or self._fetcher.spool):
             return 1.0
         self._news_since = self._news_since or now
         due = self._news_since + _LINGER
         idle = not schedule.active and schedule.next_turn() > due
         full = len(report.fetched) >= _FULL_REPLIES or report.size >= _FULL_BYTES
-        if idle or full or report.pauses or due <= now:
+        if idle or full or self._fetcher.spool.is_ripe() or report.pauses or due <= now:
             self._ripe = True
             self._changed.notify_all()
         return due - now

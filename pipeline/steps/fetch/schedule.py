@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from pipeline import urls
 from pipeline.frontier.pacing import Pacer
-from pipeline.settings import Settings
+from pipeline.model import Rules
 from pipeline.steps.fetch.transport import Transfer
 
 
@@ -22,9 +22,9 @@ class _Host:
 
 
 class Schedule:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, rules: Rules) -> None:
         self.active = 0
-        self._settings = settings
+        self._rules = rules
         self._hosts: dict[str, _Host] = {}
         self._turns: list[tuple[float, str]] = []  # no host is ready before its turn
 
@@ -77,7 +77,7 @@ class Schedule:
 
     def _host(self, name: str) -> _Host:
         if name not in self._hosts:
-            self._hosts[name] = _Host(Pacer(self._settings.delay, self._settings.per_host))
+            self._hosts[name] = _Host(Pacer(self._rules.delay_of(name), self._rules.slots_of(name)))
         return self._hosts[name]
 
     def _book(self, name: str, host: _Host) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import pickle
 import queue
 import threading
 import time
 from http.cookiejar import DefaultCookiePolicy
+from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -16,6 +18,7 @@ from pipeline import urls
 from pipeline.model import Rules
 from pipeline.steps.fetch import connections
 from pipeline.steps.fetch.connections import Call
+from pipeline.steps.fetch.downloads import Download
 from pipeline.steps.fetch.transport import Transfer
 
 
@@ -30,19 +33,18 @@ class RequestsTransport:
             plain.mount(scheme, HTTPAdapter(self.capacity, rules.settings.per_host))
         self._plain = self._fit(plain)
         self._users = self._fit(pickle.loads(rules.session)) if rules.session else plain
-        self._calls: dict[Call, None] = {}  # in the order of their deadlines
+        self._calls: dict[Call, None] = {}
         self._ended: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
 
     def start(self, transfer: Transfer) -> None:
-        deadline = time.monotonic() + self._rules.settings.timeout
+        deadline = math.inf if transfer.download else time.monotonic() + transfer.timeout
         self._calls[call := Call(transfer, deadline, not self._rules.settings.proxy)] = None
         threading.Thread(target=self._run, args=(call,), daemon=True).start()
 
     def poll(self, seconds: float) -> list[Transfer]:
         ended = []
         try:
-            first = next(iter(self._calls), None)
-            wait = min(seconds, first.deadline - time.monotonic()) if first else seconds
+            wait = min([seconds, *(call.deadline - time.monotonic() for call in self._calls)])
             while True:
                 call, wait = self._ended.get(timeout=max(wait, 0)), 0
                 if call in self._calls:
@@ -56,14 +58,15 @@ class RequestsTransport:
             ended.append(transfer := call.transfer)
             call.transfer = dataclasses.replace(transfer, headers={}, set_cookies=[])
             call.cut()
-            transfer.time_out(self._rules.settings.timeout)
+            transfer.time_out()
         return ended
 
     def wake(self) -> None:
         self._ended.put(None)
 
     def close(self) -> None:
-        for call in self._calls:
+        calls, self._calls = self._calls, {}
+        for call in calls:
             call.cut()
         self._plain.close()
         self._users.close()
@@ -95,7 +98,7 @@ class RequestsTransport:
             while inner := cause.__cause__ or cause.__context__:
                 cause = inner
             if isinstance(cause, TimeoutError):
-                call.transfer.time_out(self._rules.settings.timeout)
+                call.transfer.time_out()
             else:
                 lasting = isinstance(cause, ValueError)  # a bad URL or certificate
                 call.transfer.fail(f"{type(cause).__name__}: {cause}", transient=not lasting)
@@ -104,12 +107,12 @@ class RequestsTransport:
             self._ended.put(call)
 
     def _request(self, call: Call) -> None:
-        url = call.transfer.url
-        session = self._users if urls.origin_of(url) in self._rules.secrets else self._plain
+        asked, timeout = call.transfer, call.transfer.timeout
+        is_users = urls.origin_of(asked.url) in self._rules.session_origins
+        session = self._users if is_users else self._plain
         request = session.prepare_request(
-            requests.Request("GET", url, call.transfer.request_headers)
+            requests.Request(asked.method, asked.url, asked.request_headers, data=asked.payload)
         )
-        timeout = self._rules.settings.timeout
         with session.send(
             request, stream=True, allow_redirects=False, timeout=timeout, proxies=session.proxies
         ) as response:
@@ -117,12 +120,22 @@ class RequestsTransport:
             call.transfer.status = response.status_code
             pairs = getattr(raw, "headers", response.headers).items()
             call.transfer.take_headers((name.lower(), value.strip(" \t")) for name, value in pairs)
+            # urllib3 1.x would decompress without a limit, and accept a body that is cut short.
+            raw.decode_content, raw.enforce_content_length = False, True
+            if asked.download and asked.download.begin(response.status_code, asked.headers):
+                return self._stream(call, raw, asked.download)
             if call.transfer.job and (getattr(raw, "length_remaining", 0) or 0) > most:
                 call.transfer.too_large = True
                 return
-            # urllib3 1.x would decompress without a limit, and accept a body that is cut short.
-            raw.decode_content, raw.enforce_content_length = False, True
             body = bytearray()
             while len(body) <= most and (chunk := raw.read(1 << 16)):
                 body += chunk
             call.transfer.body, call.transfer.too_large = bytes(body), len(body) > most
+
+    def _stream(self, call: Call, raw: Any, download: Download) -> None:
+        while call in self._calls:
+            if download.spool.has_room(1):
+                if not (chunk := raw.read(1 << 16)):
+                    return
+                download.write(chunk)
+                self.wake()

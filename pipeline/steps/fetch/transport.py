@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pipeline.model import Headers, Job
+from pipeline.steps.fetch.downloads import Download
+from pipeline.tasks import Task
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +18,11 @@ class Transfer:
     url: str
     job: Job | None  # None for robots.txt
     most_bytes: int
+    task: Task | None = None  # if it is more than a URL
+    download: Download | None = None  # which takes the body; `timeout` then bounds a stall
+    timeout: float = 0.0
+    method: str = "GET"
+    payload: bytes | None = field(default=None, repr=False)
     guarded: bool = True  # private addresses are refused
     request_headers: Headers = field(default_factory=dict, repr=False)
     started_at: float = 0.0
@@ -43,8 +50,9 @@ class Transfer:
     def fail(self, error: str, *, transient: bool) -> None:
         self.error, self.transient = error, transient
 
-    def time_out(self, seconds: float) -> None:
-        self.fail(f"no complete reply within {seconds:g} s (--timeout)", transient=True)
+    def time_out(self) -> None:
+        what = "the download stalled for" if self.download else "no complete reply within"
+        self.fail(f"{what} {self.timeout:g} s (--timeout)", transient=True)
 
 
 class Transport(Protocol):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
-from pipeline import urls
-from pipeline.model import Rules
+from pipeline import tasks, urls
+from pipeline.model import Headers, Rules
 from pipeline.steps.fetch import decoding
 from pipeline.steps.fetch.cookies import Jars
 from pipeline.steps.fetch.transport import Transfer
@@ -26,6 +26,11 @@ class Wire:
     def dress(self, transfer: Transfer) -> None:
         """Ready a transfer that starts now, with the cookies of this moment."""
         origin, headers = urls.origin_of(transfer.url), self._headers
+        transfer.timeout = self._rules.settings.timeout
+        if transfer.task:
+            headers = headers | _apply(transfer.task, transfer)
+        if transfer.job and transfer.job.conditions:
+            headers = headers | transfer.job.conditions
         if secrets := self._rules.secrets.get(origin):
             headers = headers | secrets
         if cookie := self.jars.header(transfer.url):
@@ -39,7 +44,7 @@ class Wire:
         """Decode a transfer that has ended. True if it changed cookies."""
         transfer.seconds = time.time() - transfer.started_at
         encodings = transfer.headers.get("content-encoding")
-        if encodings and not transfer.error:
+        if encodings and not (transfer.error or transfer.download):
             try:
                 transfer.body = decoding.decode(transfer.body, encodings, transfer.most_bytes)
             except ValueError as error:
@@ -47,3 +52,14 @@ class Wire:
                     transfer.fail(str(error), transient=False)
             transfer.too_large |= len(transfer.body) > transfer.most_bytes
         return bool(transfer.set_cookies) and self.jars.take(transfer.url, transfer.set_cookies)
+
+
+def _apply(task: tasks.Task, transfer: Transfer) -> Headers:
+    """Give a transfer a task's own wishes. Returns the headers that those need."""
+    headers = {"Accept": "*/*", "Accept-Encoding": "identity"} if task.save_as else {}
+    transfer.timeout, transfer.method = task.timeout or transfer.timeout, task.method or "GET"
+    if body := tasks.body_of(task):
+        headers["Content-Type"], transfer.payload = body
+    if task.referer:
+        headers["Referer"] = task.referer
+    return headers | dict(task.headers or {})

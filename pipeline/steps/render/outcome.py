@@ -35,4 +35,5 @@ def outcome(
         links=link_rows([(task, url, links)], "dom"),
         found=Found.of([followed(links)]),
         news=len(links.keys() - {url}),
+        dom=visit.html,
     )

@@ -32,6 +32,7 @@ class Visit:
     """What a page showed. It is filled in step by step, so a timeout keeps the earlier steps."""
 
     dom: Message | None = None  # as read.js gives it
+    html: str | None = None
     left_for: tuple[str, ...] = ()
     screenshot: bytes | None = None
     error: str | None = None
@@ -97,6 +98,9 @@ class Tab:
             await self._evaluate(reading, contextId=world["executionContextId"])
         )
         visit.left_for = (*self._interceptor.left_for, *opened.split("\n")[: 100 * bool(opened)])
+        if document.for_handler:
+            whole = "document.documentElement.outerHTML.toWellFormed()"
+            visit.html = await self._evaluate(whole, contextId=world["executionContextId"])
         area: Message = {}
         if self._settings.full_page and dom["height"] > HEIGHT:
             height = min(dom["height"], limits.SCREENSHOT_HEIGHT)

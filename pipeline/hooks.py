@@ -1,0 +1,47 @@
+"""The user's functions for the start and the end of a run, which the driver calls."""
+
+from __future__ import annotations
+
+import time
+
+from pipeline import tasks, urls
+from pipeline.errors import InputError, WavecrawlError
+from pipeline.folder import Crawl
+from pipeline.handlers import Handlers
+from pipeline.seeds import parse_seed
+from pipeline.steps.handling.calling import YieldError, yields
+from pipeline.steps.handling.effects import stored_task
+from pipeline.usercode import describe
+
+
+def start(handlers: Handlers) -> list[tasks.Task]:
+    """The seeds that the start hook yields."""
+    hook, run = handlers._hooks.get("start", tuple), f"the run at {time.time()}"
+    try:
+        return [_seed(each, place, handlers, run) for each, place in yields(hook)]
+    except YieldError as error:
+        raise InputError(str(error)) from None
+    except Exception as error:
+        raise InputError(f"the start hook failed: {describe(error)}") from error
+
+
+def end(handlers: Handlers, crawl: Crawl) -> None:
+    try:
+        handlers._hooks.get("end", bool)(crawl)
+    except Exception as error:
+        raise WavecrawlError(
+            f"the end hook failed: {describe(error)}; the crawl is kept, "
+            "and the same command calls the hook again"
+        ) from error
+
+
+def _seed(task: object, place: str, handlers: Handlers, run: str) -> tasks.Task:
+    def resolve(url: str) -> str:
+        return urls.absolute(url) or parse_seed(url).url
+
+    try:
+        if not isinstance(task, tasks.Task):
+            raise InputError(f"a start hook yields Task, not {type(task).__name__}")
+        return tasks.decode(str(stored_task(task, resolve, handlers._functions, run)))
+    except InputError as error:
+        raise YieldError(f"{place}: {error}") from None

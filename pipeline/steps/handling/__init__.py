@@ -1,0 +1,1 @@
+"""The user's handlers: the page that they get, what they yield, and their deadlines."""

@@ -1,0 +1,123 @@
+"""Call one handler, and gather all of its effects or none."""
+
+from __future__ import annotations
+
+import inspect
+import pickle
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline import limits, tasks
+from pipeline.errors import InputError
+from pipeline.handlers import Handler, Record, Retry, Skip, unknown_handler
+from pipeline.model import Reply, Rules
+from pipeline.steps.extract.markup import Markup, is_html, media_type
+from pipeline.steps.handling import effects
+from pipeline.steps.handling.page import Page
+from pipeline.tasks import DEFAULT_HANDLER, NO_URL, SITEMAP, SITEMAP_LIST, Task
+from pipeline.usercode import describe
+
+
+@dataclass
+class Handled:
+    markup: Markup | None = None
+    tasks: list[str] = field(default_factory=list)
+    records: list[effects.Row] = field(default_factory=list)
+    error: str | None = None
+    traceback: str | None = None
+    skipped: str | None = None
+    retry_after: float | None = None
+    wants_dom: bool = False
+
+
+class YieldError(Exception):
+    """What was yielded is unusable. The message begins with the file and line."""
+
+
+def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[Any, str]]:
+    """Each thing that a function yields or returns, with where it did so."""
+    result = function(*arguments)
+    code = getattr(function, "__code__", None)
+    place = f"{code.co_filename}, line {code.co_firstlineno}" if code else repr(function)
+    if inspect.iscoroutine(result) or inspect.isasyncgen(result):
+        getattr(result, "close", str)()
+        raise YieldError(f"{place}: a handler is a plain function, without async")
+    single = isinstance(result, Task | Record | str | dict)
+    for count, each in enumerate([result] if single else result or ()):
+        if frame := getattr(result, "gi_frame", None):
+            place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+        if count == limits.YIELDS:
+            raise YieldError(f"{place}: it yields more than {limits.YIELDS:,} things, the limit")
+        yield each, place
+
+
+class Caller:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._functions: dict[str, Handler] = pickle.loads(rules.handlers) if rules.handlers else {}
+        given = (value for headers in rules.secrets.values() for value in headers.values())
+        self._secrets = {word for value in given for word in value.split() if len(word) >= 8}
+
+    def wants(self, reply: Reply) -> bool:
+        """Whether this reply is for `call`. The others have only a row, or built-in handlers."""
+        name = tasks.handler_of(reply.job.task)
+        if reply.error or reply.job.for_render or name in (None, SITEMAP, SITEMAP_LIST):
+            return False
+        is_good = reply.job.url == NO_URL or 200 <= (reply.status or 0) < 300
+        if name == DEFAULT_HANDLER and name not in self._functions:
+            return is_good and tasks.decode(reply.job.task).render
+        return is_good or reply.status in self._rules.statuses.get(str(name), ())
+
+    def call(self, reply: Reply) -> Handled:
+        page = Page(reply, self._rules.settings.user_agent)
+        if (
+            page.task.render
+            and reply.dom is None
+            and is_html(media_type(reply.headers), reply.body)
+        ):
+            return Handled(wants_dom=True)
+        try:
+            return self._gather(page, reply)
+        except Skip as skip:
+            return Handled(skipped=self._tidy(str(skip)) or "no reason given")
+        except Retry as retry:
+            if retry.after <= limits.RETRY_AFTER:
+                return Handled(retry_after=retry.after)
+            asked = f"its handler asks to wait {retry.after:g} s"
+            return Handled(error=f"{asked}; the limit is {limits.RETRY_AFTER:g} s")
+        except YieldError as error:
+            return Handled(error=self._tidy(str(error)))
+        except BaseException as error:  # `sys.exit` in a handler, too, ends that task alone
+            trace = "".join(traceback.format_exception(error))[-20_000:]
+            return Handled(error=self._tidy(describe(error)), traceback=self._tidy(trace))
+
+    def _gather(self, page: Page, reply: Reply) -> Handled:
+        name, key = tasks.handler_of(reply.job.task), tasks.key_of(reply.job.task)
+        function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
+        if function is None:
+            return Handled(error=unknown_handler(name, self._functions))
+        handled = Handled(None if page.task.save_as else page._markup)
+        for each, place in yields(function, page):
+            try:
+                if isinstance(each, Record):
+                    handled.records.append(effects.stored_record(each))
+                elif not isinstance(each, Task):
+                    raise TypeError(f"a handler yields Task and Record, not {type(each).__name__}")
+                elif text := effects.stored_task(each, page._resolver, self._functions, key):
+                    handled.tasks.append(text)
+            except (InputError, TypeError) as error:
+                raise YieldError(f"{place}: {error}") from None
+        if handled.markup:  # a tree is large, and belongs to the thread that built it
+            handled.markup.root, handled.markup.scripts = None, []
+        return handled
+
+    def _tidy(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text.encode(errors="replace").decode()
+
+
+def _follow(page: Page) -> Iterator[Task]:
+    return map(Task, page.links)

@@ -1,0 +1,126 @@
+"""What a handler gets."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import lxml.html
+from cssselect import HTMLTranslator
+from lxml import etree
+from requests.structures import CaseInsensitiveDict
+from w3lib.encoding import html_to_unicode
+
+from pipeline import tasks, urls
+from pipeline.model import Reply
+from pipeline.steps.extract import markup
+
+_PSEUDO = re.compile(r"(.*?)::(?:text|attr\(\s*([\w:-]+)\s*\))\s*", re.DOTALL)
+
+
+class Page:
+    """The reply to a task.
+
+    Attributes
+    ----------
+    task : Task
+        With its `data`. After a redirect it has the new URL.
+    url, status, headers, body
+        For a task with no URL: None, None and empty. Header names are in any case.
+    path, size
+        Of a download: where it lies, as the driver sees it, and its length. Its `body` is
+        there if it is within ``--max-bytes``.
+    """
+
+    def __init__(self, reply: Reply, user_agent: str) -> None:
+        self.task = tasks.decode(reply.job.task)
+        self.url, self.status, self.body = self.task.url, reply.status, reply.body
+        self.headers: Mapping[str, str] = CaseInsensitiveDict(reply.headers)
+        self.path, self.size = reply.path, len(reply.body) if reply.size is None else reply.size
+        self._reply, self._user_agent = reply, user_agent
+
+    def __repr__(self) -> str:
+        return f"<Page {self.url or self.task.key}>"
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The body, decoded; for a task with `render`, the DOM as HTML."""
+        return self._reply.dom or html_to_unicode(self.headers.get("content-type"), self.body)[1]
+
+    @property
+    def title(self) -> str | None:
+        return self._shown.title if self._shown else None
+
+    @property
+    def links(self) -> list[str]:
+        """The URLs that a crawl without handlers would follow from here."""
+        links = self._shown.links if self._shown else {}
+        return [target for target, (_, nofollow) in links.items() if not nofollow]
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+    def xpath(self, expression: str, **options: Any) -> Any:
+        """A list of lxml elements or strings, or the one value of, say, ``string(//h1)``."""
+        return self._root.xpath(expression, smart_strings=False, **options)
+
+    def css(self, selector: str) -> list[Any]:
+        """A list of lxml elements; of strings if it ends in ``::text`` or ``::attr(name)``.
+
+        ``::text`` gives all the text in each element, with its white space collapsed.
+        """
+        if not (match := _PSEUDO.fullmatch(selector)):
+            return list(self.xpath(_translate(selector)))
+        elements, name = self.css(match[1]), match[2]
+        if name:
+            return [each.get(name) for each in elements if name in each.attrib]
+        return [" ".join("".join(each.itertext()).split()) for each in elements]
+
+    def resolve(self, href: str) -> str:
+        """The URL that a link on this page leads to. One that is not http(s) is given back."""
+        if not isinstance(href, str):
+            raise TypeError(f"resolve takes a link's text, not a {type(href).__name__}")
+        return self._resolver(href) or href
+
+    @functools.cached_property
+    def _markup(self) -> markup.Markup | None:
+        """Of the body as it came, if that is HTML."""
+        reply = self._reply
+        if not markup.is_html(markup.media_type(reply.headers), reply.body):
+            return None
+        return self._reader().read(reply.job.url, reply.headers, reply.body)
+
+    @functools.cached_property
+    def _shown(self) -> markup.Markup | None:
+        if self._reply.dom is None:
+            return self._markup
+        headers = self._reply.headers | {"content-type": "text/html; charset=utf-8"}
+        return self._reader().read(self._reply.job.url, headers, self._reply.dom.encode())
+
+    @functools.cached_property
+    def _resolver(self) -> Callable[[str], str | None]:
+        if self._shown:
+            return urls.resolver(self._shown.base, self._shown.encoding)
+        return urls.resolver(self.url or "about:blank")
+
+    @functools.cached_property
+    def _root(self) -> Any:
+        root: Any = self._shown.root if self._shown else None
+        if root is None and self.body.strip():
+            if (markup.media_type(self._reply.headers) or "").endswith("xml"):
+                parser = etree.XMLParser(resolve_entities=False, recover=True, huge_tree=True)
+                root = etree.fromstring(self.body, parser)
+            else:
+                root = etree.fromstring(self.text.encode(), lxml.html.HTMLParser(encoding="utf-8"))
+        return lxml.html.HTMLParser().makeelement("html") if root is None else root
+
+    def _reader(self) -> markup.MarkupReader:
+        return markup.MarkupReader(self._user_agent, lxml.html.HTMLParser)
+
+
+@functools.lru_cache(maxsize=1024)
+def _translate(selector: str) -> str:
+    return HTMLTranslator().css_to_xpath(selector)

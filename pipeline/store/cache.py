@@ -1,0 +1,76 @@
+"""Successful replies, kept across crawls in one SQLite file. Several crawls may share it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+
+from pipeline import tasks
+from pipeline.errors import InputError, WavecrawlError
+from pipeline.model import Job, Reply
+from pipeline.settings import Settings
+
+_FILE = "replies-1.sqlite"  # the number is that of its format
+
+
+class Cache:
+    def __init__(self, folder: str, settings: Settings) -> None:
+        self._path, self._settings = os.path.join(folder, _FILE), settings
+        try:
+            os.makedirs(folder, exist_ok=True)
+            self._database = sqlite3.connect(self._path, timeout=8)
+            self._database.executescript(
+                "pragma journal_mode = wal; pragma synchronous = normal;"
+                "create table if not exists replies"
+                " (request text primary key, time real, status integer, headers text, body blob)"
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"--cache {folder} is unusable: {error}") from None
+
+    def has(self, task: tasks.Task) -> bool:
+        lifetime = self._settings.cache_lifetime if task.lifetime is None else task.lifetime
+        oldest = 0 if self._settings.prefer_cache else time.time() - lifetime
+        with self._explained():
+            query = "select 1 from replies where request = ? and time > ?"
+            return bool(self._database.execute(query, (_request(task), oldest)).fetchone())
+
+    def reply(self, job: Job) -> Reply:
+        with self._explained():
+            query = "select time, status, headers, body from replies where request = ?"
+            row = self._database.execute(query, (_request(tasks.decode(job.task)),)).fetchone()
+            when, status, headers, body = row
+            body = zlib.decompress(body)
+        return Reply(job, status, json.loads(headers), body, started_at=when, reused="cache")
+
+    def keep(self, replies: Iterable[Reply]) -> None:
+        rows = [
+            (
+                _request(tasks.decode(reply.job.task)),
+                *(reply.started_at, reply.status, json.dumps(reply.headers)),
+                zlib.compress(reply.body, 1),
+            )
+            for reply in replies
+        ]
+        with self._explained(), self._database:
+            self._database.executemany("replace into replies values (?, ?, ?, ?, ?)", rows)
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, zlib.error) as error:
+            raise WavecrawlError(
+                f"the cache {self._path} fails: {error}; delete it and run the same command"
+            ) from None
+
+
+def _request(task: tasks.Task) -> str:
+    return f"{task.url} {tasks.digest(task.method, task.form, task.json, task.headers)}"

@@ -1,0 +1,59 @@
+"""A folder of dated crawl folders, under an index that lists those that have ended."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import UTC, datetime
+
+from pipeline.errors import InputError
+from pipeline.store import layout
+from pipeline.store.files import Files, files_at
+
+INDEX = "index.json"
+_DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}_\d{3}Z")
+
+
+def latest(place: str) -> str:
+    """The newest ended crawl of a history. Any other place is given back."""
+    files = files_at(place)
+    try:
+        names = files.names()
+    except OSError:
+        return place  # opening it gives the reason
+    ended = _ended(files) if INDEX in names and layout.MARKER not in names else None
+    return files.locate(ended[-1]) if ended else place
+
+
+def current(place: str) -> str:
+    """The crawl of a history that has not ended, or else the name for a new one."""
+    files = files_at(place)
+    try:
+        names = [name for name in files.names() if not name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{files} cannot hold a history: {error.strerror}") from None
+    ended = _ended(files) if INDEX in names else []
+    if ended is None or (INDEX not in names and not all(map(_DATED.fullmatch, names))):
+        raise InputError(f"{files} is not a history of crawls; give --out a new or empty folder")
+    newest = max(filter(_DATED.fullmatch, names), default=None)
+    if newest is None or newest in ended:
+        now = datetime.now(UTC)
+        newest = f"{now:%Y-%m-%dT%H%M%S}_{now.microsecond // 1000:03d}Z"
+    return f"{place.rstrip('/')}/{newest}"
+
+
+def conclude(crawl: str) -> None:
+    """Enter this crawl in the index beside it."""
+    place, _, name = crawl.rpartition("/")
+    files = files_at(place)
+    ended = sorted({*((_ended(files) or ()) if files.exists(INDEX) else ()), name})
+    files.put(INDEX, json.dumps({"history": ended, "latest": ended[-1]}, indent=2).encode() + b"\n")
+
+
+def _ended(files: Files) -> list[str] | None:
+    """None if the index is someone else's."""
+    try:
+        ended = json.loads(files.read(INDEX))["history"]
+        return list(ended) if all(map(_DATED.fullmatch, ended)) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

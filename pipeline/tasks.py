@@ -1,0 +1,115 @@
+"""A task, and the text in which it travels and is stored."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+from urllib.parse import urlencode
+
+from xxhash import xxh3_64_hexdigest
+
+DEFAULT_HANDLER = "default"
+#: Built-in handlers whose tasks lead to pages but have no row: an origin's list of sitemaps,
+#: and one sitemap.
+SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
+#: Stands for the URL of a task that only computes, wherever one is needed to queue it.
+NO_URL = "task://-/"
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """Something to fetch, or with no URL, to compute. A crawl runs one task for each key.
+
+    Parameters
+    ----------
+    url
+        Absolute, or relative to the page that yields it. One that is not http(s) is dropped.
+    handler
+        The name of the handler that gets the reply. By default "default"; for a download, none.
+    data
+        Any JSON value, for the handler to read as ``page.task.data``.
+    key
+        By default the URL, with the method and a digest of the body if it is no plain GET.
+    force
+        Run it even if its key is known, and past the cache. It gets a row of its own.
+    priority
+        Higher goes first among the tasks of its host.
+    method, form, json
+        The request's method and body. With a body the method is POST unless it is given.
+    headers, referer
+        Further request headers. They are stored, so secrets belong in `Handlers.host`.
+    timeout, retries
+        In place of the crawl's settings.
+    render
+        Give the handler the page as a browser shows it.
+    save_as
+        Download to this path in the crawl folder's ``media/``.
+    lifetime
+        For how many seconds a reply in the cache will do.
+
+    Examples
+    --------
+    >>> search = Task("/search", handler="hits", form={"q": "tides"})
+    >>> picture = Task("photo.jpg", save_as="photos/one.jpg")
+    """
+
+    url: str | None = None
+    _: KW_ONLY
+    key: str | None = None
+    handler: str | None = None
+    priority: int = 0
+    data: Any = None
+    force: bool = False
+    method: str | None = None
+    form: Mapping[str, Any] | None = None
+    json: Any = None
+    headers: Mapping[str, str] | None = None
+    referer: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    render: bool = False
+    save_as: str | None = None
+    lifetime: float | None = None
+
+
+_OPTIONS = [(spec.name, spec.default) for spec in fields(Task)[1:]]
+
+
+def internal(handler: str, url: str) -> Task:
+    return Task(url, key=f"{handler} {url}", handler=handler, priority=1)
+
+
+def encode(task: Task) -> str:
+    """The URL, then a space and JSON if any other field is set. A URL has no spaces."""
+    values = ((name, getattr(task, name), default) for name, default in _OPTIONS)
+    rest = {name: value for name, value, default in values if value != default}
+    return f"{task.url or NO_URL} {json.dumps(rest)}" if rest else str(task.url)
+
+
+def decode(text: str) -> Task:
+    url, _, rest = text.partition(" ")
+    return Task(None if url == NO_URL else url, **json.loads(rest)) if rest else Task(url)
+
+
+def key_of(text: str) -> str:
+    return decode(text).key or text.partition(" ")[0] if " " in text else text
+
+
+def handler_of(text: str) -> str | None:
+    if " " not in text:
+        return DEFAULT_HANDLER
+    task = decode(text)
+    return task.handler or (None if task.save_as else DEFAULT_HANDLER)
+
+
+def body_of(task: Task) -> tuple[str, bytes] | None:
+    """The request's content type and body."""
+    if task.form is not None:
+        return "application/x-www-form-urlencoded", urlencode(task.form, doseq=True).encode()
+    return None if task.json is None else ("application/json", json.dumps(task.json).encode())
+
+
+def digest(*values: object) -> str:
+    return xxh3_64_hexdigest(json.dumps(values, sort_keys=True).encode())

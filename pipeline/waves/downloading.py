@@ -1,0 +1,99 @@
+"""The driver's side of downloads: pieces are written as they come, then published whole."""
+
+from __future__ import annotations
+
+import errno
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO
+
+from pipeline import tasks
+from pipeline.model import Job, Piece, Reply
+from pipeline.store import layout
+from pipeline.store.media import Media
+from pipeline.store.store import Store
+from pipeline.waves.extracting import Extracting
+
+#: What goes wrong for one name alone. Anything else, such as a full disk, stops the run.
+_OF_THE_NAME = (
+    *(errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY, errno.ENAMETOOLONG),
+    *(errno.EXDEV, errno.ESPIPE, errno.EINVAL, errno.EILSEQ),
+)
+
+
+class Downloading:
+    def __init__(
+        self,
+        store: Store,
+        extracting: Extracting,
+        most_bytes: int,
+        post: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._store, self._extracting, self._most_bytes, self._post = (
+            store,
+            extracting,
+            most_bytes,
+            post,
+        )
+        self._media = Media(store.files)
+        self._threads = ThreadPoolExecutor(2, "wavecrawl-media")  # a sync or an upload takes long
+        self._publishing = 0
+
+    def __len__(self) -> int:
+        return self._publishing
+
+    def resumed(self, job: Job) -> Job | None:
+        if not (progress := self._media.progress(tasks.key_of(job.task))):
+            return None
+        conditions = {"Range": f"bytes={progress[0]}-", "If-Range": progress[1]}
+        return job._replace(conditions=conditions, offset=progress[0])
+
+    def write(self, job: Job, piece: Piece) -> None:
+        self._media.write(tasks.key_of(job.task), piece)
+
+    def finish(self, reply: Reply, source: Callable[[], IO[bytes]] | None = None) -> None:
+        """The file has arrived, or is to be copied from `source`."""
+        task, key = tasks.decode(reply.job.task), tasks.key_of(reply.job.task)
+        reply.status = 200 if reply.status == 206 else reply.status
+        if reply.headers.pop("content-range", None):
+            reply.headers["content-length"] = str(reply.size)
+        if (owner := self._owners.setdefault(f"{layout.MEDIA}/{task.save_as}", key)) != key:
+            reply.error = f"{owner} is already saved as {task.save_as}"
+            return self._extracting.add(lambda: reply)
+
+        def publish() -> None:
+            if source:
+                with source() as file:
+                    reply.size = self._media.copy(key, file)
+            reply.path = self._media.publish(key, str(task.save_as), reply.size or 0)
+
+        self._publishing += 1
+        self._threads.submit(publish).add_done_callback(
+            lambda done: self._post(functools.partial(self._published, reply, task, done))
+        )
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    @functools.cached_property
+    def _owners(self) -> dict[str, str]:
+        """The key of the task that each file is from."""
+        parts = self._store.read("pages", ["file", "key"])
+        return {row["file"]: row["key"] for part in parts for row in part.drop_null().to_pylist()}
+
+    def _published(self, reply: Reply, task: tasks.Task, done: Future[None]) -> None:
+        self._publishing -= 1
+        try:
+            done.result()
+        except OSError as error:
+            if error.errno not in _OF_THE_NAME:
+                raise
+            reply.error = f"cannot be saved as {task.save_as}: {error.strerror}"
+
+        def load() -> Reply:
+            if task.handler and not reply.error and (reply.size or 0) <= self._most_bytes:
+                reply.body = self._store.files.read(f"{layout.MEDIA}/{task.save_as}")
+            return reply
+
+        self._extracting.add(load)
