@@ -31,6 +31,7 @@ dependencies:
   - requests>=2.32
   - rich>=13
   - s3fs>=2025.1
+  - scipy
   - w3lib>=2.2
   - pip
   - pip:

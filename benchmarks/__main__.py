@@ -13,6 +13,7 @@ NAMES = (
     "tabs",
     "driver",
     "replicate",
+    "download",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

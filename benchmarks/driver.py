@@ -90,5 +90,5 @@ def measure(workers: int) -> None:
 
 
 if __name__ == "__main__":
-    for count in (4, 16, 64):
+    for count in (4, 16):
         measure(count)

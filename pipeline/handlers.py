@@ -29,7 +29,7 @@ class Record:
     name
         Letters, digits, ``_`` and ``-``.
     fields
-        Numbers, text, bytes, dates, times, and lists and dicts of those.
+        Numbers, text, bytes, dates, datetimes, and lists and dicts of those.
     key
         The name of a field. Records of any tasks that agree in it are merged into one: lists
         are joined, dicts are merged, and of other values one that is not None stands.

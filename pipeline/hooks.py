@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from pipeline import tasks, urls
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.folder import Crawl
@@ -14,11 +12,11 @@ from pipeline.steps.handling.effects import stored_task
 from pipeline.usercode import describe
 
 
-def start(handlers: Handlers) -> list[tasks.Task]:
-    """The seeds that the start hook yields."""
-    hook, run = handlers._hooks.get("start", tuple), f"the run at {time.time()}"
+def start(handlers: Handlers, round_: int) -> list[tasks.Task]:
+    """The seeds that the start hook yields. One that is forced runs once in each round."""
     try:
-        return [_seed(each, place, handlers, run) for each, place in yields(hook)]
+        yielded = enumerate(yields(handlers._hooks.get("start", tuple)))
+        return [_seed(each, place, handlers, (round_, n)) for n, (each, place) in yielded]
     except YieldError as error:
         raise InputError(str(error)) from None
     except Exception as error:
@@ -35,13 +33,13 @@ def end(handlers: Handlers, crawl: Crawl) -> None:
         ) from error
 
 
-def _seed(task: object, place: str, handlers: Handlers, run: str) -> tasks.Task:
+def _seed(task: object, place: str, handlers: Handlers, source: object) -> tasks.Task:
     def resolve(url: str) -> str:
         return urls.absolute(url) or parse_seed(url).url
 
     try:
         if not isinstance(task, tasks.Task):
             raise InputError(f"a start hook yields Task, not {type(task).__name__}")
-        return tasks.decode(str(stored_task(task, resolve, handlers._functions, run)))
+        return tasks.decode(str(stored_task(task, resolve, handlers._functions, source)))
     except InputError as error:
         raise YieldError(f"{place}: {error}") from None

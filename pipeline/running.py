@@ -29,7 +29,7 @@ from pipeline.frontier.replay import replay
 from pipeline.logs import run_log
 from pipeline.plan import Plan
 from pipeline.settings import VERSION
-from pipeline.store import dated, layout, records
+from pipeline.store import dated, journal, layout, records
 from pipeline.store.cache import Cache
 from pipeline.store.files import files_at
 from pipeline.store.parts import of_tasks
@@ -121,19 +121,19 @@ def _frontier(plan: Plan, store: Store, shelf: FileShelf) -> tuple[Frontier, lis
         raise InputError(f"{store.files} was crawled with handlers; give --handlers again")
     if plan.is_mapping:  # with this limit, no new task leaves the frontier
         settings = dataclasses.replace(settings, max_pages=1)
+    own: list[Task] = []
+    if handlers and not plan.is_mapping:  # first, since the hook may declare hosts
+        from pipeline import hooks
+
+        own = hooks.start(handlers, journal.next_round(state))
     frontier = Frontier(settings, shelf, time.monotonic, handlers._hosts if handlers else None)
     again = None if plan.is_mapping else state.get("try_again", [])
     seeds = replay(frontier, store.read, again, retry_failed=settings.retry_failed)
-    starts = [Task(seed.url) for seed in plan.seeds]
-    if handlers and not plan.is_mapping:
-        from pipeline import hooks
-
-        starts += (own := hooks.start(handlers))
-        seeds += [task.url for task in own if task.url]
+    starts = [*(Task(seed.url) for seed in plan.seeds), *own]
     if not (len(frontier.ledger) or starts):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
     frontier.catalog.seed(starts)
-    return frontier, seeds
+    return frontier, [*seeds, *(task.url for task in own if task.url)]
 
 
 def _reopen(frontier: Frontier, reader: Reader) -> StoredReplies:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import sys
@@ -62,12 +63,20 @@ def pack(value: object, functions: Iterable[Callable[..., Any]]) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """cloudpickle drops the names of files, which errors need."""
+    """cloudpickle drops the names of files, which errors need, and only names a cached function."""
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.CodeType):
             return _named, (*self.dispatch_table[types.CodeType](value), value.co_filename)
+        if isinstance(value, functools._lru_cache_wrapper):
+            code = getattr(value.__wrapped__, "__code__", None)
+            if code and _is_users(code.co_filename):
+                return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> object:
+    return functools.lru_cache(**options)(function)
 
 
 def _named(make: Callable[..., types.CodeType], arguments: Any, file: str) -> types.CodeType:

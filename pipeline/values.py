@@ -42,6 +42,8 @@ def _plain(value: Any, path: str) -> Any:
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, datetime):
+        if value != value:  # pandas' NaT
+            return None
         return {"$datetime": (value.astimezone(UTC) if value.tzinfo else value).isoformat()}
     if isinstance(value, date):
         return {"$date": value.isoformat()}

@@ -17,6 +17,7 @@ from distributed import Client, KilledWorker, LocalCluster
 import pipeline
 from pipeline.replicate import Replicator
 from pipeline.replication import holding
+from tests.support.clusters import python_with
 from tests.support.runs import wait_until
 from tests.support.web import page
 
@@ -146,6 +147,10 @@ def test_a_failed_job_raises_its_own_exception_and_is_named(replicator):
         data.execute([sum, lambda _: threading.Lock()])
     with pytest.raises(RuntimeError, match="StopIteration"):
         data.map(lambda _: next(iter(()))).fetch()
+    with pytest.raises(RuntimeError, match=r"(?s)StopIteration.*in job 'k'"):
+        data.drop(1).execute({"k": lambda d: next(iter(d))})
+    with pytest.raises(pipeline.InputError, match="data cannot be sent"):
+        replicator.deploy([threading.Lock()]).count()
     assert data.count() == 1
 
 
@@ -235,12 +240,29 @@ def test_a_job_that_kills_its_worker_is_named(cluster):
             Replicator(client).run_jobs({"fatal": lambda: os._exit(1)})
 
 
+def test_a_worker_without_the_package_is_named_and_unharmed(cluster, tmp_path):
+    dask = cluster()
+    bare = dask.worker(
+        env=python_with(tmp_path / "without", "import sys; sys.modules['pipeline'] = None")
+    )
+    with Client(dask.address, set_as_default=False) as client:
+        client.wait_for_workers(1)
+        with pytest.raises(pipeline.WavecrawlError, match=r"worker tcp://\S+ cannot import"):
+            Replicator(client).deploy([1]).count()
+    assert bare.poll() is None
+
+
 def test_a_sweep_over_the_links_of_a_crawl(crawl, client, host, out):
     host.routes = {"/": page("/a", "/b"), "/a": page("/b"), "/b": page("/")}
     crawl()
     stored = pipeline.open(out)
     edges = stored.replicate("links", client).map(operator.itemgetter("source", "target")).cache()
-    sizes = edges.execute({n: lambda e, n=n: nx.DiGraph(e).number_of_edges() * n for n in (1, 2)})
-    assert sizes == {1: 4, 2: 8}
+    ranks = edges.execute({d: lambda e, d=d: nx.pagerank(nx.DiGraph(e), d) for d in (0.5, 0.85)})
+    assert ranks[0.85] == pytest.approx(nx.pagerank(pipeline.graph.to_networkx(stored)))
+    assert ranks[0.5] != ranks[0.85]
+    pages = stored.replicate("pages", client)
+    for _ in range(2):
+        assert pages.execute([len, lambda data: data[-1]["status"]]) == [3, 200]
+        pages.cache()
     with pytest.raises(pipeline.InputError, match="only pages, links"):
         stored.replicate("edges", client)

@@ -18,6 +18,7 @@ from pipeline import usercode
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import InputError
+from pipeline.fitness import require_all
 from pipeline.model import Job, Reply
 from pipeline.replication.holding import Cargo
 from pipeline.steps.handling.page import Page
@@ -38,6 +39,7 @@ def map_pages(reader: Reader, function: Callable[[Page], Any], client: Client | 
     out: deque[Future[Cargo]] = deque()
     with contextlib.ExitStack() as stack:
         client = client or _some_client(stack)
+        require_all(client, __name__)
         threads = max(2, sum(client.nthreads().values()))
         for batch in _batches(stored, threads):
             cargo = Cargo((packed, batch, settings.get("user_agent", "")))

@@ -28,8 +28,8 @@ class Connection:
     #: Called often, so that the launcher can replace workers, or raise if it cannot.
     tend: Callable[[], None] = lambda: None
     expected_workers: int = 1
-    #: Ends the worker with this process id, which has hung, if the launcher can.
-    evict: Callable[[int], None] = lambda process: None
+    #: Ends the worker with this address and process id, which has hung, if the launcher can.
+    evict: Callable[[str, int], None] = lambda address, process: None
     #: Called often, so that the launcher can add workers.
     grow: Callable[[Progress], None] = lambda progress: None
     #: The workers are this process's own, with its packages and programs.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
-from distributed import Client
+from distributed import Client, Security, rpc
 
 from pipeline.clusters.connection import Connection
-from pipeline.clusters.fitness import scheduler_fault
 from pipeline.errors import InputError, WavecrawlError
+from pipeline.fitness import require_scheduler
 
 _CONNECT_SECONDS = 10
 
@@ -17,9 +19,11 @@ _CONNECT_SECONDS = 10
 @contextlib.contextmanager
 def existing_cluster(address: str) -> Iterator[Connection]:
     try:
+        with ThreadPoolExecutor(1) as thread:  # this one may have a loop already, as in Jupyter
+            thread.submit(asyncio.run, _knock(address)).result()
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError, TypeError) as error:
-        reason = str(error).partition("\n")[0]
+    except (OSError, ValueError, RuntimeError, TypeError, MemoryError) as error:
+        reason = str(error).partition("\n")[0] or f"none answers at {address}"
         raise WavecrawlError(f"cannot reach the scheduler: {reason}; check --scheduler") from None
     try:
         yield connection_of(client)
@@ -28,9 +32,15 @@ def existing_cluster(address: str) -> Iterator[Connection]:
             client.close(timeout=2)
 
 
+async def _knock(address: str) -> None:
+    """A Client would wait for ever on a port that speaks something else, such as the dashboard."""
+    arguments = Security().get_connection_args("client")
+    async with asyncio.timeout(_CONNECT_SECONDS), rpc(address, connection_args=arguments) as peer:
+        await peer.ncores()
+
+
 def connection_of(client: Client) -> Connection:
     if getattr(client, "status", None) != "running" or client.asynchronous:
         raise InputError("client must be an open distributed.Client that is not asynchronous")
-    if fault := scheduler_fault(client):
-        raise WavecrawlError(f"the scheduler {fault}; install this release there")
+    require_scheduler(client, "pipeline.steps.resident")
     return Connection(client, client.dashboard_link, expected_workers=len(client.nthreads()) or 1)

@@ -47,7 +47,7 @@ class LocalWorkers:
         self._nursery = self._spawn()
         self.connect(self._address)
 
-    def evict(self, process: int) -> None:
+    def evict(self, address: str, process: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             if os.getpgid(process) == self._nursery.pid:  # the id is still one of ours
                 os.kill(process, signal.SIGKILL)

@@ -105,7 +105,8 @@ class Dataset(Generic[T]):
 
     def cache(self) -> Dataset[T]:
         """From now on, compute this dataset once in each worker process. Returns it."""
-        if not (self._cache or isinstance(self._source, Shipment)):
+        is_held = isinstance(self._source, Shipment) and not self._source.is_compact
+        if not (self._cache or is_held):
             self._cache = Claim(self._client)
         return self
 
@@ -165,7 +166,8 @@ class Dataset(Generic[T]):
 
     def _recipe(self) -> Recipe:
         if isinstance(self._source, Shipment):
-            return Recipe(self._source.claim.token, None)
+            sent, cache = Recipe(self._source.claim.token, None), self._cache
+            return Recipe(cache.token, iter, (sent,)) if cache else sent
         parents = tuple(parent._recipe() for parent in self._parents)
         return Recipe(cache.token if (cache := self._cache) else None, self._source, parents)
 

@@ -9,7 +9,7 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle
 
@@ -69,16 +69,25 @@ def run_batch(recipe: bytes, jobs: Cargo) -> Cargo | None:
     except _NotHeldError:
         return None
     except Exception as error:
-        error.add_note("raised while a dataset was being cached")
-        raise
+        _raise(error, "raised while a dataset was being cached")
     results = []
     for label, job in jobs.data:
         try:
             results.append(cloudpickle.dumps(pickle.loads(job)(*arguments)))
         except Exception as error:
-            error.add_note(f"raised in job {label}")
-            raise
+            _raise(error, f"raised in job {label}")
     return Cargo(results)
+
+
+def _raise(error: Exception, note: str) -> NoReturn:
+    """Dask would lose the note with an exception that it cannot carry."""
+    try:
+        can_travel = not isinstance(pickle.loads(cloudpickle.dumps(error)), StopIteration)
+    except Exception:
+        can_travel = False
+    error = error if can_travel else RuntimeError(repr(error)).with_traceback(error.__traceback__)
+    error.add_note(note)
+    raise error
 
 
 def _open(recipe: Recipe) -> Iterable[Any]:

@@ -17,6 +17,7 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 
 from pipeline.errors import InputError, WavecrawlError
+from pipeline.fitness import require_all
 from pipeline.replication import holding
 from pipeline.replication.sending import Shipment
 
@@ -91,6 +92,7 @@ class _Run:
         if not (count := len(self._jobs)):
             return []
         self._check_client()
+        require_all(self._client, holding.__name__)
         parts = min(count, _BATCHES_PER_THREAD * max(2, sum(self._client.nthreads().values())))
         self._start([range(n * count // parts, (n + 1) * count // parts) for n in range(parts)])
         while self._out and not is_cancelled():
@@ -142,8 +144,9 @@ class _Run:
             return []
         self._setbacks[batch] += 1
         if self._setbacks[batch] > _MOST_SETBACKS:
+            mishap = next((each.mishap for each in self._shipments if each.mishap), None)
+            advice = repr(mishap) if mishap else "check that a worker has the memory for all of it"
             raise WavecrawlError(
-                f"the data or the jobs were lost {_MOST_SETBACKS} times; "
-                "check that one worker has the memory for the whole dataset"
-            )
+                f"the data or the jobs were lost {_MOST_SETBACKS} times; {advice}"
+            ) from mishap
         return [batch]

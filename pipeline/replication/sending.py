@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import abc
 import asyncio
 import contextlib
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from distributed import Client, Future
 
+from pipeline.errors import InputError
 from pipeline.replication import holding
 
 
@@ -49,8 +51,11 @@ def scatter(client: Client, value: object, workers: list[str]) -> Future[Any]:
     return futures[0]
 
 
-class Deployed(Iterable[Any]):
+class Deployed(Sequence[Any]):
     """A base for data that is sent as it is, and not as a tuple of its elements."""
+
+    @abc.abstractmethod
+    def load(self) -> object: ...
 
 
 class Shipment:
@@ -59,6 +64,8 @@ class Shipment:
     def __init__(self, client: Client, data: Iterable[Any]) -> None:
         self.claim = Claim(client)
         self._client, self._data = client, data
+        self.is_compact = isinstance(data, Deployed)
+        self.mishap: Exception | None = None
         self._sent = False
         self._fault: Exception | None = None
         self._lock = threading.Lock()
@@ -71,16 +78,17 @@ class Shipment:
                 return
             token, cargo = self.claim.token, holding.Cargo(self._gather())
             answers = client.run(holding.holds, token, on_error="return")
-            for worker, answer in answers.items():
-                if isinstance(answer, ImportError):
-                    answer.add_note(f"worker {worker} needs Wavecrawl installed")
-                    raise answer
             if lacking := [worker for worker, answer in answers.items() if answer is False]:
-                # If a worker leaves meanwhile, a batch finds no data, and this is called again.
-                with contextlib.suppress(OSError, KeyError):
+                try:
                     future = scatter(client, cargo, lacking)
                     client.run(holding.hold, token, future.key, workers=lacking, on_error="ignore")
                     future.release()
+                except (OSError, KeyError) as error:
+                    # As when a worker leaves: a batch finds no data, and this is called again.
+                    self.mishap = error
+                except TypeError as error:
+                    reason = error.__cause__ or error
+                    raise InputError(f"the data cannot be sent to the workers: {reason}") from error
             self._sent = True
 
     def recall(self) -> None:
@@ -91,7 +99,9 @@ class Shipment:
     def _gather(self) -> Iterable[Any]:
         if self._fault:  # what is left of a generator that failed is not the data
             raise self._fault
-        if not isinstance(self._data, tuple | range | np.ndarray | Deployed):
+        if isinstance(self._data, Deployed):
+            self._data.load()
+        elif not isinstance(self._data, tuple | range | np.ndarray):
             try:
                 self._data = tuple(self._data)
             except Exception as error:

@@ -24,13 +24,22 @@ class Rows(Deployed):
         self._table = table
 
     def __reduce__(self) -> tuple[type[Rows], tuple[pa.Table]]:
-        return Rows, (self._read(),)
+        return Rows, (self.load(),)
+
+    def __len__(self) -> int:
+        return len(self.load())
+
+    def __getitem__(self, at: Any) -> Any:
+        picked = range(len(self))[at]
+        if isinstance(picked, int):
+            return self.load().slice(picked, 1).to_pylist()[0]
+        return self.load().take(pa.array(picked, pa.int64())).to_pylist()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for batch in self._read().to_batches(4096):
+        for batch in self.load().to_batches(4096):
             yield from batch.to_pylist()
 
-    def _read(self) -> pa.Table:
+    def load(self) -> pa.Table:
         if callable(self._table):
             self._table = self._table()
         return self._table

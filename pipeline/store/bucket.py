@@ -15,6 +15,7 @@ from typing import IO, TypeVar
 from botocore.exceptions import BotoCoreError, ClientError
 from s3fs import S3FileSystem
 
+from pipeline.errors import WavecrawlError
 from pipeline.store import lease
 from pipeline.store.files import Data, Files
 from pipeline.tasks import digest
@@ -30,6 +31,10 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         raise OSError(errno.EIO, str(error)) from error
+    except ValueError as error:
+        if "endpoint" not in str(error).lower():
+            raise
+        raise OSError(errno.EIO, "AWS_ENDPOINT_URL must look like http(s)://host:port") from None
     except OSError as error:
         error.strerror = error.strerror or str(error)
         raise
@@ -40,6 +45,7 @@ class Bucket(Files):
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._lease: lease.Lease | None = None
         self._fs = S3FileSystem(
             use_listings_cache=False,
             skip_instance_cache=True,
@@ -130,8 +136,9 @@ class Bucket(Files):
                 sent, last = 0, False
                 while not last:
                     last = ended.wait(max(_LOG_SECONDS, sent / _LOG_BYTES_PER_SECOND))
-                    with contextlib.suppress(OSError):  # the next commit reports an outage
-                        if (size := os.path.getsize(file.name)) > sent:
+                    with contextlib.suppress(OSError, WavecrawlError):  # commits report these
+                        if (size := os.path.getsize(file.name)) > sent and self._lease:
+                            self._lease.check()
                             self.write(name, Path(file.name).read_bytes())
                             sent = size
 
@@ -143,7 +150,8 @@ class Bucket(Files):
                 sender.join()
 
     def lock(self, name: str) -> lease.Lease:
-        return lease.Lease(self, f"{name}s", self.create)
+        self._lease = lease.Lease(self, f"{name}s", self.create)
+        return self._lease
 
     def is_locked(self, name: str) -> bool:
         return lease.is_held(self, f"{name}s")

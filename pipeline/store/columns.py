@@ -26,6 +26,17 @@ _KINDS = {
 }
 
 
+def kind_of(value: object) -> str:
+    zone = " with a zone" if isinstance(value, datetime) and value.tzinfo else ""
+    return _KINDS[type(value)] + zone
+
+
+def as_text(value: object) -> str:
+    return (
+        values.dumps({"": value})[4:-1] if type(value) in (list, dict, bool, bytes) else str(value)
+    )
+
+
 class Column:
     """First `see` every value. Where their kinds clash, the column holds them all as text."""
 
@@ -41,8 +52,7 @@ class Column:
         if value is None:
             return
         self._types.add(kind := type(value))
-        zone = " with a zone" if kind is datetime and value.tzinfo else ""
-        self._kinds.setdefault(_KINDS[kind] + zone, task)
+        self._kinds.setdefault(kind_of(value), task)
         if kind is int:
             self._digits = max(self._digits, len(str(abs(value))) if abs(value) >= 2**63 else 18)
         elif kind is Decimal:
@@ -88,11 +98,7 @@ class Column:
         if value is None or type(value) is str:
             return value
         if self._is_text():
-            return (
-                values.dumps({"": value})[4:-1]
-                if type(value) in (list, dict, bool, bytes)
-                else str(value)
-            )
+            return as_text(value)
         if type(value) is list:
             return [self._each.fit(item) for item in value] if self._each else []
         if type(value) is dict and not self.members:

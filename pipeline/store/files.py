@@ -105,4 +105,4 @@ def files_at(place: str | os.PathLike[str]) -> Files:
         raise InputError("give S3 credentials in the AWS_* variables or files, not in the URL")
     from pipeline.store.bucket import Bucket
 
-    return Bucket(rest.rstrip("/"))
+    return Bucket("/".join(filter(None, rest.split("/"))))

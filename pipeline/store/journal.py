@@ -29,6 +29,11 @@ def read(files: Files) -> dict[str, Any]:
     return entry
 
 
+def next_round(state: State) -> int:
+    """A run that resumes an unfinished one is of the same round."""
+    return int(state.get("round", 0) + (state.get("outcome") in ("finished", "at page limit")))
+
+
 class Journal:
     def __init__(self, files: Files, lock: Lock) -> None:
         """Recover: publish what the last commit staged, and discard whatever came after it."""

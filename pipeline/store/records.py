@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from pipeline import values
 from pipeline.store import layout
-from pipeline.store.columns import Column
+from pipeline.store.columns import Column, as_text, kind_of
 from pipeline.store.files import Files
 from pipeline.store.parts import read_parts
 
@@ -38,13 +38,15 @@ class Table:
             rows = zip(*(column.to_pylist() for column in columns), strict=True)
             self._database.executemany("insert into records values (?, ?, ?)", rows)
         self._database.execute("create index sorted on records (key, task)")
+        self._unmergeable: dict[str, str] = {}  # the first clash within a key, by field
+        self._clashed: set[str] = set()  # the fields of the present key that hold a clash
         self._column = Column(is_record=True)
         for record, task, _ in self._merged():
             self._column.see(record, task)
         self.schema = pa.schema(list(self._column.arrow_type()))
         self.clashes = [
             f"in the records {name!r}, {clash}; it is stored as text"
-            for clash in self._column.clashes()
+            for clash in (*self._unmergeable.values(), *self._column.clashes())
         ]
 
     def batches(self) -> Iterator[pa.Table]:
@@ -66,23 +68,30 @@ class Table:
         rows = self._database.execute("select * from records order by key, task, rowid")
         for key, alike in itertools.groupby(rows, lambda row: row[0]):
             record, size = dict[str, Any](), 0
+            self._clashed.clear()
             for _, task, fields in alike:
                 if key is None:
                     yield values.loads(fields), task, len(fields)
                 else:
-                    record, size = _merge(record, values.loads(fields)), size + len(fields)
+                    record = self._merge(record, values.loads(fields), "", key)
+                    size += len(fields)
             if key is not None:
                 yield record | values.loads(key), task, size
 
-
-def _merge(old: Any, new: Any) -> Any:
-    if isinstance(old, dict) and isinstance(new, dict):
-        old.update({name: _merge(old.get(name), value) for name, value in new.items()})
-        return old
-    if isinstance(old, list) and isinstance(new, list):
-        old += new
-        return old
-    return old if new is None else new
+    def _merge(self, old: Any, new: Any, path: str, key: str) -> Any:
+        if old is None or new is None:
+            return old if new is None else new
+        if kind_of(old) != kind_of(new) or path in self._clashed:
+            self._clashed.add(path)
+            clash = f"the field {path[1:]!r} is {kind_of(old)} and {kind_of(new)} for {key}"
+            self._unmergeable.setdefault(path, clash)
+            return as_text([old, new])
+        if isinstance(old, dict):
+            for name, value in new.items():
+                old[name] = self._merge(old.get(name), value, f"{path}.{name}", key)
+        elif isinstance(old, list):
+            old += new
+        return old if isinstance(old, dict | list) else new
 
 
 def publish(files: Files) -> tuple[dict[str, int], list[str]]:

@@ -18,7 +18,7 @@ from pipeline.store.reader import Reader
 
 #: A page's row, with where its body lies and its validators.
 Entry = dict[str, Any]
-_FROM_PAGES = ["task", "status", "seconds", "fetched_at", "reused", "file"]
+_FROM_PAGES = ["task", "url", "status", "seconds", "fetched_at", "reused", "file"]
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 

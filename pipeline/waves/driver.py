@@ -161,6 +161,7 @@ class Driver:
         unsettled = [] if self._outcome == "finished" else before.get("try_again", [])
         described = {
             "settings": self._settings.storable(),
+            "round": journal.next_round(before),
             "has_handlers": self._rules.handlers is not None,
             "hosts": sorted(self._rules.hosts),
         }

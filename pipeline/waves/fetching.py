@@ -8,7 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from pipeline import urls
+from pipeline import limits, urls
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
 from pipeline.model import Extracted, Feed, FetchReport, Job, Reply
@@ -50,6 +50,7 @@ class Fetching:
         self._exchanges: Counter[Shift] = Counter()
         self._reports: Counter[Shift] = Counter()  # that have been taken in
         self._early: defaultdict[Shift, dict[int, FetchReport]] = defaultdict(dict)
+        self._postponed: Counter[int] = Counter()
         self._suspects = Suspects[Job]()
         self._is_mapping = sources.own is not None
         self._recalled = self._answered = False
@@ -167,6 +168,10 @@ class Fetching:
     def _postpone(self, job: Job, seconds: float) -> None:
         if self._is_mapping:
             return self._log.warning("%s is left as it was: its handler asks to retry", job.url)
+        self._postponed[job.id] += 1
+        if self._postponed[job.id] > limits.POSTPONEMENTS:
+            error = f"its handler asked for more than {limits.POSTPONEMENTS} retries, the limit"
+            return self._extracting.add(functools.partial(Reply, job, error=error))
         self._frontier.postpone(job.id, seconds)
         host = urls.host_of(job.url)
         if job.url != NO_URL and seconds > self._leases.pause_left(host):

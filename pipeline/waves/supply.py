@@ -70,8 +70,9 @@ class Supply:
         for row, text in zip(bodies, texts, strict=True):
             status, when, reused = (by_task[row["task"]][name] for name in pages.column_names[1:])
             is_good = 200 <= status < 300 or status in urls.REDIRECTS
-            # A redirect to itself is there to set a cookie, which is never kept.
-            is_good &= row["task"] not in batch.changed_cookies or status < 300
+            # A login, or a redirect to itself, is there to set a cookie, which is never kept.
+            if row["task"] in batch.changed_cookies:
+                is_good &= status < 300 and not tasks.decode(text).method
             if is_good and row["body"] is not None and reused != "cache":
                 job, headers = Job(row["task"], row["url"], text), dict(row["headers"])
                 replies.append(Reply(job, status, headers, row["body"], None, when.timestamp()))
@@ -102,7 +103,7 @@ class Supply:
                 if file and task.save_as
                 else not (file or task.save_as)
             )
-            if is_alike and 200 <= entry["status"] < 300:
+            if is_alike and entry["url"] == job.url and 200 <= entry["status"] < 300:
                 return job._replace(conditions=conditions(entry) or None)
         return job
 

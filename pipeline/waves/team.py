@@ -17,8 +17,8 @@ from typing import Any
 from distributed import Future, KilledWorker
 
 from pipeline.clusters.connection import Connection
-from pipeline.clusters.fitness import worker_fault
 from pipeline.errors import WavecrawlError
+from pipeline.fitness import worker_fault
 from pipeline.model import Rules
 from pipeline.replicate import Broadcast
 from pipeline.steps import resident
@@ -52,6 +52,7 @@ class Team:
         self._rules = Broadcast(self._client, rules)
         self._by_address: dict[str, Shift] = {}  # also those that have not answered yet
         self._unfit: set[str] = set()
+        self._last_fault = ""
         self._summons: Future[None] | None = None
         self.is_local = connection.is_local
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -158,11 +159,12 @@ class Team:
                 self._end(shift, "has left")
             elif shift in self.shifts and time.monotonic() - shift.heard > SILENCE:
                 self._end(shift, f"has been silent for {SILENCE:g} s")
-                self._connection.evict(shift.process)
+                self._connection.evict(shift.address, shift.process)
         self._unfit &= present
         if self._unfit and self._unfit == present:
             raise WavecrawlError(
-                "no worker can run Wavecrawl; install this release on each of them"
+                f"no worker can run the crawl ({self._last_fault}); "
+                "each needs this release of Wavecrawl, and whatever the handlers import"
             )
         for address in sorted(present - self._by_address.keys() - self._unfit):
             self._by_address[address] = shift = Shift(address)
@@ -194,6 +196,7 @@ class Team:
 
     def _leave_out(self, shift: Shift, fault: str) -> None:
         self._log.warning("%s; it is left out", fault)
+        self._last_fault = fault
         self._unfit.add(shift.address)
         del self._by_address[shift.address]
 

@@ -79,6 +79,17 @@ def test_the_whole_folder_is_in_the_bucket(client, host, out, tmp_path, unbroken
     assert pipeline.open(stored.out).status()["state"] == "finished"
 
 
+def test_records_downloads_and_a_history(client, host, out, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    out, handlers, host.routes = out.replace(" [1]", "//x"), pipeline.Handlers(), fan(1)
+    things = [pipeline.Record("r", {"n": 1}), pipeline.Task("/0", save_as="a/b")]
+    handlers.on("default")(lambda page: things)
+    settings = {"out_mode": "history", "draw": False, "render": "none"}
+    pipeline.crawl(host.url, out=out, client=client, handlers=handlers, **settings)
+    assert list(pipeline.open(out).records("r").n.compute()) == [1]
+    assert b"<title>" in files_at(pipeline.open(out).path).read("media/a/b")
+
+
 def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, unbroken):
     host.routes = tangle(250)
     for _ in range(2):
@@ -105,7 +116,9 @@ def test_a_second_driver_is_locked_out_until_the_first_is_silent(start, host, ou
     first.process.send_signal(signal.SIGCONT)
     assert first.wait() == 1
     assert "another run has taken over" in first.output()
-    assert len(copy(out, tmp_path / "copy", host).pages()) == wanted
+    stored = copy(out, tmp_path / "copy", host)
+    assert len(stored.pages()) == wanted
+    assert "at page limit" in stored.log()
 
 
 def test_of_two_drivers_that_start_together_one_wins(out):
@@ -132,5 +145,7 @@ def test_a_bad_place_gets_one_line(host, out, monkeypatch):
         assert cause in result.stderr
         assert "hush" not in result.stderr
     assert files_at(out).names() == ["notes.txt"]
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:1")
+    assert "AWS_ENDPOINT_URL must" in wavecrawl("status", out).stderr
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     assert "Could not connect" in wavecrawl("run", host.url, "--out", out).stderr

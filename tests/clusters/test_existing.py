@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 
 import pipeline
 from tests.support.clusters import python_with
-from tests.support.runs import Stored, kill, wait_for_more, wait_until
+from tests.support.runs import Stored, kill, wait_for_more, wait_until, wavecrawl
 from tests.support.web import fan, page, reply, scripted, slow, text
 
 BLIND = """
@@ -84,7 +84,7 @@ def test_a_worker_without_the_package_or_chromium_is_named(cluster, start, host,
         client.wait_for_workers(1)
         alone = start("--scheduler", dask.address)
         assert alone.wait() == 1
-        assert "no worker can run Wavecrawl" in alone.output()
+        assert "no worker can run the crawl" in alone.output()
         dask.worker("--name=blind", env={"PATH": str(tmp_path)})
         dask.worker()
         client.wait_for_workers(3)
@@ -103,6 +103,13 @@ def test_a_scheduler_without_the_package_is_named(cluster, host, out, tmp_path):
     dask = cluster(env=python_with(tmp_path / "without", WITHOUT))
     with pytest.raises(pipeline.WavecrawlError, match="the scheduler cannot import Wavecrawl"):
         pipeline.crawl(host.url, out=out, scheduler=dask.address)
+
+
+def test_a_port_that_is_no_schedulers_gets_one_line(host, out):
+    for address in (f"{host.address}:{host.port}", host.url):
+        result = wavecrawl("run", host.url, "--out", out, "--scheduler", address)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+        assert "check --scheduler" in result.stderr
 
 
 def test_an_adaptive_cluster_with_no_worker_is_woken(host, stored):

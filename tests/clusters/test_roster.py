@@ -83,6 +83,17 @@ def test_an_unreachable_task_is_replaced_only_when_dask_has_lost_it_and_is_kille
     assert "KILL" in scene.after(0)
 
 
+def test_a_worker_that_fails_to_start_is_reported_and_still_tried():
+    scene = Scene()
+    for _ in range(6):
+        scene.update(scene.launch(), "TASK_FAILED")
+        scene.now += 40
+    assert "ended 6 times" in scene.roster.fault
+    scene.launch()
+    scene.roster.joined("w")
+    assert scene.roster.fault is None
+
+
 def test_a_bad_task_is_reported_and_not_launched_again():
     scene = Scene()
     scene.update(scene.launch(), "TASK_ERROR", message="it is invalid")

@@ -82,6 +82,18 @@ def test_a_clash_names_the_field_and_loses_nothing(crawl, given, stored):
     assert stored.records("r") == [{"cost": {"net": "1"}}, {"cost": {"net": "free"}}]
 
 
+def test_a_clash_within_a_key_and_a_missing_time(crawl, given, stored):
+    fragments = [{"v": ["a"], "at": pd.NaT}, {"v": "b"}, {"v": "c"}]
+    handlers = given(*(Record("r", {"k": 1} | each, key="k") for each in fragments))
+    with pytest.raises(pipeline.WavecrawlError, match="'v' is a list and text for"):
+        crawl(handlers=handlers, strict=True)
+    [record] = stored.records("r")
+    assert (record["at"], [letter for letter in record["v"] if letter.isalpha()]) == (
+        None,
+        list("abc"),
+    )
+
+
 def test_records_can_be_read_before_a_run_has_ended(start, host, out, tmp_path):
     host.routes |= fan(300, slow(0.1, page()))
     (tmp_path / "site.py").write_text(

@@ -80,6 +80,13 @@ def test_a_recrawl_runs_handlers_and_carries_downloads(crawl, host, given, tmp_p
     assert [new.pages()[name]["reused"] for name in ("/a", "/file")] == ["unchanged"] * 2
 
 
+def test_a_key_whose_url_has_changed_is_fetched(crawl, host, given, tmp_path):
+    host.routes |= {"/1": tagged(text("one")), "/2": tagged(text("two"))}
+    old = crawl(handlers=given(Task("/1", handler="note", key="latest")), out=tmp_path / "old")
+    new = crawl(handlers=given(Task("/2", handler="note", key="latest")), since=old.out)
+    assert new.records("notes")[0]["text"] == "two"
+
+
 def test_a_recrawl_of_the_python_manual_downloads_no_page(crawl, tmp_path):
     with served(MANUAL) as [front]:
         old = crawl(front, out=tmp_path / "old", per_host=8)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 import pipeline
-from pipeline import Record, Retry, Skip, Task
+from pipeline import Record, Retry, Skip, Task, limits
 from tests.support.clusters import python_with
 from tests.support.runs import wavecrawl
 from tests.support.web import fan, page, redirect, reply, scripted, slow, text
@@ -55,6 +55,7 @@ def test_what_a_page_offers(crawl, host, handlers):
         assert (page.title, page.headers["X-MARK"], page.status) == ("é", "7", 200)
         assert page.css("p.a::text") == [page.css("p")[0].text_content()] == ["one two"]
         assert page.css("a::attr(href)") == ["x", "y"]
+        assert page.css("title::text, b::text") == ["é", "two"]
         assert page.links == [page.resolve("x")] == [page.url + "d/x"]
         return [Task("/feed", handler="feed"), Task("/api", handler="api")]
 
@@ -98,12 +99,12 @@ def test_keys_force_and_priority(crawl, host, given):
         *(Task(f"/{n}", handler="note", priority=n) for n in range(12)),
         Task("/1", handler="note", data="dropped"),
         Task("/1", handler="note", data="keyed", key="mine"),
-        Task("/1", handler="note", data="forced", force=True),
+        *[Task("/1", handler="note", data="forced", force=True)] * 2,
     )
     for _ in range(2):
         result = crawl(handlers=handlers, per_host=1)
         assert {row["data"] for row in result.records("notes")} == {None, "keyed", "forced"}
-        assert (host.count("/1"), len(result.tasks())) == (3, 15)
+        assert (host.count("/1"), len(result.tasks())) == (4, 16)
     assert [hit.path for hit in host.pages_asked()[1:11]] == [f"/{n}" for n in range(11, 1, -1)]
 
 
@@ -257,6 +258,34 @@ def test_retry_pauses_the_host_and_uses_no_attempt(crawl, host, handlers, given,
     assert max(b.start - a.start for a, b in pairwise(host.log) if first <= b.start) > 2.9
 
 
+def test_retries_that_never_end_fail_the_task(crawl, handlers, given, monkeypatch):
+    monkeypatch.setattr(limits, "POSTPONEMENTS", 3)
+
+    @handlers.on("again")
+    def again(page):
+        raise Retry(0)
+
+    result = crawl(handlers=given(Task(handler="again", key="k")))
+    assert "more than 3 retries" in result.tasks()["k"]["error"]
+
+
+def test_the_start_hook_can_log_in_and_its_forced_task_runs_once_in_a_round(
+    crawl, host, serve, handlers, given, out
+):
+    api = serve({"/": text("")})
+
+    @given().on_start
+    def log_in():
+        handlers.host(api.url, headers={"Cookie": "session=1"})
+        yield Task(api.url, handler="note", force=True)
+
+    journal = out / ".wavecrawl/journal.json"
+    for outcome, requests in (("running", 1), ("finished", 1), ("finished", 2)):
+        crawl(handlers=handlers)
+        assert [hit.headers["cookie"] for hit in api.pages_asked()] == ["session=1"] * requests
+        journal.write_text(journal.read_text().replace("finished", outcome))
+
+
 def test_a_host_with_its_own_settings_and_secrets(fetch, host, serve, handlers, given, out):
     api = serve(
         fan(12, slow(0.4, text("ok"))) | {"/robots.txt": text("User-agent: *\nDisallow: /")}
@@ -298,7 +327,9 @@ def test_a_rendered_task_gives_its_handler_the_dom(crawl, host, handlers, given,
 
 def test_a_file_and_its_neighbour_reach_workers_that_have_neither(cluster, start, stored, tmp_path):
     (code := tmp_path / "code").mkdir()
-    (code / "beside.py").write_text("def shout(text):\n    return text.upper()")
+    (code / "beside.py").write_text(
+        "import functools\n@functools.cache\ndef shout(text):\n    return text.upper()"
+    )
     (code / "site.py").write_text(
         "import pipeline, beside\nhandlers = pipeline.Handlers()\n"
         "handlers.on('default')(lambda page: pipeline.Record('r', {'t': beside.shout(page.title)}))"

@@ -63,6 +63,15 @@ def test_a_crawl_with_screenshots_survives_a_kill_and_leaves_nothing(
     assert stored.content() == unbroken(render="all")
 
 
+def test_a_worker_that_hangs_is_replaced(mesos, start, host, stored):
+    master, host.routes = mesos(), fan(30, slow(0.2, reply()))
+    run = start("--mesos", master.url)
+    wait_for_more(stored)
+    master.workers()[0].suspend()
+    assert run.wait() == 0
+    assert len(stored.good()) == 31
+
+
 def test_scale_replace_suppress_and_tear_down(mesos):
     master = mesos("cpus:1;cpus(crawl):1;mem:2048;disk:9;ports:[32000-32099]")
     options = {"role": "crawl", "ports": (32010, 32019), "env": {"NOTE": "a 'b' $c"}, **OFF}
@@ -160,6 +169,7 @@ def test_a_login(mesos, host, out, tmp_path):
     [
         (["--mesos-cpus", 64, "--mesos-wait", 3], "offers are too small: a worker needs 64 cpus"),
         (["--mesos-command", "false"], "ended 4 times before it reached the scheduler"),
+        (["--mesos-command", "sh -c 'exec sleep 99'", "--mesos-wait", 3], "can connect to tcp://"),
         (["--mesos-role", "no/../role"], "refuses"),
         (["--mesos-image", "example/worker"], "image"),
     ],

@@ -71,7 +71,7 @@ class MesosCluster(SpecCluster):
     scheduler_options
         For `distributed.Scheduler`. The dashboard is on loopback unless they say otherwise.
     timeout
-        Seconds without a master, or without a fitting offer, until that is reported.
+        Seconds without a master, a fitting offer or a started worker, until that is reported.
     **options
         For `distributed.SpecCluster`, such as `security` and `asynchronous`.
 
@@ -120,7 +120,7 @@ class MesosCluster(SpecCluster):
             "failover_timeout": _FAILOVER_SECONDS,
             "capabilities": [{"type": "MULTI_ROLE"}, {"type": "PARTITION_AWARE"}],
         } | ({"principal": masters.login[0]} if masters.login else {})
-        roster = Roster(needs, role, self._describe, timeout, time.monotonic)
+        self._roster = roster = Roster(needs, role, self._describe, timeout, time.monotonic)
         self._framework = framework = Framework(masters, info, roster, timeout)
         try:
             leader = urlsplit(framework.leader)
@@ -158,7 +158,8 @@ class MesosCluster(SpecCluster):
             "dashboard-address": "127.0.0.1:0",
             "local-directory": ".",  # the sandbox, which Mesos clears away
         }
-        words = [*self._command, scheduler.contact_address or scheduler.address]
+        self._roster.scheduler = scheduler.contact_address or scheduler.address
+        words = [*self._command, self._roster.scheduler]
         words += ["--no-nanny", "--no-dashboard", *(f"--{k}={v}" for k, v in flags.items())]
         # Through a shell, because the two containerizers disagree on what `arguments` holds.
         command = {"value": f"exec {shlex.join(words)}", "environment": {"variables": self._env}}

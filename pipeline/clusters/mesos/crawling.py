@@ -6,6 +6,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import dask
 from distributed import Client
@@ -59,4 +60,10 @@ def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connectio
                 log.warning("going on with fewer workers: %s", fault)
             told = bool(fault)
 
-        yield Connection(client, dashboard.offer(cluster, settings.dashboard), tend, grow=grow)
+        def evict(address: str, process: int) -> None:
+            """Its task is killed and replaced once the scheduler has let go of it."""
+            scheduler: Any = cluster.scheduler
+            scheduler.loop.add_callback(scheduler.remove_worker, address, stimulus_id="silent")
+
+        link = dashboard.offer(cluster, settings.dashboard)
+        yield Connection(client, link, tend, evict=evict, grow=grow)

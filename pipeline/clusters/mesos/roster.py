@@ -18,7 +18,8 @@ _ENDED = {
     for state in ("FINISHED", "FAILED", "KILLED", "ERROR", "LOST", "DROPPED", "GONE", "UNKNOWN")
 } | {"TASK_GONE_BY_OPERATOR"}
 _NEVER_RAN = {"TASK_DROPPED", "TASK_LOST", "TASK_UNKNOWN", "TASK_UNREACHABLE"}
-_MOST_FAILED_STARTS = 4
+_MOST_FAILED_STARTS, _LONGEST_BACKOFF = 4, 30.0
+_STAGING_FACTOR = 10  # of the patience, since an image may have to be pulled
 _REPEAT_SECONDS = 5.0  # a call may be lost without a word
 
 
@@ -30,6 +31,10 @@ class _Slot:
     ask_at: float = math.inf  # when to reconcile a task that has not been heard of
     start_at: float = -math.inf
     failed_starts: int = 0
+    state: str = ""
+    join_by: float = math.inf
+    shun_until: float = -math.inf  # other agents than `agent` have the first chance
+    trouble: str | None = None  # why it does not start, while that is still being tried
 
 
 class Roster:
@@ -42,6 +47,7 @@ class Roster:
         clock: Callable[[], float],
     ) -> None:
         self.calls: list[tuple[str, Message]] = []
+        self.scheduler = ""  # its address, for messages
         self._needs, self._role, self._describe = needs, role, describe
         self._patience, self._clock = patience, clock
         self._slots: dict[str, _Slot] = {}
@@ -54,8 +60,10 @@ class Roster:
     @property
     def fault(self) -> str | None:
         """Why workers that are wanted do not come."""
-        if self._verdict or self._clock() - self._wanting_since < self._patience:
-            return self._verdict
+        troubles = (slot.trouble for slot in list(self._slots.values()) if slot.trouble)
+        known = self._verdict or next(troubles, None)
+        if known or self._clock() - self._wanting_since < self._patience:
+            return known
         if self._largest:
             return (
                 f"Mesos' offers are too small: a worker needs {self._needs}, and the largest "
@@ -77,7 +85,7 @@ class Roster:
 
     def joined(self, name: str) -> None:
         if (slot := self._slots.get(name)) and slot.task:
-            slot.has_joined, slot.failed_starts = True, 0
+            slot.has_joined, slot.failed_starts, slot.trouble = True, 0, None
 
     def left(self, name: str) -> None:
         """Dask has lost this worker, whatever Mesos says of its task."""
@@ -95,7 +103,8 @@ class Roster:
     def offered(self, offers: list[Message]) -> None:
         for message in offers:
             offer, tasks = Offer(message, self._needs), []
-            for name in self._due():
+            due = [name for name in self._due() if not self._shuns(self._slots[name], message)]
+            for name in due:
                 if not (claim := offer.claim()):
                     break
                 tasks.append(self._launch(name, message, *claim))
@@ -103,7 +112,7 @@ class Roster:
             if tasks:
                 self._wanting_since, self._largest = math.inf, None
                 answer["operations"] = [{"type": "LAUNCH", "launch": {"task_infos": tasks}}]
-            elif self._due():
+            elif due:
                 self._largest = max(offer, self._largest or offer, key=_bulk)
             self.calls.append(("ACCEPT" if tasks else "DECLINE", answer))
 
@@ -124,15 +133,19 @@ class Roster:
             if state == "TASK_ERROR":
                 self._verdict = f"Mesos refuses the worker's task ({said})"
             elif slot.failed_starts >= _MOST_FAILED_STARTS:
-                self._verdict = (
+                slot.trouble = (
                     f"worker {name} ended {slot.failed_starts} times before it reached the "
-                    f"scheduler ({said}); see stderr in the sandbox of task {task}"
+                    f"scheduler at {self.scheduler} ({said}); "
+                    f"see stderr in the sandbox of task {task}"
                 )
             self._vacate(slot)
         else:
-            slot.ask_at = math.inf
+            if state == "TASK_RUNNING" != slot.state:
+                slot.join_by = self._clock() + self._patience
+            slot.ask_at, slot.state = math.inf, state
 
     def tick(self) -> None:
+        self._end_laggards()
         now, due = self._clock(), self._due()
         self._wanting_since = min(self._wanting_since, now) if due else math.inf
         if self._suppressed == bool(due):
@@ -150,6 +163,20 @@ class Roster:
             ]
             self.calls.append(("RECONCILE", {"tasks": tasks}))
 
+    def _end_laggards(self) -> None:
+        for slot in self._slots.values():
+            if slot.task and not slot.has_joined and slot.join_by <= self._clock():
+                slot.trouble = (
+                    f"task {slot.task} is {slot.state} but has not reached the scheduler in time; "
+                    f"check that the agents can connect to {self.scheduler}"
+                )
+                slot.failed_starts += 1
+                self._dying[slot.task] = -math.inf
+                self._vacate(slot)
+
+    def _shuns(self, slot: _Slot, offer: Message) -> bool:
+        return bool(slot.agent == offer["agent_id"]["value"] and self._clock() < slot.shun_until)
+
     def _due(self) -> list[str]:
         now, slots = self._clock(), {} if self._verdict else self._slots
         return [name for name, slot in slots.items() if not slot.task and slot.start_at <= now]
@@ -157,13 +184,15 @@ class Roster:
     def _launch(self, name: str, offer: Message, resources: list[Message], port: int) -> Message:
         slot = self._slots[name]
         slot.task, slot.agent = f"{name}.{uuid.uuid4().hex[:12]}", offer["agent_id"]["value"]
-        slot.ask_at = self._clock() + _REPEAT_SECONDS
+        slot.ask_at, slot.state = self._clock() + _REPEAT_SECONDS, "TASK_STAGING"
+        slot.join_by = self._clock() + _STAGING_FACTOR * self._patience
         task = {"name": name, "task_id": {"value": slot.task}, "agent_id": offer["agent_id"]}
         return task | {"resources": resources} | self._describe(name, offer["hostname"], port)
 
     def _vacate(self, slot: _Slot) -> None:
         slot.task, slot.has_joined = None, False
-        slot.start_at = self._clock() + 0.5 * 2**slot.failed_starts
+        slot.start_at = self._clock() + min(0.5 * 2 ** min(slot.failed_starts, 9), _LONGEST_BACKOFF)
+        slot.shun_until = slot.start_at + 1.5 * bool(slot.failed_starts)
 
 
 def _bulk(offer: Offer) -> tuple[int, int]:

@@ -99,13 +99,13 @@ class Caller:
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))
         handled = Handled(None if page.task.save_as else page._markup)
-        for each, place in yields(function, page):
+        for n, (each, place) in enumerate(yields(function, page)):
             try:
                 if isinstance(each, Record):
                     handled.records.append(effects.stored_record(each))
                 elif not isinstance(each, Task):
                     raise TypeError(f"a handler yields Task and Record, not {type(each).__name__}")
-                elif text := effects.stored_task(each, page._resolver, self._functions, key):
+                elif text := effects.stored_task(each, page._resolver, self._functions, (key, n)):
                     handled.tasks.append(text)
             except (InputError, TypeError) as error:
                 raise YieldError(f"{place}: {error}") from None

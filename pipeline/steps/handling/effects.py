@@ -31,9 +31,9 @@ Row = tuple[str, str | None, str]
 
 
 def stored_task(
-    task: Task, resolve: Callable[[str], str | None], known: Collection[str], parent: str
+    task: Task, resolve: Callable[[str], str | None], known: Collection[str], source: object
 ) -> str | None:
-    """Encode a task that the task with the key `parent` yields. None if it is not for the web."""
+    """Encode a task, or give None if it is not for the web. `source` names this one yield."""
     _check(task, known)
     url = None if task.url is None else resolve(task.url)
     if task.url is not None:
@@ -47,8 +47,8 @@ def stored_task(
         key = f"{task.handler} {tasks.digest(task.data)}"
     elif key is None and (method != "GET" or has_body):
         key = f"{method} {url} {tasks.digest(task.form, task.json)}"
-    if task.force:  # the same parent gives the same key, so a resumed crawl runs it once
-        key = f"{key or url} forced {tasks.digest(parent)}"
+    if task.force:  # the same yield gives the same key, so a resumed crawl runs it once
+        key = f"{key or url} forced {tasks.digest(source)}"
     is_default = task.handler == DEFAULT_HANDLER and not task.save_as and url
     task = replace(
         task,

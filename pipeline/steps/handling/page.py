@@ -18,7 +18,7 @@ from pipeline import tasks, urls
 from pipeline.model import Reply
 from pipeline.steps.extract import markup
 
-_PSEUDO = re.compile(r"(.*?)::(?:text|attr\(\s*([\w:-]+)\s*\))\s*", re.DOTALL)
+_PSEUDO = re.compile(r"::(?:text|attr\(\s*([\w:-]+)\s*\))(?=\s*(?:,|$))")
 
 
 class Page:
@@ -72,10 +72,12 @@ class Page:
 
         ``::text`` gives all the text in each element, with its white space collapsed.
         """
-        if not (match := _PSEUDO.fullmatch(selector)):
-            return list(self.xpath(_translate(selector)))
-        elements, name = self.css(match[1]), match[2]
-        if name:
+        elements = list(self.xpath(_translate(_PSEUDO.sub("", selector))))
+        if not (endings := set(_PSEUDO.findall(selector))):
+            return elements
+        if len(endings) > 1:
+            raise ValueError("the selectors of one list must agree in ::text or ::attr(name)")
+        if name := endings.pop():
             return [each.get(name) for each in elements if name in each.attrib]
         return [" ".join("".join(each.itertext()).split()) for each in elements]
 

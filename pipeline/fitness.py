@@ -1,4 +1,4 @@
-"""Whether a process of someone else's cluster can run a crawl.
+"""Whether a process of someone else's cluster can run our tasks.
 
 This is asked before any task is sent, because one that a worker cannot unpickle would end it.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from pipeline.errors import WavecrawlError
 from pipeline.settings import VERSION
 
 
@@ -27,10 +28,17 @@ def _probe(module: str) -> Callable[[], str | None]:
     return probe
 
 
-def scheduler_fault(client: Any) -> str | None:
+def require_scheduler(client: Any, module: str) -> None:
     """The scheduler unpickles each task too."""
-    fault: str | None = client.run_on_scheduler(_probe("pipeline.steps.resident"))
-    return fault
+    if fault := client.run_on_scheduler(_probe(module)):
+        raise WavecrawlError(f"the scheduler {fault}; install this release there")
+
+
+def require_all(client: Any, module: str) -> None:
+    require_scheduler(client, module)
+    for worker, fault in client.run(_probe(module), on_error="ignore").items():
+        if fault:
+            raise WavecrawlError(f"worker {worker} {fault}; install this release there")
 
 
 async def worker_fault(client: Any, address: str) -> str | None:
