@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
@@ -18,7 +19,7 @@ SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
 NO_URL = "task://-/"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes five times as long to make
 class Task:
     """Something to fetch, or with no URL, to compute. A crawl runs one task for each key.
 
@@ -77,14 +78,23 @@ class Task:
 _OPTIONS = [(spec.name, spec.default) for spec in fields(Task)[1:]]
 
 
+_options_of = operator.attrgetter(*(name for name, _ in _OPTIONS))
+_PLAIN = _options_of(Task())
+
+
+def is_plain(task: Task) -> bool:
+    """Whether it is a URL and no more, as most are."""
+    return type(task.url) is str and task.data is None and _options_of(task) == _PLAIN
+
+
 def internal(handler: str, url: str) -> Task:
     return Task(url, key=f"{handler} {url}", handler=handler, priority=1)
 
 
 def encode(task: Task) -> str:
     """The URL, then a space and JSON if any other field is set. A URL has no spaces."""
-    values = ((name, getattr(task, name), default) for name, default in _OPTIONS)
-    rest = {name: value for name, value, default in values if value != default}
+    values = zip(_OPTIONS, _options_of(task), strict=True)
+    rest = {name: value for (name, default), value in values if value != default}
     return f"{task.url or NO_URL} {json.dumps(rest)}" if rest else str(task.url)
 
 
@@ -94,7 +104,10 @@ def decode(text: str) -> Task:
 
 
 def key_of(text: str) -> str:
-    return decode(text).key or text.partition(" ")[0] if " " in text else text
+    if " " not in text:
+        return text
+    url, _, rest = text.partition(" ")
+    return json.loads(rest)["key"] if rest.startswith('{"key": ') else url  # it is the first field
 
 
 def handler_of(text: str) -> str | None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-import uuid
 from dataclasses import dataclass, field, replace
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
@@ -21,7 +20,6 @@ from pipeline.steps.contact import PATIENCE, Contact, ExpiredError
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
-    from pipeline.steps.handling.calling import Caller
     from pipeline.steps.handling.crew import Crew
     from pipeline.steps.render.loop import RenderLoop
 
@@ -52,10 +50,13 @@ class _Resident:
             rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
         self.rules = rules
         self.contact = Contact(lambda: worker.status.name in ("closing", "closed", "failed"))
-        self.fetch_loop = FetchLoop(rules, self.contact)
         self.replies: dict[int, Reply] = {}  # by job
-        self.crews: dict[str, Crew] = {}
-        self.caller: Caller | None = None
+        self.crew: Crew | None = None
+        if rules.handlers:  # before any thread starts, since the user's imports may fail here
+            from pipeline.steps.handling import calling, crew
+
+            self.crew = crew.Crew(calling.Caller(rules), rules.settings.timeout, self.contact)
+        self.fetch_loop = FetchLoop(rules, self.contact)
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
         self._lock = threading.Lock()
@@ -91,13 +92,7 @@ def greet(shift: str, rules: Rules) -> Greeting:
     """Begin a shift."""
     for ended in [name for name, resident in list(_residents.items()) if resident.contact.ended]:
         dismiss(ended)
-    caller = None
-    if rules.handlers:
-        from pipeline.steps.handling.calling import Caller
-
-        caller = Caller(rules)  # first, since the user's imports may fail here
     _residents[shift] = resident = _Resident(rules)
-    resident.caller = caller
     return Greeting(os.getpid(), resident.browser is not None)
 
 
@@ -118,22 +113,16 @@ def extract(shift: str, batch: Ids | Parcel | str) -> Extracted:
     from pipeline.steps.extract.batch import extract
 
     resident = _resident(shift)
-    settings = resident.rules.settings
-    if isinstance(batch, str):
-        crew = resident.crews.pop(batch)
-    else:
+    settings, crew = resident.rules.settings, resident.crew
+    if not isinstance(batch, str):
         replies = (batch if isinstance(batch, Parcel) else hand_over(shift, batch)).replies
-        if resident.caller is None:
+        if crew is None:
             return extract(((reply, None) for reply in replies), settings)
-        from pipeline.steps.handling.crew import Crew
-
-        crew = Crew(replies, resident.caller, settings.timeout, resident.contact)
+        batch = crew.add(replies)
+    assert crew
     secede()
-    ended, has_more = crew.take()
-    if not has_more:
-        return extract(ended, settings)
-    resident.crews[rest := f"rest {uuid.uuid4().hex}"] = crew
-    return replace(extract(ended, settings), rest=rest)
+    ended, has_more = crew.take(batch)
+    return replace(extract(ended, settings), rest=batch if has_more else None)
 
 
 def render(shift: str, parcel: Parcel) -> RenderReport:

@@ -44,10 +44,11 @@ def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[A
     if inspect.iscoroutine(result) or inspect.isasyncgen(result):
         getattr(result, "close", str)()
         raise YieldError(f"{place}: a handler is a plain function, without async")
-    single = isinstance(result, Task | Record | str | dict)
+    line, single = 0, isinstance(result, Task | Record | str | dict)
     for count, each in enumerate([result] if single else result or ()):
-        if frame := getattr(result, "gi_frame", None):
-            place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+        if (frame := getattr(result, "gi_frame", None)) and frame.f_lineno != line:
+            line = frame.f_lineno
+            place = f"{frame.f_code.co_filename}, line {line}"
         if count == limits.YIELDS:
             raise YieldError(f"{place}: it yields more than {limits.YIELDS:,} things, the limit")
         yield each, place

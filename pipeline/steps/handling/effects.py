@@ -34,6 +34,8 @@ def stored_task(
     task: Task, resolve: Callable[[str], str | None], known: Collection[str], source: object
 ) -> str | None:
     """Encode a task, or give None if it is not for the web. `source` names this one yield."""
+    if tasks.is_plain(task) and task.url and "@" not in task.url:
+        return resolve(task.url)
     _check(task, known)
     url = None if task.url is None else resolve(task.url)
     if task.url is not None:
