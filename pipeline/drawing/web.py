@@ -33,7 +33,8 @@ _BATCH = 1_000_000  # links whose URLs are in memory at once
 class Web:
     """Each link is there once, and none leads from a page to itself.
 
-    A redirect whose target has no row, or that never arrives, counts as a page.
+    A redirect whose target has no row, or that never arrives, counts as a page. A download
+    does not.
     """
 
     pages: pa.Table  # sorted by URL, so that nothing depends on the order of fetching
@@ -44,7 +45,8 @@ class Web:
 
 
 def read_web(reader: Reader) -> Web:
-    rows = reader.table("pages", _COLUMNS).filter(pc.field("url").is_valid())
+    is_drawn = pc.field("url").is_valid() & pc.field("file").is_null()
+    rows = reader.table("pages", [*_COLUMNS, "file"]).filter(is_drawn)
     rows = rows.sort_by([("url", "ascending"), ("task", "ascending")])
     urls = rows["url"].combine_chunks()
     landing = _landings(rows, urls)

@@ -1,6 +1,7 @@
 """The cache, --since, and dated folders."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,8 @@ def test_a_recrawl_runs_handlers_and_carries_downloads(crawl, host, given, tmp_p
     old = crawl(handlers=handlers, out=tmp_path / "old")
     new = crawl(handlers=handlers, since=old.out)
     assert (new.records("notes"), new.media()) == (old.records("notes"), {"file": b"bytes"})
+    [source] = pipeline.graph.draw(pipeline.open(new.out), tmp_path / "site.dot")
+    assert "/file" not in Path(source).read_text()
     assert [new.pages()[name]["reused"] for name in ("/a", "/file")] == ["unchanged"] * 2
 
 
