@@ -7,3 +7,10 @@ class WavecrawlError(Exception):
 
 class InputError(WavecrawlError, ValueError):
     """A URL, setting, file or folder that the user gave is unusable."""
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """What a library has wrapped in errors of its own."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return error

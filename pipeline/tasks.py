@@ -19,7 +19,7 @@ SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
 NO_URL = "task://-/"
 
 
-@dataclass(slots=True)  # a frozen one takes five times as long to make
+@dataclass(slots=True)  # a frozen one is slower to make
 class Task:
     """Something to fetch, or with no URL, to compute. A crawl runs one task for each key.
 
@@ -108,6 +108,11 @@ def key_of(text: str) -> str:
         return text
     url, _, rest = text.partition(" ")
     return json.loads(rest)["key"] if rest.startswith('{"key": ') else url  # it is the first field
+
+
+def name_of(text: str) -> str:
+    """Its URL or, lacking one, its key."""
+    return key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0]
 
 
 def handler_of(text: str) -> str | None:

@@ -22,7 +22,7 @@ from pipeline.seeds import parse_seed
 from pipeline.settings import Settings, parse_values
 from pipeline.store.reader import Reader
 from pipeline.store.shelf import FileShelf
-from pipeline.tasks import NO_URL, SITEMAP, internal, key_of
+from pipeline.tasks import SITEMAP, internal, name_of
 
 
 def why(reader: Reader, typed: str) -> str:
@@ -113,8 +113,7 @@ def _path(frontier: Frontier, task: int) -> list[str]:
     while ledger.parent[chain[0]] != ABSENT:
         chain.insert(0, int(ledger.parent[chain[0]]))
     ids = as_ids(chain)
-    texts = ledger.tasks(ids)
-    names = [key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0] for text in texts]
+    names = [name_of(text) for text in ledger.tasks(ids)]
     steps, is_internal = [], ledger.has(ids, Flag.INTERNAL)
     for n, (url, hops) in enumerate(zip(names, paths.hops(ledger, ids), strict=True)):
         if is_internal[n]:

@@ -17,7 +17,7 @@ from pipeline.frontier.pacing import backoff
 from pipeline.frontier.seen import ABSENT
 from pipeline.model import Edge, Extracted, Found, HostRule, Ids, Job
 from pipeline.settings import Settings
-from pipeline.tasks import NO_URL, key_of
+from pipeline.tasks import name_of
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -165,10 +165,7 @@ class Frontier:
         parents = self.ledger.parent[ids]
         distinct = np.unique(parents[parents != ABSENT])
         texts = self.ledger.tasks(distinct)
-        urls = (
-            key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0] for text in texts
-        )
-        names = dict(zip(distinct.tolist(), urls, strict=True))
+        names = dict(zip(distinct.tolist(), map(name_of, texts), strict=True))
         return paths.depth(self.ledger, ids).tolist(), list(map(names.get, parents.tolist()))
 
     def _follow_redirects(self, batch: Extracted, edges: Ids) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.auth import HTTPBasicAuth
 
-from pipeline.errors import InputError, WavecrawlError
+from pipeline.errors import InputError, WavecrawlError, root_cause
 
 Message = dict[str, Any]
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
@@ -121,9 +121,7 @@ def _post(
             proxies={"http": "", "https": "", "all": ""},
         )
     except requests.RequestException as error:
-        cause: BaseException = error
-        while inner := cause.__cause__ or cause.__context__:
-            cause = inner
+        cause = root_cause(error)
         raise UnreachableError(f"{url}: {getattr(cause, 'strerror', None) or cause}") from None
 
 

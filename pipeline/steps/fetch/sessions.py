@@ -15,6 +15,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from pipeline import urls
+from pipeline.errors import root_cause
 from pipeline.model import Rules
 from pipeline.steps.fetch import connections
 from pipeline.steps.fetch.connections import Call
@@ -94,9 +95,7 @@ class RequestsTransport:
         except connections.PrivateAddressError:
             call.transfer.refused = True
         except Exception as error:  # the user's adapters and plug-ins may raise anything
-            cause: BaseException = error
-            while inner := cause.__cause__ or cause.__context__:
-                cause = inner
+            cause = root_cause(error)
             if isinstance(cause, TimeoutError):
                 call.transfer.time_out()
             else:
