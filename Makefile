@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MESOS := build/mesos
 
-.PHONY: run demo test test-mesos mesos-demo lint bench setup pins
+.PHONY: run lab demo test test-mesos mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
 run: export START := $(value URL)
@@ -15,6 +15,11 @@ ifdef URL
 else
 	@$(BIN)/python scripts/demo.py crawl $(FLAGS)
 endif
+
+lab: setup
+	$(BIN)/python -m jupyterlab --ip 127.0.0.1 --LabApp.default_url=/lab/tree/notebooks \
+		--LabApp.news_url= --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate \
+		$$(test "$$(id -u)" != 0 || echo --allow-root) $(FLAGS)
 
 demo:
 	@$(PYTHON) scripts/demo.py serve

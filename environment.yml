@@ -22,10 +22,12 @@ dependencies:
   - numpy>=2
   - pandas>=2.2
   - pillow>=10.1
+  - prometheus_client
   - protego>=0.5
   - psutil
   - pyarrow>=17
   - pycurl>=7.45.7
+  - python-duckdb>=1.3
   - python-graphviz>=0.20
   - python-xxhash>=3
   - requests>=2.32

@@ -14,6 +14,7 @@ NAMES = (
     "driver",
     "replicate",
     "download",
+    "watched",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline import clusters, graph, replicate
-    from pipeline.api import crawl, open
+    from pipeline.api import crawl, open, start
     from pipeline.errors import InputError, WavecrawlError
     from pipeline.folder import Crawl
     from pipeline.handlers import Handlers, Record, Retry, Skip
+    from pipeline.live import Running
     from pipeline.steps.handling.page import Page
     from pipeline.tasks import Task
 
@@ -24,6 +25,7 @@ __all__ = [
     "Page",
     "Record",
     "Retry",
+    "Running",
     "Skip",
     "Task",
     "WavecrawlError",
@@ -32,6 +34,7 @@ __all__ = [
     "graph",
     "open",
     "replicate",
+    "start",
 ]
 
 # Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
@@ -42,11 +45,13 @@ _HOMES = {
     "Page": "steps.handling.page",
     "Record": "handlers",
     "Retry": "handlers",
+    "Running": "live",
     "Skip": "handlers",
     "Task": "tasks",
     "WavecrawlError": "errors",
     "crawl": "api",
     "open": "api",
+    "start": "api",
 }
 
 

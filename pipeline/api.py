@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import signal
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pipeline.clusters.workers import LocalWorkers
+from pipeline.desk import Desk
 from pipeline.errors import InputError
 from pipeline.interrupts import stop_requests
-from pipeline.plan import make_plan
+from pipeline.plan import Plan, make_plan
 from pipeline.settings import parse_values
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
     from pipeline.folder import Crawl
     from pipeline.handlers import Handlers
+    from pipeline.live import Running
 
 
 def crawl(
@@ -62,6 +66,57 @@ def crawl(
     >>> crawl = pipeline.crawl("http://127.0.0.1:8000/", out="out")  # doctest: +SKIP
     >>> crawl.pages.status.value_counts().compute()  # doctest: +SKIP
     """
+    plan = _plan(urls, client, handlers, session, config, settings)
+    with contextlib.ExitStack() as stack:
+        desk = None
+        if "ipykernel" in sys.modules and not plan.settings.quiet:
+            from pipeline.notebook.panel import shown
+
+            desk = stack.enter_context(shown(plan.out))
+        asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
+        result = _run(plan, asked, client, session, desk)
+    if asked():
+        raise KeyboardInterrupt
+    return result
+
+
+def start(
+    urls: str | Iterable[str] = (),
+    *,
+    client: Client | None = None,
+    handlers: Handlers | str | os.PathLike[str] | None = None,
+    session: requests.Session | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Running:
+    """Like `crawl`, but return a handle as soon as the crawl folder is open.
+
+    The crawl runs in a thread and prints nothing. In a notebook the handle shows as a live widget.
+    If the program ends first, the crawl is cut off, and the same call resumes it.
+
+    Examples
+    --------
+    >>> running = pipeline.start("http://127.0.0.1:8000/", out="out")  # doctest: +SKIP
+    >>> running.rule("deny", "/calendar/")  # doctest: +SKIP
+    >>> crawl = running.wait()  # doctest: +SKIP
+    """
+    plan = _plan(urls, client, handlers, session, config, settings)
+    from pipeline.live import Running
+    from pipeline.store.files import files_at
+
+    desk = Desk(str(files_at(plan.out)))
+    plan = dataclasses.replace(plan, out=desk.view["folder"])  # the caller may change directory
+    return Running(desk, lambda: _run(plan, bool, client, session, desk))
+
+
+def _plan(
+    urls: str | Iterable[str],
+    client: Client | None,
+    handlers: Handlers | str | os.PathLike[str] | None,
+    session: requests.Session | None,
+    config: str | os.PathLike[str] | None,
+    settings: dict[str, Any],
+) -> Plan:
     from pipeline.handlers import Handlers
 
     own = handlers if isinstance(handlers, Handlers) else None
@@ -76,18 +131,23 @@ def crawl(
             values.setdefault("user_agent", agent)
     typed = [urls] if isinstance(urls, str) else urls
     file = None if config is None else os.fspath(config)
-    plan = make_plan(typed, values, file, has_client=client is not None, handlers=own)
-    with contextlib.ExitStack() as stack:
+    return make_plan(typed, values, file, has_client=client is not None, handlers=own)
+
+
+def _run(
+    plan: Plan,
+    should_stop: Callable[[], bool],
+    client: Client | None,
+    session: requests.Session | None,
+    desk: Desk | None,
+) -> Crawl:
+    with desk.attending() if desk else contextlib.nullcontext(), contextlib.ExitStack() as stack:
         workers = None
         if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         from pipeline.running import run
 
-        asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
-        result = run(plan, asked, workers, client, session)
-    if asked():
-        raise KeyboardInterrupt
-    return result
+        return run(plan, should_stop, workers, client, session, desk)
 
 
 def open(folder: str | os.PathLike[str]) -> Crawl:

@@ -21,9 +21,9 @@ _MOST_NOTICES = 50
 
 
 class Console(logging.Handler):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
         super().__init__(logging.DEBUG if settings.verbose else logging.WARNING)
-        self._quiet, self._verbose = settings.quiet, settings.verbose
+        self._quiet, self._verbose = quiet or settings.quiet, settings.verbose
         self._live: Status | None = None
         self._samples: deque[tuple[float, int]] = deque()
         self._last_line = time.monotonic()
@@ -52,8 +52,10 @@ class Console(logging.Handler):
         since, pages = self._samples[0]
         line = _line(progress, (progress.pages_this_run - pages) / max(now - since, 0.25))
         if sys.stderr.isatty():
+            from rich.markup import escape
+
             self._live = self._live or _start_live()
-            self._live.update(line)
+            self._live.update(escape(line))
         elif now - self._last_line >= _PLAIN_SECONDS:
             self._last_line = now
             self.say(line)
@@ -82,4 +84,7 @@ def _line(progress: Progress, rate: float) -> str:
         parts.append(
             f"{progress.rendered:,} of {progress.rendered + progress.to_render:,} rendered"
         )
-    return f"{progress.phase}: {', '.join(parts)}, {rate:,.{int(rate < 100)}f} pages/s"
+    parts.append(f"{rate:,.{int(rate < 100)}f} pages/s")
+    longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
+    waits = [f"; {host} asks to wait {until - time.time():,.0f} s" for host, until in longest[:2]]
+    return f"{progress.phase}: {', '.join(parts)}{''.join(waits)}"

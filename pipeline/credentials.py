@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeline import urls
 from pipeline.errors import InputError
 from pipeline.handlers import Handlers
-from pipeline.model import Headers, Rules
+from pipeline.model import Headers, Orders, Rules
 from pipeline.plan import Plan
 from pipeline.seeds import Seed
 from pipeline.settings import parse_headers
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _NOT_FROM_SESSION = ("Accept-Encoding", "Connection", "User-Agent")
 
 
-def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | None) -> Rules:
+def make_rules(
+    plan: Plan, stored_seeds: list[str], orders: Orders, session: requests.Session | None
+) -> Rules:
     headers = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
     secrets: dict[str, Headers] = {}
     # Secrets typed beside some seeds are not for the other seeds that the folder holds.
@@ -38,6 +40,7 @@ def make_rules(plan: Plan, stored_seeds: list[str], session: requests.Session | 
         plan.settings,
         hosts,
         secrets,
+        orders,
         session=_pickled(session) if session else None,
         certificates=certificates,
         session_origins=session_origins,

@@ -9,6 +9,14 @@ class InputError(WavecrawlError, ValueError):
     """A URL, setting, file or folder that the user gave is unusable."""
 
 
+class FieldError(InputError):
+    """One argument of a command to a running crawl is unusable."""
+
+    def __init__(self, field: str, fault: str) -> None:
+        super().__init__(f"{field} {fault}")
+        self.field = field
+
+
 def root_cause(error: BaseException) -> BaseException:
     """What a library has wrapped in errors of its own."""
     while inner := error.__cause__ or error.__context__:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pipeline import schemas
@@ -16,6 +16,7 @@ from pipeline.store.reader import Reader
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+    import pandas as pd
     from distributed import Client
 
     from pipeline.replicate import Dataset
@@ -33,6 +34,11 @@ class Crawl:
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        from pipeline.notebook.stored import summary
+
+        return {"text/html": summary(self._reader)}
 
     @property
     def path(self) -> str:
@@ -70,6 +76,28 @@ class Crawl:
         from pipeline.analysis.why import why
 
         return why(self._reader, url)
+
+    def sql(
+        self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Run a DuckDB query on `pages`, `links`, `renders`, `bodies` and ``records.NAME``.
+
+        Examples
+        --------
+        >>> crawl.sql("select url from pages where status = ?", [404])  # doctest: +SKIP
+        """
+        from pipeline.analysis import sql
+
+        return sql.query(self._reader, query, parameters)
+
+    def gallery(self, pattern: str = "", *, limit: int = 24) -> object:
+        """Screenshots for a notebook to show, the shallowest pages first.
+
+        `pattern` is a regular expression that must be found in a page's URL.
+        """
+        from pipeline.notebook.stored import gallery
+
+        return gallery(self._reader, pattern, limit)
 
     def records(self, name: str) -> dd.DataFrame:
         """The records of this name, merged by their keys.

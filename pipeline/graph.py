@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +33,7 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
         ``screenshot``; any other has only ``fetched=False``. An edge has ``kind="link"`` with
         ``text``, ``nofollow`` and ``found_in``, or ``kind="redirect"``. Null fields are left out
         and times are ISO 8601 strings, so `networkx.write_graphml` takes the graph as it is.
+        A notebook shows it as the crawl's picture.
 
     Examples
     --------
@@ -40,7 +43,10 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     """
     from pipeline.drawing.network import read_network
 
-    return read_network(crawl._reader)
+    graph = read_network(crawl._reader)
+    # Of this one object, since a copy or a subgraph may be of other pages.
+    vars(graph)["_repr_png_"] = functools.partial(_picture, crawl.path, TOP)
+    return graph
 
 
 def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int = TOP) -> list[str]:
@@ -59,7 +65,7 @@ def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int =
     Returns
     -------
     list of str
-        The paths or URLs of the pictures that were written.
+        The paths or URLs of the pictures that were written. A notebook shows the picture.
 
     Raises
     ------
@@ -75,5 +81,19 @@ def draw(crawl: Crawl, path: str | os.PathLike[str] | None = None, *, top: int =
     from pipeline.drawing import output
 
     if path is None:
-        return output.draw_in_folder(crawl._reader, top)
-    return output.draw_to_file(crawl._reader, top, Path(os.path.expanduser(path)))
+        written = _Written(output.draw_in_folder(crawl._reader, top))
+    else:
+        written = _Written(output.draw_to_file(crawl._reader, top, Path(os.path.expanduser(path))))
+    written._repr_png_ = functools.partial(_picture, crawl.path, top)
+    return written
+
+
+class _Written(list[str]):
+    _repr_png_: Callable[[], bytes]
+
+
+def _picture(folder: str, top: int) -> bytes:
+    from pipeline.drawing import output
+    from pipeline.folder import Crawl
+
+    return output.preview(Crawl(folder)._reader, top)

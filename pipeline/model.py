@@ -86,12 +86,38 @@ class HostRule:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How fast hosts are fetched from."""
+
+    delay: float
+    per_host: int
+    concurrency: int | None
+    hosts: dict[str, HostRule]
+
+    def delay_of(self, host: str) -> float:
+        own = self.hosts[host].delay if host in self.hosts else None
+        return self.delay if own is None else own
+
+    def slots_of(self, host: str) -> int:
+        return (host in self.hosts and self.hosts[host].per_host) or self.per_host
+
+
+@dataclass(frozen=True)
+class Orders:
+    """The part of the rules that control can change."""
+
+    pace: Pace
+    named_hosts: frozenset[str] = frozenset()  # which may have private addresses
+
+
+@dataclass
 class Rules:
     """What every worker needs. It holds secrets, so it never prints its content."""
 
     settings: Settings = field(repr=False)
     seed_hosts: frozenset[str] = field(repr=False)
     secrets: dict[str, Headers] = field(repr=False)  # by origin
+    orders: Orders = field(repr=False)  # the one field that changes during a run
     session: bytes | None = field(default=None, repr=False)  # pickled
     certificates: bytes | None = field(default=None, repr=False)  # the content of --ca-file
     session_origins: frozenset[str] = field(default=frozenset(), repr=False)
@@ -100,15 +126,9 @@ class Rules:
     #: For each of those, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict, repr=False)
 
-    def delay_of(self, host: str) -> float:
-        own = self.hosts[host].delay if host in self.hosts else None
-        return self.settings.delay if own is None else own
-
-    def slots_of(self, host: str) -> int:
-        return (host in self.hosts and self.hosts[host].per_host) or self.settings.per_host
-
     def may_be_private(self, host: str) -> bool:
-        return self.settings.allow_private or host in self.seed_hosts or host in self.hosts
+        named = host in self.seed_hosts or host in self.hosts or host in self.orders.named_hosts
+        return self.settings.allow_private or named
 
 
 @dataclass(frozen=True)
@@ -118,7 +138,10 @@ class Feed:
     jobs: list[Job] = field(default_factory=list, repr=False)
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)  # by site
-    recall: bool = False  # hand back every job that has not started
+    #: Counts the driver's recalls. Jobs from before the latest are handed back unless started.
+    recalls: int = 0
+    orders: Orders | None = field(default=None, repr=False)  # until that recall is confirmed
+    share: int | None = None  # of --concurrency
 
 
 @dataclass(slots=True)
@@ -171,13 +194,16 @@ class FetchReport:
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
     answered: bool = False
+    recalls: int = 0  # confirms a recall
+    in_flight: int = 0
+    oldest: list[tuple[str, float]] = field(default_factory=list)  # of those: URL and seconds
     pieces: list[Piece] = field(default_factory=list)
     #: Replies that only the driver can complete: whole downloads, and "not modified".
     deferred: list[Reply] = field(default_factory=list, repr=False)
 
     def has_news(self) -> bool:
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
-        return bool(ended or self.pauses)
+        return bool(ended or self.pauses or self.recalls)
 
 
 @dataclass(frozen=True)
@@ -212,6 +238,7 @@ class Extracted:
     postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)  # for seconds
     to_render: list[Reply] = field(default_factory=list, repr=False)  # before their handlers run
     rest: str | None = None  # under which the worker holds the replies that are still handled
+    seconds: float = 0.0
 
     def settled(self) -> set[int]:
         """The jobs that the worker is done with."""

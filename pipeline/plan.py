@@ -35,7 +35,8 @@ class Plan:
 
     @property
     def has_start(self) -> bool:
-        return bool(self.seeds or (self.handlers and "start" in self.handlers._hooks))
+        has_hook = self.handlers and "start" in self.handlers._hooks
+        return bool(self.seeds or has_hook or self.settings.serve)
 
 
 def make_plan(
@@ -64,7 +65,8 @@ def make_plan(
 
         Masters(settings.mesos)
     _check_certificates(settings)
-    name = urls.host_of(seeds[0].url) if seeds else Path(settings.handlers or "handlers").stem
+    unnamed = settings.handlers or ("served" if settings.serve else "handlers")
+    name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
     place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
     out, since = _folders(place, settings)
     plan = Plan(seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since)
@@ -91,11 +93,15 @@ def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
         "strict",
         "workers",
         "dashboard",
+        "control",
+        "serve",
         "verbose",
         "quiet",
     )
     kept = parse_values({name: value for name, value in stored.items() if name not in passing})
-    plan = make_plan([], kept | values | {"out": out, "render": "none", "draw": False})
+    plan = make_plan(
+        [], kept | values | {"out": out, "render": "none", "draw": False, "control": "off"}
+    )
     return dataclasses.replace(plan, is_mapping=True)
 
 

@@ -12,3 +12,4 @@ class Progress:
     rendered: int
     to_render: int
     pages_this_run: int
+    pauses: dict[str, float]  # until when, in Unix time, by host

@@ -6,6 +6,8 @@ import contextlib
 import dataclasses
 import errno
 import logging
+import shlex
+import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,12 +16,15 @@ import numpy as np
 
 from pipeline import graph
 from pipeline.analysis.status import summary
+from pipeline.clusters import board
 from pipeline.clusters.connection import Connection
 from pipeline.clusters.existing import connection_of, existing_cluster
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.console import Console
+from pipeline.control.server import serving
 from pipeline.credentials import make_rules
+from pipeline.desk import Desk
 from pipeline.drawing import TOP
 from pipeline.drawing.choice import pages_to_draw
 from pipeline.errors import InputError, WavecrawlError
@@ -29,6 +34,7 @@ from pipeline.frontier.replay import replay
 from pipeline.logs import run_log
 from pipeline.plan import Plan
 from pipeline.settings import VERSION
+from pipeline.steering import Steering
 from pipeline.store import dated, journal, layout, records
 from pipeline.store.cache import Cache
 from pipeline.store.files import files_at
@@ -52,10 +58,14 @@ def run(
     workers: LocalWorkers | None,
     client: Client | None = None,
     session: requests.Session | None = None,
+    desk: Desk | None = None,
 ) -> Crawl:
-    """Without `workers` or `client`, the settings name a scheduler or a Mesos master."""
+    """Without `workers` or `client`, the settings name a scheduler or a Mesos master.
+
+    Whoever gives a `desk` shows the run from there, so nothing is printed.
+    """
     settings, files, began = plan.settings, files_at(plan.out), time.monotonic()
-    console = Console(settings)
+    console, desk = Console(settings, quiet=desk is not None), desk or Desk(str(files))
     if not plan.has_start:
         layout.check(files, may_be_new=False)
     try:
@@ -65,36 +75,35 @@ def run(
             log_path = stack.enter_context(files.appending(layout.LOG))
             log = stack.enter_context(run_log(log_path, settings.verbose, console))
             log.info("Wavecrawl %s starts with %s", VERSION, settings.storable())
+            if isinstance(settings.control, int):
+                stack.enter_context(serving(desk, settings.control, log))
             shelf = stack.enter_context(
                 contextlib.closing(FileShelf(files.local_path(layout.PRIVATE)))
             )
             frontier, seeds = _frontier(plan, store, shelf)
+            desk.opened.set()
             if plan.is_mapping:
                 sources = Sources(own=_reopen(frontier, Reader(files)))
             elif frontier.counted:
                 console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
-            rules = make_rules(plan, seeds, session)
+            rules = make_rules(plan, seeds, frontier.catalog.orders(), session)
             with (
                 _connect(plan, workers, client, log) as connection,
                 contextlib.ExitStack() as shown,
             ):
-                if connection.dashboard:
-                    console.say(f"Dashboard: {connection.dashboard}")
+                shown.enter_context(board.mounted(connection.client, str(files)))
+                desk.update(dashboard=connection.dashboard)
+                _introduce(console, desk, frontier.catalog.steering, plan.out)
                 shown.callback(console.end_progress)
-                driver = Driver(
-                    store,
-                    frontier,
-                    connection,
-                    rules,
-                    sources,
-                    session.cookies if session else (),
-                    log,
-                )
+                cookies = session.cookies if session else ()
+                driver = Driver(store, frontier, connection, rules, sources, cookies, log, desk)
                 driver.run(
                     should_stop, console.show, lambda: _lacking_pictures(plan, Reader(files))
                 )
+            desk.update(state="finishing")
             crawl, clashes = Crawl(plan.out), _publish_records(store, log)
-            _conclude(crawl, plan, store, log, driver.rendering.fault, should_stop())
+            _conclude(crawl, plan, store, log, driver.rendering.fault, driver.was_stopped)
+            desk.update(state=driver.outcome)
     except OSError as error:
         raise WavecrawlError(_explain(error, str(files))) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
@@ -104,6 +113,18 @@ def run(
     if settings.strict and clashes:
         raise WavecrawlError(f"{clashes[0]} (--strict)")
     return crawl
+
+
+def _introduce(console: Console, desk: Desk, steering: Steering, out: str) -> None:
+    if dashboard := desk.view["dashboard"]:
+        console.say(f"Dashboard: {dashboard}")
+    if desk.page:  # anything but a terminal may be a log, which is no place for the token
+        command = f"`wavecrawl control {shlex.quote(out)} page` gives its address"
+        console.say(f"Control page: {desk.page if sys.stderr.isatty() else command}")
+    if changes := steering.changes():
+        console.say(f"As control has set: {', '.join(changes)}")
+    if steering.paused:
+        console.say(f"It is paused; `wavecrawl control {shlex.quote(out)} resume` lets it go on")
 
 
 def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
@@ -127,13 +148,22 @@ def _frontier(plan: Plan, store: Store, shelf: FileShelf) -> tuple[Frontier, lis
 
         own = hooks.start(handlers, journal.next_round(state))
     frontier = Frontier(settings, shelf, time.monotonic, handlers._hosts if handlers else None)
+    frontier.catalog.adopt(_steering(plan, state))
     again = None if plan.is_mapping else state.get("try_again", [])
     seeds = replay(frontier, store.read, again, retry_failed=settings.retry_failed)
     starts = [*(Task(seed.url) for seed in plan.seeds), *own]
-    if not (len(frontier.ledger) or starts):
+    if not (len(frontier.ledger) or starts or settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
     frontier.catalog.seed(starts)
+    if not state:
+        store.commit(Commit())  # which gives readers the tables' columns
     return frontier, [*seeds, *(task.url for task in own if task.url)]
+
+
+def _steering(plan: Plan, state: journal.State) -> Steering:
+    """Without control, nothing could end a pause."""
+    steering = Steering.restore(state, plan.settings)
+    return dataclasses.replace(steering, paused=steering.paused and plan.settings.control != "off")
 
 
 def _reopen(frontier: Frontier, reader: Reader) -> StoredReplies:
@@ -181,7 +211,7 @@ def _conclude(
 ) -> None:
     state = store.state
     log.info("%s: %s", state["outcome"], state["counts"])
-    if not state["answered"] and not stopped:
+    if not (state["answered"] or stopped or plan.settings.serve):
         origin, reason = next(iter(state["given_up"].items()), ("", "see crawl.log"))
         raise WavecrawlError(
             f"no server answered ({origin} {reason}); check the URL and the network"

@@ -20,16 +20,16 @@ VERSION = metadata.version("wavecrawl")
 Parser = Callable[[Any], Any]
 
 
-def _number(kind: type[int | float], least: float) -> Parser:
+def number(kind: type[int | float], least: float) -> Parser:
     def parse(value: Any) -> float:
         wanted = f"must be a {'whole ' if kind is int else ''}number of at least {least:g}"
         try:
-            number = kind(str(value))
+            parsed = kind(str(value))
         except ValueError:
             raise ValueError(f"{wanted}, not {value!r}") from None
-        if not least <= number < math.inf:
+        if not least <= parsed < math.inf:
             raise ValueError(f"{wanted}, not {value!r}")
-        return number
+        return parsed
 
     return parse
 
@@ -48,16 +48,16 @@ def _size(least: int, most: int, wanted: str) -> Parser:
     return parse
 
 
-def _choice(*choices: str) -> Parser:
+def choice(*choices: str) -> Parser:
     def parse(value: Any) -> str:
-        if (choice := str(value).strip().lower()) not in choices:
+        if (word := str(value).strip().lower()) not in choices:
             raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}")
-        return choice
+        return word
 
     return parse
 
 
-def _switch(value: Any) -> bool:
+def switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"must be true or false, not {value!r}")
     return value
@@ -108,13 +108,20 @@ def _listening(value: Any) -> str:
     return f"{match[1] or '127.0.0.1'}:{match[2]}" if match else text
 
 
+def _port(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text != "off" and not (re.fullmatch("[0-9]{1,5}", text) and int(text) < 65536):
+        raise ValueError(f"must be a port or off, not {value!r}")
+    return text if text == "off" else int(text)
+
+
 def _setting(default: Any, parse: Parser, metavar: str, about: str, *, secret: bool = False) -> Any:
     about_it = {"parse": parse, "metavar": metavar, "about": about, "secret": secret}
     return field(default=default, metadata=about_it, repr=not secret)
 
 
 def _one_of(default: str, choices: str, about: str) -> Any:
-    return _setting(default, _choice(*choices.split("|")), choices, about)
+    return _setting(default, choice(*choices.split("|")), choices, about)
 
 
 @dataclass(frozen=True)
@@ -130,20 +137,20 @@ class Settings:
         "DIR",
         "the crawl folder, or s3://BUCKET/FOLDER (default: data/crawls/<first host>)",
     )
-    restart: bool = _setting(False, _switch, "", "wipe the crawl folder instead of resuming it")
-    retry_failed: bool = _setting(False, _switch, "", "run the tasks that failed again")
+    restart: bool = _setting(False, switch, "", "wipe the crawl folder instead of resuming it")
+    retry_failed: bool = _setting(False, switch, "", "run the tasks that failed again")
     out_mode: str = _one_of(
         "resume", "resume|history", "with history, each crawl gets a dated folder in --out"
     )
     since: str | None = _setting(None, _path, "OLD", "take unchanged pages from this crawl")
     cache: str | None = _setting(None, _path, "DIR", "keep successful replies here, across runs")
     cache_lifetime: float = _setting(
-        86400.0, _number(float, 0), "S", "how long a cached reply is used"
+        86400.0, number(float, 0), "S", "how long a cached reply is used"
     )
-    prefer_cache: bool = _setting(False, _switch, "", "use a cached reply however old it is")
+    prefer_cache: bool = _setting(False, switch, "", "use a cached reply however old it is")
     workers: int | None = _setting(
         None,
-        _number(int, 1),
+        number(int, 1),
         "N",
         "local workers (default: one per core), or the most on Mesos (4)",
     )
@@ -151,7 +158,7 @@ class Settings:
     mesos: str | None = _setting(
         None, _text, "URL", "run on workers that this Mesos master launches", secret=True
     )
-    mesos_cpus: float = _setting(1.0, _number(float, 0.01), "N", "cpus of each Mesos worker")
+    mesos_cpus: float = _setting(1.0, number(float, 0.01), "N", "cpus of each Mesos worker")
     mesos_memory: int = _setting(
         2_000_000_000, _size(2**25, 2**50, "of at least 32MiB, such as 2GB"), "N", "and its memory"
     )
@@ -160,25 +167,28 @@ class Settings:
     mesos_command: str | None = _setting(
         None, _text, "COMMAND", "what stands for `dask worker` on Mesos"
     )
-    mesos_wait: float = _setting(60.0, _number(float, 1), "S", "longest wait for a Mesos offer")
+    mesos_wait: float = _setting(60.0, number(float, 1), "S", "longest wait for a Mesos offer")
     dashboard: str = _setting(
         "127.0.0.1:8787", _listening, "ADDRESS", "where the local dashboard listens, or 'off'"
     )
+    control: int | str = _setting(
+        0, _port, "PORT", "the control page's port on 127.0.0.1, or 'off' (default: any free one)"
+    )
+    serve: bool = _setting(False, switch, "", "when nothing is left, wait for URLs to be added")
     handlers: str | None = _setting(None, _path, "FILE", "your own code: a pipeline.Handlers")
     scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed")
     include: tuple[str, ...] = _setting(
         (), _pattern, "REGEX", "follow only URLs that match one of these"
     )
     exclude: tuple[str, ...] = _setting((), _pattern, "REGEX", "never follow URLs that match")
-    max_pages: int | None = _setting(None, _number(int, 1), "N", "stop at exactly this many rows")
-    max_depth: int | None = _setting(
-        None, _number(int, 0), "N", "follow links this far from a seed"
-    )
-    sitemaps: bool = _setting(False, _switch, "", "also start from the seeds' sitemaps")
-    delay: float = _setting(0.25, _number(float, 0), "S", "gap between request starts, per host")
-    per_host: int = _setting(2, _number(int, 1), "N", "requests in flight, and renders, per host")
-    timeout: float = _setting(30.0, _number(float, 0.1), "S", "deadline of one fetch or render")
-    retries: int = _setting(2, _number(int, 0), "N", "further attempts after a passing failure")
+    max_pages: int | None = _setting(None, number(int, 1), "N", "stop at exactly this many rows")
+    max_depth: int | None = _setting(None, number(int, 0), "N", "follow links this far from a seed")
+    sitemaps: bool = _setting(False, switch, "", "also start from the seeds' sitemaps")
+    delay: float = _setting(0.25, number(float, 0), "S", "gap between request starts, per host")
+    per_host: int = _setting(2, number(int, 1), "N", "requests in flight, and renders, per host")
+    concurrency: int | None = _setting(None, number(int, 1), "N", "requests in flight, in all")
+    timeout: float = _setting(30.0, number(float, 0.1), "S", "deadline of one fetch or render")
+    retries: int = _setting(2, number(int, 0), "N", "further attempts after a passing failure")
     max_bytes: int = _setting(
         50_000_000,
         _size(1, 10**9, "from 1 byte to 1GB, such as 50MB"),
@@ -197,7 +207,7 @@ class Settings:
         None, _path, "FILE", "verify TLS against these certificates (PEM)"
     )
     allow_private: bool = _setting(
-        False, _switch, "", "let links lead to loopback, private and link-local addresses"
+        False, switch, "", "let links lead to loopback, private and link-local addresses"
     )
     render: str = _one_of("auto", "all|auto|none", "which pages go to the browser")
     render_pattern: tuple[str, ...] = _setting(
@@ -207,12 +217,12 @@ class Settings:
         None, _text, "SELECTOR", "wait for this CSS selector in each render"
     )
     browser: str | None = _setting(None, _path, "PATH", "Chromium (default: found on PATH)")
-    full_page: bool = _setting(False, _switch, "", "capture whole pages, not 1024x768")
-    bodies: bool = _setting(True, _switch, "", "do not store page bodies")
-    draw: bool = _setting(True, _switch, "", "do not draw the graph at the end")
-    strict: bool = _setting(False, _switch, "", "end with an error if any page failed")
-    verbose: bool = _setting(False, _switch, "", "log every page")
-    quiet: bool = _setting(False, _switch, "", "print errors only")
+    full_page: bool = _setting(False, switch, "", "capture whole pages, not 1024x768")
+    bodies: bool = _setting(True, switch, "", "do not store page bodies")
+    draw: bool = _setting(True, switch, "", "do not draw the graph at the end")
+    strict: bool = _setting(False, switch, "", "end with an error if any page failed")
+    verbose: bool = _setting(False, switch, "", "log every page")
+    quiet: bool = _setting(False, switch, "", "print errors only")
 
     def storable(self) -> dict[str, Any]:
         """The settings that may be written to a crawl folder."""

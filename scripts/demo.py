@@ -1,4 +1,7 @@
-"""demo.py serve | crawl [flags of `run`]: serve the demo site on loopback, or crawl it."""
+"""demo.py serve | crawl [flags of `run`]: serve the demo site on loopback, or crawl it.
+
+The notebooks import this, and call `serve`.
+"""
 
 import functools
 import subprocess
@@ -7,7 +10,7 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-SITE = Path(__file__).parents[1] / "data" / "demo"
+SITE = Path(__file__).resolve().parents[1] / "data" / "demo"
 PORT = 8321
 
 
@@ -16,27 +19,28 @@ class _Handler(SimpleHTTPRequestHandler):
         pass
 
 
-def _server() -> ThreadingHTTPServer:
+@functools.cache
+def serve() -> str:
+    """Serve the site until this process ends. Returns its URL."""
     handler = functools.partial(_Handler, directory=str(SITE))
     try:
-        return ThreadingHTTPServer(("127.0.0.1", PORT), handler)
+        server = ThreadingHTTPServer(("127.0.0.1", PORT), handler)
     except OSError:  # the port is taken
-        return ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/"
 
 
 def main(job: str, *flags: str) -> int:
-    with _server() as server:
-        url = f"http://127.0.0.1:{server.server_port}/"
-        print(f"The demo site is at {url}", flush=True)
-        if job == "serve":
-            server.serve_forever()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        settings = ["--out", "data/crawls/demo", "--restart", "--delay", "0.05", *flags]
-        crawl = subprocess.Popen([sys.executable, "-m", "pipeline", "run", url, *settings])
-        try:
-            return crawl.wait()
-        except KeyboardInterrupt:  # the crawl has had it too, and needs the site while it drains
-            return crawl.wait()
+    print(f"The demo site is at {serve()}", flush=True)
+    if job == "serve":
+        threading.Event().wait()
+    settings = ["--out", "data/crawls/demo", "--restart", "--delay", "0.05", *flags]
+    crawl = subprocess.Popen([sys.executable, "-m", "pipeline", "run", serve(), *settings])
+    try:
+        return crawl.wait()
+    except KeyboardInterrupt:  # the crawl has had it too, and needs the site while it drains
+        return crawl.wait()
 
 
 if __name__ == "__main__":

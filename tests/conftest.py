@@ -6,12 +6,21 @@ from distributed import Client, LocalCluster
 from hypothesis import settings
 
 import pipeline
+from tests.support.chromium import Tab
 from tests.support.clusters import Cluster
 from tests.support.runs import Running, Stored
 from tests.support.web import Host
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tokens(tmp_path_factory):
+    """Where running crawls leave their tokens."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(state := tmp_path_factory.mktemp("state")))
+        yield state / "wavecrawl"
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +59,13 @@ def serve():
     yield start
     for host in hosts:
         host.close()
+
+
+@pytest.fixture
+def tab():
+    yield (opened := Tab())
+    opened.close()
+    assert not opened.faults
 
 
 @pytest.fixture

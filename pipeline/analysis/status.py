@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pipeline.logs import printable
+from pipeline.steering import Steering
 from pipeline.store import layout
 from pipeline.store.reader import Reader
 
@@ -19,10 +20,15 @@ _LEFT_OUT = {
     "too_many_hops": "behind too many redirects",
     "too_long": "too long",
     "repeats": "with a repeating path",
+    "denied": "by a deny rule or a disabled host",
+    "unfollowed": "while link following is off",
+    "purged": "purged",
 }
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
     "interrupted": "the same command resumes it",
+    "stopped": "the same command resumes it",
+    "paused": "`control` resumes it",
     "mapped": "`run` fetches the tasks that wait",
     "cut off": "the same command resumes it",
     "stopped by an error": "the same command resumes it",
@@ -33,11 +39,12 @@ def status(reader: Reader) -> dict[str, Any]:
     state = reader.state()
     counts, totals = (Counter[str](state.get(name, {})) for name in ("counts", "totals"))
     outcome, updated = state.get("outcome", "running"), state.get("updated")
-    if reader.is_running():
-        outcome = "running"
+    steering = Steering.restore(state)
+    if is_running := reader.is_running():
+        outcome = "paused" if steering.paused else "running"
     elif outcome == "running":
         outcome = "cut off"
-    running = counts["running"] if outcome == "running" else 0
+    running = counts["running"] if is_running else 0
     return {
         "state": outcome,
         "updated": updated and datetime.fromtimestamp(updated, UTC).isoformat(timespec="seconds"),
@@ -56,21 +63,15 @@ def status(reader: Reader) -> dict[str, Any]:
         "given_up": state.get("given_up", {}),
         "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
         "settings": state.get("settings", {}),
+        "steered": steering.changes(),
     }
 
 
-def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
-    head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
-    states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
+def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """What is left out or changed. A text may be empty."""
     rows = [
-        ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
-        ("Links", f"{facts['links']:,}"),
-        ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n)),
+        ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n))
     ]
-    if facts["renders"]:
-        rows.append(
-            ("Rendered", "{renders:,} pages, {screenshots:,} screenshots".format_map(facts))
-        )
     if estimate := facts["render_estimate"]:
         text = (
             "about {links_missed:,.0f} links missed, at most {links_missed_at_most:,} (95%), on "
@@ -81,6 +82,22 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
     rows += [("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:5]]
     if len(given_up) > 5:
         rows.append(("Given up", f"{len(given_up) - 5:,} more; `status --json` lists them"))
+    rows.append(("Steered", printable(", ".join(facts["steered"]))))
+    return rows
+
+
+def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
+    head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
+    states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
+    rows = [
+        ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
+        ("Links", f"{facts['links']:,}"),
+    ]
+    if facts["renders"]:
+        rows.append(
+            ("Rendered", "{renders:,} pages, {screenshots:,} screenshots".format_map(facts))
+        )
+    rows += details(facts)
     rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
     for name, count in facts["records"].items():
         rows.append(("Records", f"{count:,} in {os.path.join(folder, layout.RECORDS, name)}"))
@@ -89,7 +106,7 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
     rows += [("Picture", os.path.join(folder, name)) for name in facts["pictures"] if "pdf" in name]
     rows.append(("Log", os.path.join(folder, layout.LOG)))
     advice = _ADVICE.get(
-        facts["state"], "the same command tries those hosts again" * bool(given_up)
+        facts["state"], "the same command tries those hosts again" * bool(facts["given_up"])
     )
     advice = advice or "--retry-failed runs the failed ones again" * bool(facts["failed"])
     lines = (f"  {name:<11}{text}" for name, text in rows if text)

@@ -20,6 +20,7 @@ from pipeline.logs import printable
 from pipeline.model import HostRule
 from pipeline.seeds import parse_seed
 from pipeline.settings import Settings, parse_values
+from pipeline.steering import Steering
 from pipeline.store.reader import Reader
 from pipeline.store.shelf import FileShelf
 from pipeline.tasks import SITEMAP, internal, name_of
@@ -41,6 +42,7 @@ def why(reader: Reader, typed: str) -> str:
         frontier = Frontier(
             settings, shelf, time.monotonic, dict.fromkeys(state.get("hosts", ()), HostRule())
         )
+        frontier.catalog.adopt(Steering.restore(state))
         replay(frontier, read)
         catalog = frontier.catalog
         is_key = catalog.find(typed) is not None
@@ -92,6 +94,9 @@ def _verdict(
     rules = {
         State.OUT_OF_SCOPE: f"it lies outside --scope {settings.scope}",
         State.EXCLUDED: frontier.catalog.scope.pattern_against(url),
+        State.DENIED: frontier.catalog.steering.denial(frontier.ledger.urls(ids)[0]),
+        State.UNFOLLOWED: "it was met while link following was off; `control` can set follow=true",
+        State.PURGED: "its host's queue was purged; `control` can add it",
         State.TOO_LONG: f"it is longer than {limits.URL_LENGTH:,} characters",
         State.REPEATS: f"a segment stands more than {limits.SEGMENT_REPEATS} times in its path",
         State.TOO_DEEP: f"its depth of {depth} is beyond --max-depth {settings.max_depth}",

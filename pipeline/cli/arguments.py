@@ -11,6 +11,16 @@ from typing import Any, NoReturn
 from pipeline.errors import InputError
 from pipeline.settings import VERSION, Settings, flag_of
 
+_ACTIONS = {
+    "show": "counts, settings, rules, hosts, errors",
+    "page": "print the control page's address",
+    "pause|resume|stop": "",
+    "add URL ...": "put at the front, and into scope",
+    "set NAME=VALUE ...": "delay, per_host, concurrency, follow",
+    "host HOST allow|disable|purge|reset": "or delay=S, or delay=none",
+    "allow|deny|remove PATTERN": "a rule: /path, host or host/path",
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -38,6 +48,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     status.add_argument("--json", action="store_true", help="print JSON")
     why = command("why", "give the shortest path to a URL, or the rule that left it out")
     why.add_argument("url", metavar="URL")
+    _add_control(command("control", "watch or steer a running crawl"))
     again = command("map", "give the stored pages to handlers again, and replace their records")
     again.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
     _add_flags(again, [spec for spec in dataclasses.fields(Settings) if _is_for_map(spec.name)])
@@ -66,6 +77,19 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("urls", metavar="URL", nargs="*", help="where to start")
     parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
     _add_flags(parser, dataclasses.fields(Settings))
+
+
+def _add_control(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "actions:\n" + "\n".join(
+        f"  {use:<42}{about}" for use, about in _ACTIONS.items()
+    )
+    names = [name for use in _ACTIONS for name in use.split()[0].split("|")]
+    parser.add_argument("action", metavar="ACTION", choices=names, type=str.lower, help="see below")
+    parser.add_argument("words", metavar="WORD", nargs="*", help="what the action takes")
+    parser.add_argument("--force", action="store_true", help="with add: fetch it again")
+    parser.add_argument("--at", metavar="N", help="a new rule's place (default: 1, the first)")
+    parser.add_argument("--json", action="store_true", help="with show: print the whole view")
 
 
 def _is_for_map(name: str) -> bool:

@@ -57,6 +57,12 @@ def status(arguments: Namespace) -> int:
     return 0
 
 
+def control(arguments: Namespace) -> int:
+    from pipeline.cli import control
+
+    return control.control(arguments)
+
+
 def why(arguments: Namespace) -> int:
     print(api.open(arguments.folder).why(arguments.url))
     return 0

@@ -9,7 +9,8 @@ from distributed import Client
 
 from pipeline.progress import Progress
 
-#: For a scheduler that serves one crawl alone.
+#: For a scheduler that serves one crawl alone. Set only while it starts, since the user's
+#: code may run beside the crawl.
 SCHEDULER_CONFIG = {
     "distributed.scheduler.work-stealing": False,  # every task is pinned to a worker
     "distributed.scheduler.active-memory-manager.start": False,
@@ -17,8 +18,9 @@ SCHEDULER_CONFIG = {
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.large-graph-warning-threshold": "2GB",  # documents go to browsers that way
 }
+#: Documents go to browsers within tasks.
+CLIENT_CONFIG = {"distributed.admin.large-graph-warning-threshold": "2GB"}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 from distributed import Scheduler, SpecCluster
 from tornado.httputil import HTTPServerRequest
 
+from pipeline.clusters import board
 from pipeline.errors import WavecrawlError
 
 
@@ -50,4 +51,5 @@ class _Loader:
         scheduler, application = self._scheduler, self._scheduler.http_application
         application.applications = [app for app in application.applications if app is not self]
         connect(application, scheduler.http_server, scheduler)
+        board.show_tab(scheduler)
         return application.find_handler(request, **options)

@@ -10,7 +10,7 @@ import dask
 from distributed import Client, LocalCluster
 
 from pipeline.clusters import dashboard
-from pipeline.clusters.connection import SCHEDULER_CONFIG, Connection
+from pipeline.clusters.connection import CLIENT_CONFIG, SCHEDULER_CONFIG, Connection
 from pipeline.clusters.workers import LocalWorkers
 
 
@@ -19,16 +19,16 @@ def local_cluster(workers: LocalWorkers, address: str) -> Iterator[Connection]:
     """`address` is the dashboard's."""
     options = dashboard.scheduler_options(address)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(dask.config.set(SCHEDULER_CONFIG))
-        cluster = stack.enter_context(
-            LocalCluster(
+        stack.enter_context(dask.config.set(CLIENT_CONFIG))
+        with dask.config.set(SCHEDULER_CONFIG):
+            cluster = LocalCluster(
                 n_workers=0,
                 host="127.0.0.1",
                 silence_logs=logging.CRITICAL,
                 dashboard_address=options["dashboard_address"],
                 scheduler_kwargs=options,
             )
-        )
+        stack.enter_context(cluster)
         workers.connect(cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
         stack.callback(workers.close)

@@ -59,6 +59,10 @@ def draw_to_file(reader: Reader, top: int, path: Path) -> list[str]:
     return [_put(folder, path.name, dot.source(scene, screenshots).encode())]
 
 
+def preview(reader: Reader, top: int) -> bytes:
+    return paint(*_with_thumbnails(reader, read_scene(reader, top)), "png")
+
+
 def _with_thumbnails(reader: Reader, scene: Scene) -> tuple[str, dict[str, bytes]]:
     """The DOT source, and the files that it names."""
     made = make_thumbnails(reader.files, scene.pages)

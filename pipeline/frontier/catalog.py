@@ -13,34 +13,55 @@ from pipeline.frontier.ledger import UNREACHED, Flag, Ledger, Shelf, State
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
 from pipeline.frontier.scope import Scope
 from pipeline.frontier.seen import ABSENT
-from pipeline.model import Fingerprints, Found, HostRule, Ids, fingerprints
+from pipeline.model import Fingerprints, Found, HostRule, Ids, Orders, fingerprints
 from pipeline.settings import Settings
+from pipeline.steering import Steering
 from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, Task, decode, encode, internal, key_of
 
-_NO_RULE = HostRule()
-_FOR_DEPTH_TO_DECIDE = np.isin(list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS))
+_FOR_PATH_TO_DECIDE = np.isin(
+    list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS, State.UNFOLLOWED)
+)
 
 
 class Catalog:
     """Admits tasks to the queues. A task that is left out stays known, and can be let in later."""
 
     def __init__(self, settings: Settings, shelf: Shelf, hosts: dict[str, HostRule]) -> None:
-        def least_window(origin: str) -> int:
-            rule = hosts.get(urls.host_of(origin), _NO_RULE)
-            slots = rule.per_host or settings.per_host
-            delay = settings.delay if rule.delay is None else rule.delay
-            return (
-                WIDEST_WINDOW if f"{origin}/" == NO_URL else slots + (1 if delay >= 0.5 else slots)
-            )
-
         self.ledger = Ledger(shelf)
         self.history = History()
         self.scope = Scope(settings, hosts)
-        self.queues = Queues(least_window)
+        self.queues = Queues(self._least_window)
+        self.pace = self.scope.steering.pace(settings, hosts)
         self.starts: set[int] = set()  # the seeds, and where their redirects lead
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
-        self._settings = settings
+        self.urgent: set[int] = set()  # what control has added, until it is done
+        self.added_hosts: set[str] = set()  # of the seeds that control has added
+        self._settings, self._hosts = settings, hosts
         self._in_scope = bytearray()  # by origin number
+
+    @property
+    def steering(self) -> Steering:
+        return self.scope.steering
+
+    def adopt(self, steering: Steering) -> None:
+        """For tasks to come. `review` applies it to known ones."""
+        before, self.pace = self.pace, steering.pace(self._settings, self._hosts)
+        was_alike, self.scope.steering = steering.admits_as(self.steering), steering
+        if self.pace != before:
+            self.queues.resize()
+        if not was_alike:
+            self._survey_origins()
+
+    def review(self, ids: Ids) -> None:
+        """Judge anew these distinct tasks, whose paths are known. None is queued or dequeued."""
+        named = np.isin(ids, list(self.starts | self.urgent))
+        self.ledger.move(ids[named], State.UNPLACED)
+        self._judge(ids[~named], self.ledger.urls(ids[~named]))
+        self._admit(ids)
+
+    def orders(self) -> Orders:
+        allowed = (host for host, access in self.steering.access.items() if access == "allowed")
+        return Orders(self.pace, frozenset((*allowed, *self.added_hosts)))
 
     def find(self, key: str) -> int | None:
         found = self.ledger.seen.find(fingerprints([key]))[0]
@@ -111,16 +132,8 @@ class Catalog:
 
     def place(self, ids: Ids) -> None:
         """These distinct tasks have a new path: queue those that are now within the limits."""
-        ledger = self.ledger
-        self.stale.update(ids[ledger.has(ids, Flag.HAS_ROW)].tolist())
-        ids = ids[_FOR_DEPTH_TO_DECIDE[ledger.state[ids]] & (ledger.label[ids] != UNREACHED)]
-        states = np.full(len(ids), State.WAITING, np.uint8)
-        if self._settings.max_depth is not None:
-            states[paths.depth(ledger, ids) > self._settings.max_depth] = State.TOO_DEEP
-        most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
-        states[paths.hops(ledger, ids) > most] = State.TOO_MANY_HOPS
-        ledger.move(ids, states)
-        self.enqueue(ids[states == State.WAITING])
+        self.stale.update(ids[self.ledger.has(ids, Flag.HAS_ROW)].tolist())
+        self.enqueue(self._admit(ids))
 
     def enqueue(self, ids: Ids) -> None:
         ledger = self.ledger
@@ -138,7 +151,38 @@ class Catalog:
     def enqueue_first(self, task: int) -> None:
         queue = self.queues.all[self.ledger.origin[task]]
         queue.again.append(task)
+        if task in self.urgent:
+            queue.again.sort(key=lambda each: each not in self.urgent)
         self.queues.line_up(queue)
+
+    def is_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
+        """As far as their origins tell."""
+        return np.frombuffer(self._in_scope, np.bool_)[self.ledger.origin[ids]]
+
+    def _least_window(self, origin: str) -> int:
+        if f"{origin}/" == NO_URL:
+            return WIDEST_WINDOW
+        slots = self.pace.slots_of(host := urls.host_of(origin))
+        return slots + (1 if self.pace.delay_of(host) >= 0.5 else slots)
+
+    def _admit(self, ids: Ids) -> Ids:
+        """The last step, for tasks whose URLs have passed. Returns those that now wait."""
+        ledger, steering = self.ledger, self.steering
+        ids = ids[_FOR_PATH_TO_DECIDE[ledger.state[ids]] & (ledger.label[ids] != UNREACHED)]
+        states = np.full(len(ids), State.WAITING, np.uint8)
+        depth, hops = paths.depth(ledger, ids), paths.hops(ledger, ids)
+        if steering.unfollowed_from is not None:
+            states[(ids >= steering.unfollowed_from) & (depth > 0) & (hops == 0)] = State.UNFOLLOWED
+        if self._settings.max_depth is not None:
+            states[depth > self._settings.max_depth] = State.TOO_DEEP
+        most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
+        states[hops > most] = State.TOO_MANY_HOPS
+        if steering.may_deny:
+            states[np.fromiter(map(bool, map(steering.denial, ledger.urls(ids))), np.bool_)] = (
+                State.DENIED
+            )
+        ledger.move(ids, states)
+        return np.asarray(ids[states == State.WAITING])
 
     def _identify(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
         ids = self.ledger.seen.find(keys)
@@ -153,7 +197,7 @@ class Catalog:
         return ids
 
     def _judge(self, ids: Ids, texts: list[str]) -> None:
-        inside = self._is_in_scope(ids)
+        inside = self.is_in_scope(ids)
         states = np.where(inside, State.UNPLACED, State.OUT_OF_SCOPE).astype(np.uint8)
         doubtful = np.flatnonzero(inside & self.scope.may_object(texts))
         states[doubtful] = [self.scope.judge(texts[n]) for n in doubtful.tolist()]
@@ -162,14 +206,11 @@ class Catalog:
         self.ledger.move(ids, states)
 
     def _reconsider_scope(self) -> None:
-        self._in_scope = bytearray(
-            known or self.scope.has_origin(queue.origin)
-            for known, queue in zip(self._in_scope, self.queues.all, strict=False)
-        )
+        self._survey_origins()
         ids = self.ledger.in_state(State.OUT_OF_SCOPE)
-        ids = ids[self._is_in_scope(ids)]
+        ids = ids[self.is_in_scope(ids)]
         self._judge(ids, self.ledger.urls(ids))
         self.place(ids)
 
-    def _is_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
-        return np.frombuffer(self._in_scope, np.bool_)[self.ledger.origin[ids]]
+    def _survey_origins(self) -> None:
+        self._in_scope = bytearray(self.scope.has_origin(queue.origin) for queue in self.queues.all)

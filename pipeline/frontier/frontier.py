@@ -46,6 +46,9 @@ class Frontier:
         self._attempts: Counter[int] = Counter()
         self._backing_off: list[tuple[float, int]] = []
         self._for_render: set[int] = set()
+        #: Set by control, after which a job that comes back is judged again.
+        self.may_be_outdated = False
+        self.doomed: set[int] = set()  # were out when their host was purged
 
     def take(self, most: int) -> list[Job]:
         while self._backing_off and self._backing_off[0][0] <= self._clock():
@@ -119,10 +122,42 @@ class Frontier:
         queue.closed = True
         self.given_up[origin] = reason
         origins, number = self.ledger.origin, self._queues.number(origin)
-        stopped = [*queue.again, *(n for _, n in self._backing_off if origins[n] == number)]
-        self._backing_off = sorted(e for e in self._backing_off if origins[e[1]] != number)
+        stopped = [*queue.again, *self._end_backoff(lambda task: origins[task] == number)]
         queue.again = []
         self._requeue(as_ids(stopped))
+
+    def reopen_origin(self, origin: str) -> None:
+        """Undo `give_up`."""
+        if self.given_up.pop(origin, None) is not None:
+            number, waiting = self._queues.number(origin), self.ledger.in_state(State.WAITING)
+            self.dequeue(waiting := waiting[self.ledger.origin[waiting] == number])
+            self._queues.all[number].closed = False
+            self.catalog.enqueue(waiting)
+
+    def dequeue(self, ids: Ids) -> None:
+        self._queues.remove(ids, self.ledger.origin[ids])
+        self._uncount(ids)
+
+    def hurry(self, task: int) -> bool:
+        """Move a waiting task to the front, unless the crawl is at its limit of pages."""
+        self.dequeue(ids := as_ids([task]))
+        if not (self.at_page_limit or self.ledger.has(ids, Flag.COUNTED | Flag.INTERNAL)[0]):
+            self.ledger.flags[task] |= Flag.COUNTED
+            self.counted += 1
+        self.catalog.enqueue(ids)
+        return bool(self.ledger.has(ids, Flag.COUNTED)[0])
+
+    def purge(self, ids: Ids) -> None:
+        self.dequeue(ids)
+        self.ledger.move(ids, State.PURGED)
+        self.catalog.history.note(ids, Event.PURGED)
+
+    def hasten(self, is_due: Callable[[int], bool]) -> None:
+        """Requeue these now, of the tasks that wait for another attempt or for a render's body."""
+        queues, origins = self._queues.all, self.ledger.origin
+        queued = [n for n in self._for_render if is_due(n) and n in queues[origins[n]].again]
+        self.dequeue(as_ids(queued))
+        self._requeue(as_ids([*queued, *self._end_backoff(is_due)]))
 
     def hold(self, origin: str, held: bool) -> None:
         """While held, an origin starts no new task."""
@@ -141,6 +176,8 @@ class Frontier:
         if self._attempts:
             for task in [*ids.tolist(), *(reply.job.id for reply in batch.refetched)]:
                 self._attempts.pop(task, None)
+        for marked in filter(None, (self.catalog.urgent, self.doomed)):
+            marked.difference_update(ids.tolist())
         replaced: list[int] = ids[ledger.has(ids, Flag.HAS_ROW)].tolist()
         for task in replaced:
             self.cycles.forget(task)
@@ -185,13 +222,32 @@ class Frontier:
 
     def _requeue(self, ids: Ids) -> None:
         """Put tasks that have been out before at the front of their queues."""
-        self.ledger.move(as_ids(set(ids.tolist()) - self._for_render), State.WAITING)
+        pages = set(ids.tolist()) - self._for_render
+        self.ledger.move(as_ids(pages), State.WAITING)
+        barred = self._review(pages, ids) if self.may_be_outdated else ()
         for task in ids.tolist():
-            if self._queues.all[self.ledger.origin[task]].closed:
+            if task in barred or self._queues.all[self.ledger.origin[task]].closed:
                 self._for_render.discard(task)
                 self._uncount(as_ids([task]))
             else:
                 self.catalog.enqueue_first(task)
+
+    def _review(self, pages: set[int], ids: Ids) -> set[int]:
+        """Which of the tasks that come back control has ruled out meanwhile."""
+        self.catalog.review(as_ids(pages - self.doomed))
+        self.purge(as_ids(pages & self.doomed))
+        self.doomed -= pages
+        denial = self.catalog.steering.denial
+        return {
+            task
+            for task, url in zip(ids.tolist(), self.ledger.urls(ids), strict=True)
+            if (self.ledger.state[task] != State.WAITING if task in pages else denial(url))
+        }
+
+    def _end_backoff(self, is_due: Callable[[int], bool]) -> list[int]:
+        due = {task: None for _, task in self._backing_off if is_due(task)}
+        self._backing_off = sorted(entry for entry in self._backing_off if entry[1] not in due)
+        return list(due)
 
     def _uncount(self, ids: Ids) -> None:
         ids = ids[self.ledger.has(ids, Flag.COUNTED) & ~self.ledger.has(ids, Flag.HAS_ROW)]

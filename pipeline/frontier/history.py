@@ -38,6 +38,8 @@ class Event(enum.IntEnum):
     PICTURED = 7  # rendered for the picture alone
     RENDER_FAILED = 8
     SKIPPED = 9
+    PURGED = 10  # taken out of its queue by control
+    ADDED = 11  # put at the front by control; value: 1 if that made it a seed
 
 
 class History:

@@ -38,6 +38,9 @@ class State(enum.IntEnum):
     TOO_DEEP = 10
     TOO_MANY_HOPS = 11
     SKIPPED = 12  # by its handler
+    DENIED = 13  # by control: a rule, or a disabled host
+    UNFOLLOWED = 14  # met while control had link following off
+    PURGED = 15
 
 
 class Flag:
@@ -106,8 +109,9 @@ class Ledger:
     def has(self, ids: Ids, flag: np.uint8) -> npt.NDArray[np.bool_]:
         return (self.flags[ids] & flag).astype(np.bool_)
 
-    def in_state(self, state: State) -> Ids:
-        return np.flatnonzero(self.state[: len(self)] == state).astype(np.uint32)
+    def in_state(self, *states: State) -> Ids:
+        is_wanted = np.isin(list(State), states)
+        return np.flatnonzero(is_wanted[self.state[: len(self)]]).astype(np.uint32)
 
     def tasks(self, ids: Ids) -> list[str]:
         places = (part.tolist() for part in np.divmod(self._text[ids], np.uint64(_TEXT_BYTES)))

@@ -14,6 +14,7 @@ _LONGEST_BACKOFF = 60.0
 class Pacer:
     gap: float
     slots: int
+    crawl_delay: float = 0.0
     active: int = 0
     last_start: float = -math.inf
     paused_until: float = -math.inf
@@ -22,7 +23,7 @@ class Pacer:
         """Infinite while every slot is taken."""
         if self.active >= self.slots:
             return math.inf
-        return max(self.last_start + self.gap, self.paused_until)
+        return max(self.last_start + max(self.gap, self.crawl_delay), self.paused_until)
 
     def start(self, now: float) -> None:
         self.active += 1

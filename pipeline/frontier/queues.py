@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -43,6 +43,15 @@ class OriginQueue:
     def push(self, priority: int, ids: bytes) -> None:
         self.waiting.setdefault(priority, array("I")).frombytes(ids)
 
+    def remove(self, ids: Ids) -> None:
+        gone = set(ids.tolist()) if self.again else ()
+        self.again = [task for task in self.again if task not in gone]
+        lines, self.waiting = self.waiting, {}
+        for priority, line in lines.items():
+            queued = np.frombuffer(line, np.uint32)
+            if len(kept := queued[~np.isin(queued, ids)]):
+                self.push(priority, kept.tobytes())
+
     def pop(self, most: int) -> list[int]:
         taken: list[int] = []
         while self.waiting and len(taken) < most:
@@ -59,7 +68,6 @@ class Queues:
     """Origins take turns, and each has a window of tasks that it may have out."""
 
     def __init__(self, least_window: Callable[[str], int]) -> None:
-        """`least_window` is asked once for each origin."""
         self.all: list[OriginQueue] = []
         self._numbers: dict[str, int] = {}
         self._least_window = least_window
@@ -81,13 +89,18 @@ class Queues:
         return self.all[self._numbers[origin]] if origin in self._numbers else None
 
     def push(self, ids: Ids, origins: Ids, priority: int = 0) -> None:
-        order = np.argsort(origins, kind="stable")
-        data, origins = ids[order].tobytes(), origins[order]
-        starts = np.flatnonzero(np.diff(origins.astype(np.int64), prepend=-1))
-        edges = [*(4 * starts).tolist(), len(data)]
-        for number, start, end in zip(origins[starts].tolist(), edges, edges[1:], strict=False):
-            queue = self.all[number]
-            queue.push(priority, data[start:end])
+        for queue, own in self._by_queue(ids, origins):
+            queue.push(priority, own)
+            self.line_up(queue)
+
+    def remove(self, ids: Ids, origins: Ids) -> None:
+        for queue, own in self._by_queue(ids, origins):
+            queue.remove(np.frombuffer(own, np.uint32))
+
+    def resize(self) -> None:
+        """Ask for each origin's least window again."""
+        for queue in self.all:
+            queue.window = queue.least = self._least_window(queue.origin)
             self.line_up(queue)
 
     def line_up(self, queue: OriginQueue) -> None:
@@ -137,3 +150,11 @@ class Queues:
                 wanted = min(WIDEST_WINDOW, max(3 * count, queue.window * 3 // 4))
                 queue.window = max(queue.least, wanted)
             self.line_up(queue)
+
+    def _by_queue(self, ids: Ids, origins: Ids) -> Iterator[tuple[OriginQueue, bytes]]:
+        order = np.argsort(origins, kind="stable")
+        data, origins = ids[order].tobytes(), origins[order]
+        starts = np.flatnonzero(np.diff(origins.astype(np.int64), prepend=-1))
+        edges = [*(4 * starts).tolist(), len(data)]
+        for number, start, end in zip(origins[starts].tolist(), edges, edges[1:], strict=False):
+            yield self.all[number], data[start:end]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
+from pipeline import urls
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.history import Event
@@ -20,6 +21,8 @@ _STATE_AFTER = {
     Event.SKIPPED: State.SKIPPED,
     Event.REFUSED: State.REFUSED,
     Event.REOPENED: State.UNPLACED,
+    Event.PURGED: State.PURGED,
+    Event.ADDED: State.UNPLACED,
 }
 _STATES = np.array([_STATE_AFTER.get(event, 255) for event in Event], np.uint8)
 _STEP = 500_000  # tasks that are queued at once
@@ -35,13 +38,14 @@ def replay(
     *,
     retry_failed: bool = False,
 ) -> list[str]:
-    """Fill an empty frontier, and return its seeds.
+    """Fill an empty frontier, and return its seeds, but for those that control has added.
 
     With `given_up`, prepare to crawl: what failed on those origins, and what robots.txt or an
     address refused, gets another chance. With `retry_failed`, so does all that failed.
     """
     catalog, ledger = frontier.catalog, frontier.ledger
-    seeds, starts = _starts(read)
+    seeds, starts, added, own = _starts(read)
+    catalog.added_hosts.update(urls.host_of(added[task]) for task in own)
     for url in starts.values():
         catalog.scope.widen(url)
     catalog.starts.update(starts)
@@ -65,16 +69,25 @@ def replay(
         catalog.place(np.arange(at, min(at + _STEP, len(ledger)), dtype=np.uint32))
         catalog.stale.clear()
     frontier.counted = int(np.count_nonzero(ledger.flags & Flag.COUNTED))
+    for task in added:
+        if ledger.state[task] == State.WAITING:
+            catalog.urgent.add(task)
+            frontier.hurry(task)
     catalog.seed_sitemaps(list(starts.values()))
-    return [url for task, url in seeds.items() if task in starts and url != NO_URL]
+    typed = (url for task, url in seeds.items() if task in starts and task not in own)
+    return [url for url in typed if url != NO_URL]
 
 
-def _starts(read: Reader) -> tuple[dict[int, str], dict[int, str]]:
-    notes: dict[int, dict[int, str]] = {Event.SEED: {}, Event.LANDING: {}}
-    for part in read("events", ["task", "event", "note"]):
+def _starts(read: Reader) -> tuple[dict[int, str], dict[int, str], dict[int, str], set[int]]:
+    """The URLs of the seeds, the starts and what control has added; which of those it seeded."""
+    notes: dict[int, dict[int, str]] = {Event.SEED: {}, Event.LANDING: {}, Event.ADDED: {}}
+    own = set()
+    for part in read("events", ["task", "event", "note", "value"]):
         for row in part.filter(np.isin(part["event"].to_numpy(), list(notes))).to_pylist():
             notes[row["event"]][row["task"]] = row["note"]
-    return notes[Event.SEED], notes[Event.LANDING]
+            if row["value"]:
+                own.add(row["task"])
+    return notes[Event.SEED], notes[Event.LANDING], notes[Event.ADDED], own
 
 
 def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:

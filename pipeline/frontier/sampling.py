@@ -113,10 +113,15 @@ class Sampler:
         news: dict[int, int | None] = {}
         for part in read("events", ["task", "event", "value"]):
             ids, events, values = (column.to_numpy() for column in part.columns)
-            groups[ids[events == Event.DONE]] = values[events == Event.DONE]
-            good = events == Event.RENDERED
-            news |= dict.fromkeys(ids[events == Event.RENDER_FAILED].tolist())
-            news |= zip(ids[good].tolist(), values[good].tolist(), strict=True)
+            fetched = np.isin(events, (Event.DONE, Event.REOPENED))  # whose value is NOT_A_PAGE
+            groups[ids[fetched]] = values[fetched]
+            telling = np.isin(events, (Event.RENDERED, Event.RENDER_FAILED, Event.REOPENED))
+            columns = (column[telling].tolist() for column in (ids, events, values))
+            for task, event, value in zip(*columns, strict=True):
+                if event == Event.REOPENED:
+                    news.pop(task, None)
+                else:
+                    news[task] = value if event == Event.RENDERED else None
         unrendered = groups != NOT_A_PAGE
         unrendered[list(news)] = False
         for task, count in news.items():

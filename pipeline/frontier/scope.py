@@ -13,11 +13,13 @@ import numpy.typing as npt
 from pipeline import limits, urls
 from pipeline.frontier.ledger import State
 from pipeline.settings import Settings
+from pipeline.steering import Steering
 
 
 class Scope:
     def __init__(self, settings: Settings, hosts: Iterable[str] = ()) -> None:
         """`hosts` are in scope whole, whatever the seeds are."""
+        self.steering = Steering()
         self._mode = settings.scope
         self._include = [re.compile(pattern) for pattern in settings.include]
         self._exclude = [re.compile(pattern) for pattern in settings.exclude]
@@ -38,11 +40,14 @@ class Scope:
         return True
 
     def has_origin(self, origin: str) -> bool:
-        return self._mode == "any" or self._area(urls.host_of(origin)) in self._prefixes
+        host = urls.host_of(origin)
+        if self._mode == "any" or self._area(host) in self._prefixes:
+            return True
+        return self.steering.may_allow and self.steering.may_open(host)
 
     def may_object(self, texts: list[str]) -> npt.NDArray[np.bool_]:
         """False for the URLs that `judge` is sure to pass, which on most crawls is nearly all."""
-        if self._looks_closer:
+        if self._looks_closer or self.steering.may_allow:
             return np.ones(len(texts), np.bool_)
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         slashes = np.fromiter(map(str.count, texts, itertools.repeat("/")), np.int64, len(texts))
@@ -50,12 +55,12 @@ class Scope:
 
     def judge(self, url: str) -> State:
         """UNPLACED, or the rule that leaves out this URL of an origin that is in scope."""
-        if self._looks_closer:
-            if self._mode == "prefix":
-                prefixes = self._prefixes[self._area(urls.host_of(url))]
-                if not url.startswith(prefixes, url.index("/", 8)):
-                    return State.OUT_OF_SCOPE
-            if self.pattern_against(url):
+        if self._looks_closer or self.steering.may_allow:
+            rule = self.steering.rule_for(url) if self.steering.may_allow else None
+            allowing = rule if rule and rule.action == "allow" else None
+            if not ((allowing and allowing.names_host) or self._has_url(url)):
+                return State.OUT_OF_SCOPE
+            if not allowing and self.pattern_against(url):
                 return State.EXCLUDED
         if len(url) > limits.URL_LENGTH:
             return State.TOO_LONG
@@ -70,6 +75,12 @@ class Scope:
         if self._include and not any(pattern.search(url) for pattern in self._include):
             return "it matches no --include"
         return None
+
+    def _has_url(self, url: str) -> bool:
+        host = urls.host_of(url)
+        if self._mode == "any" or self.steering.access.get(host) == "allowed":
+            return True
+        return url.startswith(self._prefixes.get(self._area(host), ()), url.index("/", 8))
 
     def _area(self, host: str) -> str:
         return urls.site_of(host) if self._mode == "domain" else host.removeprefix("www.")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 from dataclasses import dataclass, field, replace
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
@@ -48,7 +49,7 @@ class _Resident:
             file.write(rules.certificates)
             file.flush()
             rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
-        self.rules = rules
+        self.rules = rules = replace(rules)  # its orders change, and in one process Dask shares it
         self.contact = Contact(lambda: worker.status.name in ("closing", "closed", "failed"))
         self.replies: dict[int, Reply] = {}  # by job
         self.crew: Crew | None = None
@@ -113,16 +114,18 @@ def extract(shift: str, batch: Ids | Parcel | str) -> Extracted:
     from pipeline.steps.extract.batch import extract
 
     resident = _resident(shift)
-    settings, crew = resident.rules.settings, resident.crew
+    settings, crew, began = resident.rules.settings, resident.crew, time.monotonic()
     if not isinstance(batch, str):
         replies = (batch if isinstance(batch, Parcel) else hand_over(shift, batch)).replies
         if crew is None:
-            return extract(((reply, None) for reply in replies), settings)
+            extracted = extract(((reply, None) for reply in replies), settings)
+            return replace(extracted, seconds=time.monotonic() - began)
         batch = crew.add(replies)
     assert crew
     secede()
     ended, has_more = crew.take(batch)
-    return replace(extract(ended, settings), rest=batch if has_more else None)
+    extracted, rest = extract(ended, settings), batch if has_more else None
+    return replace(extracted, rest=rest, seconds=time.monotonic() - began)
 
 
 def render(shift: str, parcel: Parcel) -> RenderReport:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from datetime import UTC, datetime
@@ -23,6 +24,14 @@ def latest(place: str) -> str:
         return place  # opening it gives the reason
     ended = _ended(files) if INDEX in names and layout.MARKER not in names else None
     return files.locate(ended[-1]) if ended else place
+
+
+def newest(place: str) -> str:
+    """Like `latest`, whether that crawl has ended or not."""
+    with contextlib.suppress(OSError):
+        if layout.MARKER not in (names := files_at(place).names()):
+            return "/".join([place, *sorted(filter(_DATED.fullmatch, names))[-1:]])
+    return place
 
 
 def current(place: str) -> str:

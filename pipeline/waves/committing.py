@@ -16,6 +16,7 @@ from pipeline.model import Ids
 from pipeline.store.journal import State
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Commit, Store
+from pipeline.waves.meter import Meter
 
 INTERVAL = 0.7
 #: A commit starts early at the first size. At the second, the driver waits for the one before.
@@ -34,8 +35,10 @@ class Committer:
         frontier: Frontier,
         describe: Callable[[], State],
         post: Callable[[Callable[[], None]], None],
+        meter: Meter,
     ) -> None:
         self.lookups = 0
+        self._meter, self._links = meter, store.state.get("totals", {}).get("links", 0)
         self._store, self._frontier, self._describe, self._post = store, frontier, describe, post
         self._thread = ThreadPoolExecutor(1, "wavecrawl-commit")
         self._commit, self._size = Commit(), 0
@@ -62,10 +65,10 @@ class Committer:
         if due and not self._running and (has_news or self._frontier.catalog.history):
             self._start(final=False)
 
-    def flush(self) -> None:
-        """Commit everything, corrections included, and wait for it."""
+    def flush(self, *, final: bool = True) -> None:
+        """Commit everything, if `final` with all corrections, and wait for it."""
         self._finish()
-        self._start(final=True)
+        self._start(final=final)
         self._finish()
 
     def look_up(self, table: str, tasks: list[int], then: Callable[[list[pa.Table]], None]) -> None:
@@ -108,7 +111,11 @@ class Committer:
 
     def _write(self, commit: Commit) -> None:
         began = time.monotonic()
+        replaced = self._store.rows_of("links", as_ids(commit.replaced["links"]))
+        self._links += sum(map(len, commit.rows["links"])) - sum(map(len, replaced))
+        commit.state["totals"]["links"] = self._links
         self._store.commit(commit)
+        self._meter.took("commit", time.monotonic() - began)
         if commit.paths is not None:
             self._next_correction = began + (time.monotonic() - began) / _CORRECTING_SHARE
 

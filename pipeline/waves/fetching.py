@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import logging
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -11,8 +13,7 @@ from collections.abc import Callable
 from pipeline import limits, urls
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
-from pipeline.model import Extracted, Feed, FetchReport, Job, Reply
-from pipeline.settings import Settings
+from pipeline.model import Extracted, Feed, FetchReport, Job, Reply, Rules
 from pipeline.steps import resident
 from pipeline.tasks import NO_URL
 from pipeline.waves.downloading import Downloading
@@ -27,6 +28,8 @@ _JOBS, _BYTES = 3000, 48 << 20
 #: Each result frees jobs for many workers. Sending those at once would take a future for each
 #: worker and result, so after a wide wave, jobs gather for the next.
 _SECONDS_FOR_EACH_FEED = 0.015
+#: --concurrency is shared by as few workers as need be, since a share that one cannot use is lost.
+_SHARE = 64
 
 
 class Fetching:
@@ -38,14 +41,14 @@ class Fetching:
         extracting: Extracting,
         downloading: Downloading,
         sources: Sources,
-        settings: Settings,
+        rules: Rules,
         log: logging.Logger,
         deliver: Callable[[Extracted], None],
     ) -> None:
         self._team, self._frontier, self._leases = team, frontier, leases
         self._extracting, self._downloading = extracting, downloading
         self._supply = Supply(sources, frontier, extracting, downloading)
-        self._settings, self._log, self._deliver = settings, log, deliver
+        self._rules, self._log, self._deliver = rules, log, deliver
         self._jobs: defaultdict[Shift, dict[int, Job]] = defaultdict(dict)
         self._exchanges: Counter[Shift] = Counter()
         self._reports: Counter[Shift] = Counter()  # that have been taken in
@@ -53,7 +56,10 @@ class Fetching:
         self._postponed: Counter[int] = Counter()
         self._suspects = Suspects[Job]()
         self._is_mapping = sources.own is not None
-        self._recalled = self._answered = False
+        self._has_ended = self._answered = False
+        self._recalls = 0
+        self._confirmed: Counter[Shift] = Counter()  # the last recall that each has obeyed
+        self.latest: dict[Shift, FetchReport] = {}  # only what it says of transfers in flight
         self._next_wave = 0.0
         extracting.deliver = self._extracted
         team.on_end.append(self._shift_ended)
@@ -63,19 +69,26 @@ class Fetching:
         elsewhere = len(self._suspects) + len(self._extracting) + len(self._downloading)
         return sum(map(len, self._jobs.values())) + elsewhere
 
+    def held_by(self, shift: Shift) -> int:
+        return len(self._jobs.get(shift, ()))
+
     @property
     def answered(self) -> bool:
         return self._answered or self._supply.has_answered
 
     def dispatch(self) -> None:
         shifts, feeds = self._team.shifts, dict[Shift, Feed]()
-        if not self._recalled and self._team.is_assembled() and time.monotonic() >= self._next_wave:
+        is_held = self._has_ended or self._frontier.catalog.steering.paused
+        if not is_held and self._team.is_assembled() and time.monotonic() >= self._next_wave:
+            fetchers = self._fetchers()
             # The jobs of a paused host only wait, so they must not keep out the others.
-            room = _JOBS * len(shifts) + WIDEST_WINDOW * len(self._leases.pauses())
+            room = _JOBS * len(fetchers) + WIDEST_WINDOW * len(self._leases.pauses())
             jobs = self._frontier.take(room + len(self._suspects) - len(self))
             jobs = [job for job in jobs if not self._suspects.detains(job.id, job)]
             jobs = self._supply.route([*jobs, *self._suspects.release()])
-            feeds = self._leases.assign(jobs, shifts)
+            feeds, unplaced = self._leases.assign(jobs, fetchers)
+            if unplaced:
+                self._give_back([job.id for job in unplaced])
             self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
         for shift in shifts:
             if shift in feeds:
@@ -85,14 +98,33 @@ class Fetching:
         self._extracting.dispatch()
 
     def recall(self) -> None:
-        """Start nothing more. Transfers under way still end and are delivered."""
-        self._recalled = True
-        self._extracting.abandon()
+        """Take back the jobs that have not started, and tell the workers the present orders."""
+        self._recalls += 1
         self._give_back([job.id for job in self._suspects.release(everyone=True)])
         for shift in self._team.shifts:
-            self._exchange(shift, Feed(recall=True))
+            self._exchange(shift, Feed())
+
+    def is_recalled(self) -> bool:
+        return all(self._confirmed[shift] == self._recalls for shift in self._team.shifts)
+
+    def end(self) -> None:
+        """Start nothing more. Transfers under way still end and are delivered."""
+        self._has_ended = True
+        self._extracting.abandon()
+        self.recall()
+
+    def _fetchers(self) -> list[Shift]:
+        most = self._rules.orders.pace.concurrency
+        return self._team.shifts[: most and math.ceil(most / _SHARE)]
 
     def _exchange(self, shift: Shift, feed: Feed) -> None:
+        orders = self._rules.orders
+        feed = dataclasses.replace(
+            feed,
+            recalls=self._recalls,
+            orders=orders if self._confirmed[shift] < self._recalls else None,
+            share=orders.pace.concurrency and orders.pace.concurrency // len(self._fetchers()),
+        )
         self._jobs[shift].update((job.id, job) for job in feed.jobs)
         self._exchanges[shift] += 1
         future = self._team.submit(shift, resident.fetch, feed, priority=1)
@@ -110,6 +142,8 @@ class Fetching:
     def _reported(self, shift: Shift, report: FetchReport) -> None:
         frontier, held = self._frontier, self._jobs[shift]
         self._answered |= report.answered
+        self._confirmed[shift] = max(self._confirmed[shift], report.recalls)
+        self.latest[shift] = FetchReport(in_flight=report.in_flight, oldest=report.oldest)
         self._leases.learn(report)
         self._tell(report, held)
         for piece in report.pieces:
@@ -186,7 +220,8 @@ class Fetching:
 
     def _shift_ended(self, shift: Shift, died: bool) -> None:
         jobs = list(self._jobs.pop(shift, {}).values())
-        del self._exchanges[shift], self._reports[shift]
+        del self._exchanges[shift], self._reports[shift], self._confirmed[shift]
+        self.latest.pop(shift, None)
         self._early.pop(shift, None)
         self._leases.came_back(jobs)
         self._leases.end(shift)
@@ -200,4 +235,4 @@ class Fetching:
             from pipeline.steps.extract.batch import extract
 
             verdicts = [(Reply(job, error=VERDICT), None) for job in jobs if job.id in guilty]
-            self._deliver(extract(verdicts, self._settings))
+            self._deliver(extract(verdicts, self._rules.settings))

@@ -7,38 +7,40 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from http.cookiejar import Cookie
 
 from pipeline import urls
-from pipeline.model import Feed, FetchReport, Job
+from pipeline.model import Feed, FetchReport, Job, Rules
 from pipeline.waves.team import Shift
 
 
 class Leases:
-    def __init__(
-        self, delay_of: Callable[[str], float], pauses: dict[str, float], cookies: Iterable[Cookie]
-    ) -> None:
-        self._delay_of = delay_of
+    def __init__(self, rules: Rules, pauses: dict[str, float], cookies: Iterable[Cookie]) -> None:
+        self._rules = rules
         self._pauses = dict(pauses)  # until when, in Unix time, by host
-        self._gaps: dict[str, float] = {}
+        self.gaps: dict[str, float] = {}  # Crawl-delay, by host
         self._cookies: dict[str, list[Cookie]] = {}
         self._holders: dict[str, Shift] = {}  # by site
         self._briefed: dict[str, Shift] = {}  # the last to be given each host
-        self._sites: Counter[Shift] = Counter()
+        self.sites: Counter[Shift] = Counter()
         self._out: Counter[str] = Counter()  # jobs, by site
         for cookie in cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
 
-    def assign(self, jobs: list[Job], shifts: list[Shift]) -> dict[Shift, Feed]:
+    def assign(self, jobs: list[Job], shifts: list[Shift]) -> tuple[dict[Shift, Feed], list[Job]]:
+        """With the jobs that must wait until a worker that is not in `shifts` is done with them."""
         by_host: dict[str, list[Job]] = {}
         for job in jobs:
             by_host.setdefault(urls.host_of(job.url), []).append(job)
-        feeds: dict[Shift, Feed] = {}
+        feeds, unplaced = dict[Shift, Feed](), []
         for host, alike in by_host.items():
             site = urls.site_of(host)
             shift, moved = self._holder(site, shifts)
+            if shift not in shifts:
+                unplaced += alike
+                continue
             feed = feeds.get(shift) or feeds.setdefault(shift, Feed())
             feed.jobs.extend(alike)
             self._out[site] += len(alike)
@@ -46,24 +48,24 @@ class Leases:
                 feed.cookies[site] = self._cookies[site]
             if (before := self._briefed.get(host)) is not shift:
                 self._briefed[host] = shift
-                gap = self._gaps.get(host, self._delay_of(host)) if before else 0
-                if pause := max(gap, self.pause_left(host)):
+                gap = max(self.gaps.get(host, 0), self._rules.orders.pace.delay_of(host))
+                if pause := max(gap if before else 0, self.pause_left(host)):
                     feed.pauses[host] = pause
-        return feeds
+        return feeds, unplaced
 
     def came_back(self, jobs: Iterable[Job]) -> None:
         for host, count in Counter(urls.host_of(job.url) for job in jobs).items():
             self._out[urls.site_of(host)] -= count
 
     def learn(self, report: FetchReport) -> None:
-        self._gaps |= report.gaps
+        self.gaps |= report.gaps
         self._cookies |= report.cookies
         for host, seconds in report.pauses.items():
             self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
 
     def end(self, shift: Shift) -> None:
         self._holders = {site: each for site, each in self._holders.items() if each is not shift}
-        del self._sites[shift]
+        del self.sites[shift]
 
     def holder_of(self, host: str) -> Shift | None:
         return self._holders.get(urls.site_of(host))
@@ -84,11 +86,11 @@ class Leases:
         holder = self._holders.get(site)
         if holder and self._out[site]:
             return holder, False
-        idlest = min(shifts, key=self._sites.__getitem__)
-        if holder and self._sites[holder] <= 2 * self._sites[idlest] + 1:
+        idlest = min(shifts, key=self.sites.__getitem__)
+        if holder and holder in shifts and self.sites[holder] <= 2 * self.sites[idlest] + 1:
             return holder, False
         if holder:
-            self._sites[holder] -= 1
-        self._sites[idlest] += 1
+            self.sites[holder] -= 1
+        self.sites[idlest] += 1
         self._holders[site] = idlest
         return idlest, True

@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from pipeline import schemas, urls
+from pipeline.frontier.catalog import Catalog
 from pipeline.model import Document, Found, Rendered, RenderReport, Rules
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found
 from pipeline.steps.render.room import FEWEST
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.leases import Leases
+from pipeline.waves.meter import Meter
 from pipeline.waves.suspects import VERDICT, Suspects
 from pipeline.waves.team import Shift, Team
 
@@ -32,6 +35,8 @@ class Rendering:
         rules: Rules,
         log: logging.Logger,
         deliver: Callable[[Rendered], None],
+        catalog: Catalog,
+        meter: Meter,
     ) -> None:
         self.fault: str | None = None  # why renders were left owed
         self._team, self._backlog, self._leases = team, backlog, leases
@@ -43,6 +48,8 @@ class Rendering:
         self._suspects = Suspects[Document]()
         self._broken: str | None = None
         self._named: set[Shift] = set()
+        self._catalog, self._meter = catalog, meter
+        self._began: dict[int, float] = {}
         team.on_end.append(self._shift_ended)
 
     def __len__(self) -> int:
@@ -53,11 +60,12 @@ class Rendering:
             return
         shifts = self._with_browsers()
         parcels: defaultdict[Shift, list[Document]] = defaultdict(list)
-        while shifts:
+        while shifts and not self._catalog.steering.paused:
             shift = max(shifts, key=self._free_tabs)
             if self._free_tabs(shift) <= 0 or not (document := self._next()):
                 break
             self._documents[shift][document.id] = document
+            self._began[document.id] = time.monotonic()
             cookies = self._leases.cookies_for(urls.host_of(document.url))
             parcels[shift].append(dataclasses.replace(document, cookies=cookies))
         for shift in shifts:
@@ -66,6 +74,11 @@ class Rendering:
                 parcel = resident.Parcel(documents=parcels[shift])
                 future = self._team.submit(shift, resident.render, parcel, priority=1)
                 self._team.then(shift, future, functools.partial(self._reported, shift))
+
+    def in_flight(self, shift: Shift) -> list[tuple[str, float]]:
+        """The URLs that a worker renders, and for how many seconds."""
+        documents, now = self._documents.get(shift, {}), time.monotonic()
+        return [(each.url, now - self._began[task]) for task, each in documents.items()]
 
     def abandon(self) -> None:
         """Leave every render that has not started owed, for another run."""
@@ -96,25 +109,28 @@ class Rendering:
         while not (document := next(self._suspects.release(), None)):
             if not (document := self._backlog.take(self._is_free)):
                 break
+            if self._catalog.steering.denial(document.url) and not document.for_handler:
+                continue  # it stays owed
             self._by_host[urls.host_of(document.url)] += 1
             if not self._suspects.detains(document.id, document):
                 break
         return document
 
     def _is_free(self, host: str) -> bool:
-        return self._by_host[host] < self._rules.slots_of(host) and not self._leases.pause_left(
-            host
-        )
+        slots = self._rules.orders.pace.slots_of(host)
+        return self._by_host[host] < slots and not self._leases.pause_left(host)
 
     def _free(self, document: Document) -> None:
         self._by_host -= Counter([urls.host_of(document.url)])
         self._suspects.came_back([document.id])
+        self._began.pop(document.id, None)
 
     def _reported(self, shift: Shift, report: RenderReport) -> None:
         self._exchanges[shift] -= 1
         self._tabs[shift] = report.tabs
         for rendered in report.rendered:
             if document := self._documents[shift].pop(rendered.id, None):
+                self._meter.rendered(rendered, time.monotonic() - self._began[document.id])
                 self._free(document)
                 self._suspects.clear([document.id])
                 self._deliver(rendered)

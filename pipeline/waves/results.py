@@ -21,6 +21,7 @@ from pipeline.waves.backlog import Backlog
 from pipeline.waves.carrying import Carrying
 from pipeline.waves.committing import Committer
 from pipeline.waves.extracting import Extracting
+from pipeline.waves.meter import Meter
 from pipeline.waves.rendering import unrendered
 from pipeline.waves.supply import Sources
 
@@ -36,21 +37,23 @@ class Results:
         sources: Sources,
         rules: Rules,
         log: logging.Logger,
+        meter: Meter,
     ) -> None:
         self.sampler = Sampler(rules.settings, frontier.ledger)
         self.totals = Counter[str](store.state.get("totals", {}))
-        self.pages_this_run = 0
         self.for_picture: set[int] = set()
         self._frontier, self._committer, self._backlog = frontier, committer, backlog
         self._extracting, self._rules, self._log = extracting, rules, log
+        self._meter = meter
+        self._chosen: set[int] = set()  # so that a page fetched twice is not in the backlog twice
         self._carrying = Carrying(sources.earlier) if sources.earlier else None
         self._carried: dict[int, int] = {}  # the news of each render from the earlier crawl
         #: Of tasks with `render`: the reply until it is rendered, the render until it is handled.
         self._to_show: dict[int, Reply] = {}
         self._shown: dict[int, Rendered] = {}
-        #: Pages with a row in `renders` that a later render replaces, and if it has a picture.
+        #: Pages with a row in `renders`, and if it has a picture.
         self._pictured: dict[int, bool] = {}
-        if (rules.settings.render != "none" or rules.handlers) and self.totals["renders"]:
+        if self.totals["renders"]:
             for part in store.read("renders", ["task", "screenshot"]):
                 has_picture = part["screenshot"].is_valid().to_pylist()
                 self._pictured |= zip(part["task"].to_pylist(), has_picture, strict=True)
@@ -59,7 +62,7 @@ class Results:
         if sources.own:
             parts = store.read("links", ["task"])
             self._linked = np.unique(np.concatenate([pc.unique(part["task"]) for part in parts]))
-        backlog.add(self.sampler.replay(store.read))
+        self.render(self.sampler.replay(store.read))
 
     def extracted(self, batch: Extracted) -> None:
         replaced, rows = self._frontier.finish(batch), dict(batch.rows)
@@ -75,8 +78,12 @@ class Results:
             self._committer.forget(table, replaced)
         for table, added in rows.items():
             self._committer.add(table, added)
-        self.totals["links"] += rows["links"].num_rows
-        self.pages_this_run += rows["pages"].num_rows
+        self._meter.extracted(batch)
+        for task in self._pictured.keys() & replaced if replaced and self._linked is None else ():
+            if task not in self._shown:
+                self._drop_render(task)
+                self._chosen.discard(task)
+                self._carried.pop(task, None)
         for task in self._shown.keys() & set(batch.ids.tolist()) if self._shown else ():
             self._keep(self._shown.pop(task), is_read=True)
         if self._carrying:
@@ -99,7 +106,9 @@ class Results:
         for task in chosen:  # which grows
             if task in self._carried:
                 chosen += self.sampler.rendered(task, self._carried[task])
-        self._backlog.add([task for task in chosen if task not in self._carried], bodies)
+        fresh = (task for task in chosen if task not in self._carried and task not in self._chosen)
+        self._backlog.add(wanted := list(dict.fromkeys(fresh)), bodies)
+        self._chosen.update(wanted)
 
     def rendered(self, page: Rendered) -> None:
         if reply := self._to_show.pop(page.id, None):
@@ -129,10 +138,8 @@ class Results:
             screenshot = f"{layout.SCREENSHOTS}/{name:016x}.png"
             self._committer.add_file(screenshot, page.screenshot)
         if page.id in self._pictured:
-            self._committer.forget("renders", [page.id])
-            self.totals.subtract({"renders": 1, "screenshots": self._pictured.pop(page.id)})
-        if page.dom or not is_read:
-            self._pictured[page.id] = bool(screenshot)
+            self._drop_render(page.id)
+        self._pictured[page.id] = bool(screenshot)
         row = [[page.url], [screenshot], [page.error], [page.title], [page.id]]
         self._committer.add("renders", pa.table(row, schema=schemas.RENDERS))
         self.totals.update(renders=1, screenshots=int(bool(screenshot)))
@@ -151,8 +158,11 @@ class Results:
             )
         if tasks.key_of(text) == page.url:
             self._committer.add("links", page.links)
-            self.totals["links"] += page.links.num_rows
         return news
+
+    def _drop_render(self, task: int) -> None:
+        self._committer.forget("renders", [task])
+        self.totals.subtract({"renders": 1, "screenshots": self._pictured.pop(task)})
 
     def _tell(self, batch: Extracted) -> None:
         for notice in batch.notices:

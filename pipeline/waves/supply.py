@@ -91,6 +91,7 @@ class Supply:
         if task.save_as and (resumed := self._downloading.resumed(job)):
             return resumed
         is_again = (job.has_row and not job.for_render) or job.id in self._distrusted
+        is_again |= job.id in self._frontier.catalog.urgent
         if task.force or is_again or task.handler in (tasks.SITEMAP, tasks.SITEMAP_LIST):
             return job
         if cache and not task.save_as and cache.has(task):

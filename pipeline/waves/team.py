@@ -41,6 +41,16 @@ class Shift:
     has_browser: bool = False
     process: int = 0
     calls: set[Call] = field(default_factory=set)
+    #: The last future of each step. Dask's progress bars show a step only while one is held.
+    latest: dict[str, Future[Any]] = field(default_factory=dict)
+
+    def hold(self, step: str, future: Future[Any]) -> None:
+        if earlier := self.latest.pop(step, None):
+            earlier.release()
+        if step == "greet":
+            future.release()
+        else:
+            self.latest[step] = future
 
 
 class Team:
@@ -101,18 +111,22 @@ class Team:
         def deliver(result: Any, error: BaseException | None) -> None:
             if call in shift.calls:
                 shift.calls.remove(call)
-                shift.heard = time.monotonic()
-                callback(result) if error is None else self._failed(shift, str(future.key), error)
+                shift.heard, step = time.monotonic(), str(future.key).partition("-")[0]
+                if error is not None:
+                    return self._failed(shift, step, error)
+                shift.hold(step, future)
+                callback(result)
+            else:
+                future.release()
 
         async def gather() -> None:
             try:
                 result = await future
             except (Exception, asyncio.CancelledError) as error:
+                future.release()
                 self.post(functools.partial(deliver, None, error))
             else:
                 self.post(functools.partial(deliver, result, None))
-            finally:
-                future.release()
 
         shift.calls.add(call := self._on_loop(gather()))
         return call
@@ -130,6 +144,16 @@ class Team:
             leaving = [self._end(shift, None) for shift in list(self._by_address.values())]
             concurrent.futures.wait(filter(None, leaving), timeout=5)
         self._rules.release()
+        self._inbox = queue.SimpleQueue()  # with the futures that undelivered results hold
+
+    def announce(self, topic: str, message: dict[str, Any]) -> None:
+        """Leave an event with the scheduler, without waiting."""
+
+        async def send() -> None:
+            with contextlib.suppress(Exception):  # the roll call finds out what is wrong
+                await self._client.scheduler.log_event(topic=topic, msg=message)  # type: ignore[union-attr]
+
+        self._on_loop(send())
 
     def _on_loop(self, coroutine: Coroutine[Any, Any, None]) -> Call:
         loop: Any = self._client.loop
@@ -213,11 +237,11 @@ class Team:
             return
         self.then(shift, self.submit(shift, resident.greet, rules), ready)
 
-    def _failed(self, shift: Shift, key: str, error: BaseException) -> None:
+    def _failed(self, shift: Shift, step: str, error: BaseException) -> None:
         if isinstance(error, _MISHAPS) or self._client.status != "running":
             self._end(shift, None, died=isinstance(error, KilledWorker))
             return
-        fault = f"worker {shift.address} failed in {key.partition('-')[0]}: {error!r}"
+        fault = f"worker {shift.address} failed in {step}: {error!r}"
         self._log.info("%s", fault, exc_info=error)
         if shift in self.shifts:
             raise WavecrawlError(f"{fault}; run the same command to resume")
@@ -227,6 +251,8 @@ class Team:
         del self._by_address[shift.address]
         for call in list(shift.calls):
             self.cancel(shift, call)
+        while shift.latest:
+            shift.latest.popitem()[1].release()
         if shift not in self.shifts:
             return None
         self.shifts.remove(shift)

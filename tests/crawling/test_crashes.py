@@ -104,7 +104,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(start, host, stored, unbrok
     kept = stored.pages()
     run.driver.rlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
     assert run.wait() == 1
-    assert run.output().startswith("wavecrawl: no room to write")
+    assert run.output().splitlines()[-1].startswith("wavecrawl: no room to write")
     assert kept.keys() <= stored.pages().keys()
     assert start("--per-host", 8).wait() == 0
     assert stored.content() == unbroken()

@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import limits, urls
+from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.ledger import State
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT, Seen
 from pipeline.model import Edge, Extracted, Found
 from pipeline.settings import Settings
+from pipeline.steering import Rule, Steering
 from pipeline.tasks import Task, decode
 
 
@@ -56,7 +58,7 @@ class Simulation:
         self.site, self.rng, self.now = site, rng, 0.0
         self.settings = Settings(**{"scope": "any"} | settings)
         self.tables = {"tasks": [], "events": []}
-        self.committed = Counter()
+        self.committed, self.steering = Counter(), Steering()
         self.restart()
 
     def restart(self):
@@ -66,6 +68,7 @@ class Simulation:
         def read(table, columns):
             return [part.select(columns) for part in self.tables[table]]
 
+        self.frontier.catalog.adopt(self.steering)
         replay(self.frontier, read, [])
         self.frontier.catalog.seed([Task(next(iter(self.site)))])
 
@@ -83,11 +86,13 @@ class Simulation:
         self.frontier.finish(Extracted(ids, flags, groups, found, [], {}, [], []))
         self.finished.update(job.url for job in jobs)
 
-    def run(self, crashes=0.0):
+    def run(self, crashes=0.0, meddle=lambda: None):
         rng = self.rng
         while self.out or not self.frontier.is_drained():
             self.now += 1
-            self.out += self.frontier.take(rng.randint(0, 12))
+            meddle()
+            self.out += (taken := self.frontier.take(rng.randint(0, 12)))
+            assert not any(self.steering.denial(job.url) for job in taken)
             assert len({job.id for job in self.out}) == len(self.out)
             rng.shuffle(self.out)
             count, roll = rng.randint(1, 5), rng.random()
@@ -138,6 +143,41 @@ def test_the_page_limit_is_exact(seed):
     reachable = len(shortest_depths(site, next(iter(site))))
     crawl = Simulation(site, rng, max_pages=most).run(crashes=0.05)
     assert len(crawl.committed) == min(most, reachable)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
+    rng = random.Random(seed)
+    site, most = random_site(rng), rng.choice([None, 20])
+    crawl = Simulation(site, rng, max_pages=most)
+
+    def steer(steering):
+        changes.steer(crawl.frontier, steering)
+        crawl.steering = steering
+
+    def meddle():
+        url, roll = rng.choice(list(site)), rng.random()
+        if roll < 0.1:
+            rules = tuple(
+                Rule(rng.choice(["allow", "deny"]), f"/{rng.randrange(10)}") for _ in "abc"
+            )
+            start = rng.choice([None, len(crawl.frontier.ledger)])
+            steer(Steering(False, {}, start, {urls.host_of(url): "disabled"}, {}, rules))
+        elif roll < 0.2 and not crawl.steering.denial(url):
+            changes.add(crawl.frontier, url, force=rng.random() < 0.5)
+        elif roll < 0.22:
+            changes.purge(crawl.frontier, urls.host_of(url))
+        crawl.commit()
+
+    crawl.run(0.03, meddle)
+    steer(Steering())
+    ledger = crawl.run().frontier.ledger
+    purged = ledger.urls(ledger.in_state(State.PURGED))
+    for url in purged:
+        changes.add(crawl.frontier, url, force=False)
+    crawl.run()
+    known = ledger.urls(as_ids(range(len(ledger))))
+    assert len(crawl.committed) == crawl.frontier.counted == min(most or len(known), len(known))
 
 
 def new_frontier(clock=lambda: 0.0, **settings):

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import urls
 from pipeline.frontier.pacing import retry_after
-from pipeline.model import Rules
+from pipeline.model import Orders, Pace, Rules
 from pipeline.settings import Settings
 from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
@@ -34,7 +34,11 @@ def test_retry_after(value, date, seconds):
 def test_gaps_slots_and_pauses_hold_and_everything_starts(seed):
     rng = random.Random(seed)
     settings = Settings(delay=rng.choice([0, 0.25, 2]), per_host=rng.randint(1, 4))
-    schedule, hosts = Schedule(Rules(settings, frozenset(), {})), ["a.test", "b.test", "c.test"]
+    orders = Orders(Pace(settings.delay, settings.per_host, None, {}))
+    schedule, hosts = (
+        Schedule(Rules(settings, frozenset(), {}, orders)),
+        ["a.test", "b.test", "c.test"],
+    )
     for n in range(90):
         schedule.add(
             Transfer(f"{rng.choice(['http', 'https'])}://{rng.choice(hosts)}/{n}", None, 1)

@@ -12,7 +12,7 @@ import dask
 from distributed import Client
 
 from pipeline.clusters import dashboard
-from pipeline.clusters.connection import SCHEDULER_CONFIG, Connection
+from pipeline.clusters.connection import CLIENT_CONFIG, SCHEDULER_CONFIG, Connection
 from pipeline.clusters.mesos.cluster import MesosCluster
 from pipeline.errors import WavecrawlError
 from pipeline.progress import Progress
@@ -26,21 +26,22 @@ _PAGES_EACH, _RENDERS_EACH = 200, 8  # this many waiting call for one more worke
 def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connection]:
     assert settings.mesos
     with contextlib.ExitStack() as stack:
-        stack.enter_context(dask.config.set(SCHEDULER_CONFIG))
+        stack.enter_context(dask.config.set(CLIENT_CONFIG))
         own_log = logging.getLogger("pipeline.clusters")
         own_log.addHandler(quiet := logging.NullHandler())  # the run says these things itself
         stack.callback(own_log.removeHandler, quiet)
-        cluster = MesosCluster(
-            settings.mesos,
-            settings.mesos_cpus,
-            settings.mesos_memory,
-            role=settings.mesos_role,
-            worker_command=settings.mesos_command,
-            image=settings.mesos_image,
-            timeout=settings.mesos_wait,
-            scheduler_options=dashboard.scheduler_options(settings.dashboard),
-            silence_logs=logging.CRITICAL,
-        )
+        with dask.config.set(SCHEDULER_CONFIG):
+            cluster = MesosCluster(
+                settings.mesos,
+                settings.mesos_cpus,
+                settings.mesos_memory,
+                role=settings.mesos_role,
+                worker_command=settings.mesos_command,
+                image=settings.mesos_image,
+                timeout=settings.mesos_wait,
+                scheduler_options=dashboard.scheduler_options(settings.dashboard),
+                silence_logs=logging.CRITICAL,
+            )
         stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
         size, told = 0, False

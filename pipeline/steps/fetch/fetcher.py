@@ -21,6 +21,7 @@ from pipeline.tasks import SITEMAP, SITEMAP_LIST, decode, handler_of
 
 _PASSING = {408, 429, 500, 502, 503, 504}
 _HOST_FAULTS = {None, 429, 502, 503, 504}  # None: no reply at all
+_OLDEST = 20  # transfers in flight that a report names
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class _Origin:
     robots: Robots | None = None
     expires: float = -math.inf
     parked: list[Job] = field(default_factory=list)  # waiting for robots.txt
+    asking: bool = False
     attempt: int = 0  # at robots.txt, as is `hops`
     hops: int = 0
     failures: int = 0
@@ -44,15 +46,19 @@ class Fetcher:
         self.spool = Spool()
         self.report = FetchReport()
         self.replies: list[Reply] = []
+        self.share = math.inf  # of --concurrency
         self._rules, self._settings, self._clock = rules, rules.settings, clock
         self._wire = Wire(rules)
         self._origins: dict[str, _Origin] = {}
         self._robots_for: dict[Transfer, _Origin] = {}
         self._numbers = itertools.count(1)
-        self._recalled = False
+        self._recalls = 0
 
     def take(self) -> tuple[FetchReport, list[Reply]]:
         self.report.number, self.report.pieces = next(self._numbers), self.spool.drain()
+        self.report.in_flight, now = len(self.schedule.active), time.time()
+        oldest = itertools.islice(self.schedule.active, _OLDEST)
+        self.report.oldest = [(transfer.url, now - transfer.started_at) for transfer in oldest]
         taken = self.report, self.replies
         self.report, self.replies = FetchReport(), []
         return taken
@@ -62,17 +68,17 @@ class Fetcher:
             self._wire.jars.restore(site, cookies)
         for host, seconds in feed.pauses.items():
             self.schedule.pacer(host).pause(self._clock() + seconds)
-        if feed.recall:
-            self._recalled = True
-            self._hand_back(self.schedule.withdraw(lambda _: True))
-            for origin in self._origins.values():
-                self._release(origin)
+        if feed.recalls < self._recalls:  # a later feed has overtaken it
+            return self.report.returned.extend(job.id for job in feed.jobs)
+        if feed.recalls > self._recalls:
+            self._rules.orders = feed.orders or self._rules.orders
+            self._recalls = self.report.recalls = feed.recalls
+            self._recall()
+        self.share = feed.share or math.inf
         for job in feed.jobs:
             name = urls.origin_of(job.url)
             if name not in self._origins:
-                self._origins[name] = origin = _Origin(name)
-                if (rule := self._rules.hosts.get(urls.host_of(name))) and not rule.robots:
-                    origin.robots, origin.expires = Robots(name, b"", ""), math.inf
+                self._origins[name] = self._new_origin(name)
             self._admit(job, self._origins[name])
 
     def next_transfer(self) -> Transfer | None:
@@ -97,14 +103,31 @@ class Fetcher:
             self._robots_ended(transfer, self._robots_for.pop(transfer))
         self.schedule.finish(transfer)
 
+    def _new_origin(self, name: str) -> _Origin:
+        origin = _Origin(name)
+        if (rule := self._rules.hosts.get(urls.host_of(name))) and not rule.robots:
+            origin.robots, origin.expires = Robots(name, b"", ""), math.inf
+        return origin
+
+    def _recall(self) -> None:
+        self._hand_back(withdrawn := self.schedule.reset())
+        for transfer in withdrawn:
+            if not transfer.job:
+                self._robots_for.pop(transfer).asking = False
+        for name, origin in self._origins.items():
+            self.report.returned += [job.id for job in origin.parked]
+            origin.parked = []
+            if origin.closed or origin.refused:  # the user may have asked for it since
+                self._origins[name] = self._new_origin(name)
+
     def _admit(self, job: Job, origin: _Origin) -> None:
-        if origin.closed or self._recalled:
+        if origin.closed:
             self.report.returned.append(job.id)
         elif origin.refused:
             self.report.refused.append((job.id, addresses.REFUSAL))
         elif origin.robots is None or origin.expires < self._clock():
             origin.parked.append(job)
-            if len(origin.parked) == 1:
+            if not origin.asking:
                 origin.attempt = origin.hops = 0
                 self._ask_robots(origin, f"{origin.name}/robots.txt")
         elif (handler := handler_of(job.task)) == SITEMAP_LIST:
@@ -124,7 +147,8 @@ class Fetcher:
             self._admit(job, origin)
 
     def _ask_robots(self, origin: _Origin, url: str) -> None:
-        if not self._recalled:
+        if origin.parked:  # or they have been recalled
+            origin.asking = True
             transfer = Transfer(url, None, limits.ROBOTS_BYTES)
             self._robots_for[transfer] = origin
             self.schedule.add(transfer, first=True)
@@ -132,6 +156,7 @@ class Fetcher:
     def _robots_ended(self, transfer: Transfer, origin: _Origin) -> None:
         """RFC 9309: a missing file allows all, and one that cannot be reached allows nothing."""
         status, location = transfer.status or 0, transfer.headers.get("location")
+        origin.asking = False
         target = urls.from_header(transfer.url, location) if location else None
         if transfer.refused and not origin.hops:
             origin.refused = True
@@ -171,10 +196,9 @@ class Fetcher:
             asked = f"robots.txt asks for a Crawl-delay of {robots.crawl_delay:g} s"
             self._give_up(origin, f"{asked}; the limit is {limits.CRAWL_DELAY:g} s")
         elif (
-            robots.crawl_delay
-            > (pacer := self.schedule.pacer(urls.host_of(url := origin.name))).gap
+            robots.crawl_delay > self.schedule.pacer(host := urls.host_of(origin.name)).crawl_delay
         ):
-            pacer.gap = self.report.gaps[urls.host_of(url)] = robots.crawl_delay
+            self.schedule.pacer(host).crawl_delay = self.report.gaps[host] = robots.crawl_delay
 
     def _page_ended(self, transfer: Transfer, job: Job, changed_cookies: bool) -> None:
         origin, status = self._origins[urls.origin_of(job.url)], transfer.status

@@ -82,7 +82,7 @@ class FetchLoop:
         fetcher, schedule = self._fetcher, self._fetcher.schedule
         if self._contact.is_fenced() or fetcher.report.size > _MOST_BYTES:
             return 1.0
-        while schedule.active < self._transport.capacity:
+        while len(schedule.active) < min(self._transport.capacity, fetcher.share):
             if not (transfer := fetcher.next_transfer()):
                 return min(1.0, schedule.next_turn() - time.monotonic())
             self._transport.start(transfer)
@@ -97,7 +97,8 @@ class FetchLoop:
         due = self._news_since + _LINGER
         idle = not schedule.active and schedule.next_turn() > due
         full = len(report.fetched) >= _FULL_REPLIES or report.size >= _FULL_BYTES
-        if idle or full or self._fetcher.spool.is_ripe() or report.pauses or due <= now:
+        is_urgent = report.pauses or report.recalls
+        if idle or full or self._fetcher.spool.is_ripe() or is_urgent or due <= now:
             self._ripe = True
             self._changed.notify_all()
         return due - now

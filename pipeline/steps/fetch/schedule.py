@@ -23,7 +23,7 @@ class _Host:
 
 class Schedule:
     def __init__(self, rules: Rules) -> None:
-        self.active = 0
+        self.active: dict[Transfer, None] = {}  # the oldest first
         self._rules = rules
         self._hosts: dict[str, _Host] = {}
         self._turns: list[tuple[float, str]] = []  # no host is ready before its turn
@@ -52,7 +52,7 @@ class Schedule:
             if host.line and host.pacer.ready_at() <= now:
                 transfer = host.line.popleft()
                 host.pacer.start(now)
-                self.active += 1
+                self.active[transfer] = None
                 self._book(name, host)
                 return transfer
             self._book(name, host)
@@ -62,7 +62,7 @@ class Schedule:
         name = urls.host_of(transfer.url)
         host = self._hosts[name]
         host.pacer.finish()
-        self.active -= 1
+        del self.active[transfer]
         self._book(name, host)
 
     def withdraw(
@@ -75,9 +75,19 @@ class Schedule:
             each.line = deque(transfer for transfer in each.line if not unwanted(transfer))
         return withdrawn
 
+    def reset(self) -> list[Transfer]:
+        """Take up the pace that the rules now give. Returns all that had not started."""
+        withdrawn, pace = self.withdraw(lambda _: True), self._rules.orders.pace
+        self._turns = []
+        for name, host in self._hosts.items():
+            host.pacer.gap, host.pacer.slots = pace.delay_of(name), pace.slots_of(name)
+            host.booked = False
+        return withdrawn
+
     def _host(self, name: str) -> _Host:
         if name not in self._hosts:
-            self._hosts[name] = _Host(Pacer(self._rules.delay_of(name), self._rules.slots_of(name)))
+            pace = self._rules.orders.pace
+            self._hosts[name] = _Host(Pacer(pace.delay_of(name), pace.slots_of(name)))
         return self._hosts[name]
 
     def _book(self, name: str, host: _Host) -> None:

@@ -1,0 +1,88 @@
+"""`control DIR ...`: words into commands, and the view as text."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.control import commands
+from pipeline.control.client import Remote
+from pipeline.desk import View
+from pipeline.errors import InputError
+from pipeline.logs import printable
+
+_ROWS = 10
+
+
+def control(arguments: Namespace) -> int:
+    action, words = arguments.action, arguments.words
+    for flag, takers in (("force", ["add"]), ("at", ["allow", "deny"]), ("json", ["show"])):
+        if getattr(arguments, flag) not in (None, False) and action not in takers:
+            raise InputError(f"--{flag} is for `{takers[0]}`, not `{action}`")
+    if words and action in ("show", "page", "pause", "resume", "stop"):
+        raise InputError(f"`{action}` takes nothing more; see `wavecrawl control --help`")
+    if action in ("show", "page"):
+        remote = Remote(arguments.folder)
+        if action == "page":
+            print(remote.card.page)
+        elif arguments.json:
+            print(json.dumps(remote.view(), indent=2))
+        else:
+            print(*map(printable, _lines(remote.view())), sep="\n")
+        return 0
+    name, given = _command(action, words, arguments)
+    commands.check(name, given)
+    remote = Remote(arguments.folder)
+    print(remote.send(name, given), flush=True)
+    if action == "stop":
+        remote.wait()
+    return 0
+
+
+def _command(action: str, words: list[str], flags: Namespace) -> tuple[str, dict[str, Any]]:
+    if action == "add":
+        return action, {"url": words, "force": flags.force}
+    if action == "set":
+        return action, _pairs(words)
+    if action == "host":
+        plain = [word for word in words[1:] if "=" not in word]
+        if not words or len(plain) > 1:
+            raise InputError("write `host HOST allow|disable|purge|reset|delay=S`")
+        pairs = _pairs([word for word in words[1:] if "=" in word])
+        return action, pairs | dict(zip(("host", "action"), (words[0], *plain), strict=False))
+    if action in ("allow", "deny", "remove"):
+        if len(words) != 1:
+            raise InputError(f"`{action}` takes one pattern; put one with a * in quotes")
+        return "rule", {"action": action, "pattern": words[0]} | (
+            {} if flags.at is None else {"at": flags.at}
+        )
+    return action, {}
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"{word!r} must look like NAME=VALUE, such as delay=2")
+    return {name: value for name, _, value in (word.partition("=") for word in words)}
+
+
+def _lines(view: View) -> Iterator[str]:
+    counts = "{done:,} done, {waiting:,} waiting, {failed:,} failed".format_map(view["counts"])
+    yield f"{view['state']}: {counts}, {view['rate']['pages']:,.1f} pages/s"
+    yield " ".join(f"{name}={str(value).lower()}" for name, value in view["settings"].items())
+    for number, rule in enumerate(view["rules"], 1):
+        yield f"rule {number}: {rule['action']} {rule['pattern']}"
+    hosts = [host for host in view["hosts"] if host["state"] != "out of scope"][:_ROWS]
+    width = max((len(host["host"]) for host in hosts), default=4)
+    yield ""
+    yield f"{'host':<{width}}  {'waiting':>9} {'done':>9} {'mean ms':>8} {'delay':>6}  state"
+    for host in hosts:
+        mean = "" if host["mean_seconds"] is None else f"{host['mean_seconds'] * 1000:,.0f}"
+        numbers = f"{host['waiting']:>9,} {host['done']:>9,} {mean:>8} {host['delay']:>6g}"
+        yield f"{host['host']:<{width}}  {numbers}  {host['state']}"
+    if view["errors"]:
+        yield ""
+    for error in view["errors"][:_ROWS]:
+        yield f"{error['url']}: {error['error']}"

@@ -1,0 +1,62 @@
+"""Reach the crawl that runs in a folder, from another process."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+import requests
+
+from pipeline.control import card
+from pipeline.errors import InputError, WavecrawlError
+from pipeline.store import dated
+from pipeline.store.files import files_at
+from pipeline.store.reader import Reader
+
+_POSTING_SECONDS = 2.0  # a run takes the folder's lock a moment before it posts its card
+
+
+class Remote:
+    def __init__(self, folder: str) -> None:
+        self._reader = Reader(files_at(dated.newest(os.path.expanduser(folder))))
+        if not self._reader.is_running():
+            raise WavecrawlError(
+                f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
+            )
+        deadline = time.monotonic() + _POSTING_SECONDS
+        while not (found := card.find(str(self._reader.files))):
+            if time.monotonic() > deadline:
+                raise WavecrawlError(
+                    f"the crawl in {folder} cannot be reached: it runs with --control off, "
+                    "as another user or on another machine"
+                )
+            time.sleep(0.1)
+        self.card = found
+
+    def view(self) -> Any:
+        return self._call("GET", "view")
+
+    def send(self, name: str, arguments: dict[str, Any]) -> str:
+        return str(self._call("POST", name, arguments)["message"])
+
+    def wait(self) -> None:
+        while self._reader.is_running() and card.find(str(self._reader.files)) in (None, self.card):
+            time.sleep(0.1)
+
+    def _call(self, method: str, name: str, arguments: object = None) -> Any:
+        with requests.Session() as session:
+            session.trust_env = False  # the token is not for a proxy
+            session.headers["Authorization"] = f"Bearer {self.card.token}"
+            try:
+                reply = session.request(
+                    method, f"{self.card.url}/api/{name}", json=arguments, timeout=(5, 600)
+                )
+                answer = reply.json()
+            except requests.RequestException:
+                raise WavecrawlError(
+                    "the crawl does not answer; `status` says if it has ended"
+                ) from None
+        if not reply.ok:
+            raise (InputError if reply.status_code == 400 else WavecrawlError)(answer["error"])
+        return answer

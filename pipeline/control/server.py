@@ -1,0 +1,171 @@
+"""The JSON API and its page, served on loopback by a thread of the driver."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import hmac
+import json
+import logging
+import re
+import secrets
+import threading
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+from tornado import httpserver, netutil, web
+
+from pipeline import limits
+from pipeline.control import card, commands
+from pipeline.desk import Desk
+from pipeline.errors import FieldError, WavecrawlError
+
+_LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?")  # any port, for tunnels
+_FILES = {
+    "": "text/html",
+    "page.js": "text/javascript",
+    "chart.js": "text/javascript",
+    "page.css": "text/css",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+@contextlib.contextmanager
+def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
+    try:
+        sockets = netutil.bind_sockets(port, "127.0.0.1")
+    except OSError as error:
+        message = f"the control page cannot listen on port {port}: {error.strerror}"
+        raise WavecrawlError(f"{message}; change --control") from None
+    own = card.Card(f"http://127.0.0.1:{sockets[0].getsockname()[1]}", secrets.token_urlsafe(24))
+    routes = {
+        "/api/view": _View,
+        f"/api/({'|'.join(commands.COMMANDS)})": _Command,
+        r"/api/screenshots/(\w+)": _Screenshot,
+        f"/({'|'.join(map(re.escape, _FILES))})": _File,
+    }
+    application = web.Application(
+        list(routes.items()),
+        default_handler_class=_Handler,
+        log_function=lambda _: None,  # a URL may hold the token
+        desk=desk,
+        token=own.token,
+        log=log,
+    )
+    loop, ended = asyncio.new_event_loop(), asyncio.Event()
+
+    async def serve() -> None:
+        server = httpserver.HTTPServer(application, max_body_size=limits.COMMAND_BYTES)
+        server.add_sockets(sockets)
+        await ended.wait()
+        server.stop()
+        await server.close_all_connections()
+
+    thread = threading.Thread(
+        target=lambda: loop.run_until_complete(serve()), name="wavecrawl-control", daemon=True
+    )
+    thread.start()
+    try:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(card.posted(desk.view["folder"], own))
+            except OSError as error:
+                log.warning("`control` will not find this run: %s; set XDG_STATE_HOME", error)
+            desk.page = own.page
+            yield
+    finally:
+        desk.close()
+        loop.call_soon_threadsafe(loop.call_later, 0.01, ended.set)  # after the last answers
+        thread.join()
+        loop.close()
+
+
+class _Handler(web.RequestHandler):
+    @property
+    def desk(self) -> Desk:
+        desk: Desk = self.settings["desk"]
+        return desk
+
+    def set_default_headers(self) -> None:
+        for name, value in _HEADERS.items():
+            self.set_header(name, value)
+
+    def compute_etag(self) -> None:
+        return None
+
+    def prepare(self) -> None:
+        headers, host = self.request.headers, self.request.headers.get("Host", "")
+        given = headers.get("Authorization", "").removeprefix("Bearer ")
+        if not given and self.request.method == "GET":
+            given = self.get_query_argument("token", "")
+        if not _LOOPBACK.fullmatch(host) or headers.get("Origin") not in (None, f"http://{host}"):
+            self.refuse(403, "other hosts and origins are refused; use 127.0.0.1 or localhost")
+        elif not hmac.compare_digest(given.encode(), self.settings["token"].encode()):
+            self.set_header("WWW-Authenticate", "Bearer")
+            self.refuse(
+                401, "the token is missing or of another run; see `wavecrawl control DIR page`"
+            )
+        elif type(self) is _Handler:
+            self.send_error(404)
+
+    def refuse(self, status: int, error: str, **more: str) -> None:
+        self.set_status(status)
+        self.finish({"error": error, **more})
+
+    def write_error(self, status_code: int, **_: Any) -> None:
+        self.finish({"error": self._reason.lower()})
+
+    def log_exception(self, kind: Any, error: Any, traceback: Any) -> None:
+        if not isinstance(error, web.HTTPError):
+            self.settings["log"].warning("control failed: %r", error, exc_info=error)
+
+
+class _View(_Handler):
+    def get(self) -> None:
+        self.finish(self.desk.view)
+
+
+class _Command(_Handler):
+    async def post(self, name: str) -> None:
+        try:
+            given = json.loads(self.request.body or b"{}")
+        except (ValueError, RecursionError):
+            given = None
+        try:
+            if not isinstance(given, dict):
+                raise FieldError("body", "must be a JSON object")
+            self.finish(
+                {"message": await asyncio.wrap_future(commands.send(self.desk, name, given))}
+            )
+        except FieldError as error:
+            self.refuse(400, str(error), field=error.field)
+        except WavecrawlError as error:
+            self.refuse(409, str(error))
+
+
+class _Screenshot(_Handler):
+    def get(self, name: str) -> None:
+        if not (png := self.desk.screenshots.get(name)):
+            return self.send_error(404)
+        self.set_header("Content-Type", "image/png")
+        self.finish(png)
+
+
+class _File(_Handler):
+    def get(self, name: str) -> None:
+        self.set_header("Content-Type", f"{_FILES[name]}; charset=utf-8")
+        self.finish(_read(name or "page.html").replace("@TOKEN@", self.settings["token"]))
+
+
+@functools.cache
+def _read(name: str) -> str:
+    return (resources.files("pipeline.control") / "static" / name).read_text("utf-8")

@@ -1,0 +1,1 @@
+"""How crawls look in a notebook."""

@@ -1,0 +1,102 @@
+"""A real Chromium, with a mouse and a keyboard."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import threading
+
+from pipeline.model import Orders, Pace, Rules
+from pipeline.settings import Settings
+from pipeline.steps.render.browser import Browser
+from pipeline.steps.render.locate import find_browser
+from tests.support.runs import wait_until
+
+
+class Tab:
+    def __init__(self, width=1400, height=1000):
+        self.faults = []  # uncaught exceptions, and what the browser refused to load
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._run(self._open())
+        metrics = {"deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, **metrics)
+        self.call("Runtime.enable")
+        self.call("Log.enable")
+
+    def call(self, method, **parameters):
+        return self._run(self._tab.call(method, **parameters))
+
+    def go(self, url):
+        self.call("Page.navigate", url=url)
+        self.until("document.readyState == 'complete' && location.href != 'about:blank'")
+
+    def value(self, script):
+        answer = self.call(
+            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+        )
+        return None if "exceptionDetails" in answer else answer["result"].get("value")
+
+    def until(self, script):
+        return wait_until(lambda: self.value(script))
+
+    def text(self, selector):
+        return self.value(f"document.querySelector({json.dumps(selector)}).innerText") or ""
+
+    def until_text(self, selector, words):
+        wait_until(lambda: words in self.text(selector))
+
+    def point(self, selector, text=""):
+        """The middle of the first element that matches and holds this text."""
+        return self.until(f"""(() => {{
+            const node = [...document.querySelectorAll({json.dumps(selector)})]
+                .find((each) => each.textContent.includes({json.dumps(text)}) && !each.disabled);
+            node.scrollIntoView({{block: "center", behavior: "instant"}});
+            const box = node.getBoundingClientRect();
+            return box.width && {{x: box.x + box.width / 2, y: box.y + box.height / 2}};
+        }})()""")
+
+    def click(self, selector, text=""):
+        point = self.point(selector, text)
+        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
+
+    def enter(self, selector, text):
+        """Replace a field's text, and press Enter."""
+        self.click(selector)
+        self.value("document.activeElement.select()")
+        self.call("Input.insertText", text=text)
+        self.call(
+            "Input.dispatchKeyEvent",
+            type="keyDown",
+            key="Enter",
+            text="\r",
+            windowsVirtualKeyCode=13,
+        )
+
+    def save(self, path):
+        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
+
+    def close(self):
+        async def close():
+            self._browser.close()
+            await asyncio.sleep(0.1)
+
+        with contextlib.suppress(Exception):
+            self._run(close())
+
+    async def _open(self):
+        rules = Rules(Settings(allow_private=True), frozenset(), {}, Orders(Pace(0, 1, None, {})))
+        self._browser = await Browser.start(find_browser(None), rules)
+        channel = self._browser.channel
+        target = await channel.call("Target.createTarget", url="about:blank")
+        self._tab = await channel.attach(target["targetId"])
+        self._tab.on("Runtime.exceptionThrown", self.faults.append)
+        self._tab.on("Log.entryAdded", self._logged)
+
+    def _logged(self, event):
+        if event["entry"]["source"] == "security":
+            self.faults.append(event)
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(120)
