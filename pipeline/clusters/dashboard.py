@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import socket
 from typing import Any
 
 from distributed import Scheduler, SpecCluster
+from distributed.utils import color_of, palette
 from tornado.httputil import HTTPServerRequest
 
 from pipeline.clusters import board
@@ -39,6 +41,13 @@ def _free(address: str) -> str:
     raise WavecrawlError(f"the dashboard cannot listen on {address}: {reason}; change --dashboard")
 
 
+@functools.cache
+def _tell_steps_apart() -> None:
+    """Dask colours a name by its hash, which makes fetch and extract alike, and too dark."""
+    for step, colour in (("fetch", "#6aa7f8"), ("extract", "#f5b041")):
+        palette[palette.index(color_of(step, tuple(palette)))] = colour
+
+
 class _Loader:
     """Stands last among the applications that the scheduler's web server asks for a handler."""
 
@@ -50,6 +59,7 @@ class _Loader:
 
         scheduler, application = self._scheduler, self._scheduler.http_application
         application.applications = [app for app in application.applications if app is not self]
+        _tell_steps_apart()
         connect(application, scheduler.http_server, scheduler)
         board.show_tab(scheduler)
         return application.find_handler(request, **options)
