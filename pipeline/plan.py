@@ -32,6 +32,8 @@ class Plan:
     packed_handlers: bytes | None = None
     since: str | None = None
     is_mapping: bool = False  # stored pages go to the handlers again, and nothing is fetched
+    #: The settings that were not left at their defaults.
+    given: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def has_start(self) -> bool:
@@ -69,7 +71,7 @@ def make_plan(
     name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
     place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
     out, since = _folders(place, settings)
-    plan = Plan(seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since)
+    plan = Plan(seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since, given=merged)
     may_exist = settings.out and ("://" in out or Path(out).is_dir())
     if not plan.has_start and (settings.restart or not may_exist):
         raise InputError("give a URL to start from, or --seeds FILE")

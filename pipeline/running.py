@@ -162,7 +162,7 @@ def _frontier(plan: Plan, store: Store, shelf: FileShelf) -> tuple[Frontier, lis
 
 def _steering(plan: Plan, state: journal.State) -> Steering:
     """Without control, nothing could end a pause."""
-    steering = Steering.restore(state, plan.settings)
+    steering = Steering.restore(state, plan.given)
     return dataclasses.replace(steering, paused=steering.paused and plan.settings.control != "off")
 
 

@@ -55,20 +55,21 @@ class Steering:
     rules: tuple[Rule, ...] = ()  # the first that covers a URL decides
 
     @classmethod
-    def restore(cls, state: dict[str, Any], settings: Settings | None = None) -> Steering:
-        """A flag whose value differs from that of the last run beats what control has set."""
+    def restore(cls, state: dict[str, Any], given: dict[str, Any] | None = None) -> Steering:
+        """A flag that is given with another value than in the last run beats what control set."""
         stored = state.get("steering", {})
         steering = cls(**stored | {"rules": tuple(Rule(**r) for r in stored.get("rules", ()))})
         kept = {
             name: value
             for name, value in steering.settings.items()
-            if settings is None or getattr(settings, name) == state["settings"][name]
+            if not given or name not in given or given[name] == state["settings"][name]
         }
         return replace(steering, settings=kept)
 
     def changes(self) -> list[str]:
         """In the words of `control`."""
         return [
+            *["paused"] * self.paused,
             *(
                 f"{name}={'none' if value is None else value}"
                 for name, value in self.settings.items()
@@ -105,13 +106,13 @@ class Steering:
     def rule_for(self, url: str) -> Rule | None:
         return next((rule for rule in self.rules if rule.covers(url)), None)
 
-    def denial(self, url: str) -> str | None:
+    def denial(self, url: str, is_sitemap: bool = False) -> str | None:
         """Why this URL must not be fetched."""
         if not (self.may_deny and url.startswith("http")):
             return None
         if self.access.get(urls.host_of(url)) == "disabled":
             return "its host is disabled"
-        rule = self.rule_for(url)
+        rule = None if is_sitemap else self.rule_for(url)
         return (
             f"the rule `deny {rule.pattern}` covers it" if rule and rule.action == "deny" else None
         )

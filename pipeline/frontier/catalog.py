@@ -178,9 +178,8 @@ class Catalog:
         most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
         states[hops > most] = State.TOO_MANY_HOPS
         if steering.may_deny:
-            states[np.fromiter(map(bool, map(steering.denial, ledger.urls(ids))), np.bool_)] = (
-                State.DENIED
-            )
+            denials = map(steering.denial, ledger.urls(ids), ledger.has(ids, Flag.INTERNAL).tolist())
+            states[np.fromiter(map(bool, denials), np.bool_)] = State.DENIED
         ledger.move(ids, states)
         return np.asarray(ids[states == State.WAITING])
 

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline import urls
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.history import Event
-from pipeline.frontier.ledger import Flag, State
+from pipeline.frontier.ledger import State
 from pipeline.model import Ids
 from pipeline.steering import Steering
 from pipeline.tasks import Task
@@ -46,14 +46,14 @@ def steer(frontier: Frontier, steering: Steering) -> tuple[int, int]:
 def add(frontier: Frontier, url: str, *, force: bool) -> str:
     """Put a URL at the front. One that the crawl would not reach becomes a seed.
 
-    Returns "queued", "known" if it has been fetched, or "beyond" if --max-pages holds it back.
+    Returns "queued", "known" if it has been fetched, "given up" if its host is, or "beyond" if
+    --max-pages holds it back.
     """
     catalog, ledger = frontier.catalog, frontier.ledger
     task = catalog.find(url)
     state = None if task is None else ledger.state[task]
     if state in _ENDED and not force:
         return "known"
-    frontier.reopen_origin(urls.origin_of(url))
     if is_new := state not in (*_ENDED, State.WAITING, State.RUNNING):
         catalog.seed([Task(url)])
         catalog.added_hosts.add(urls.host_of(url))
@@ -70,16 +70,18 @@ def add(frontier: Frontier, url: str, *, force: bool) -> str:
         return "queued"
     frontier.dequeue(ids)
     ledger.move(ids, State.WAITING)
+    if urls.origin_of(url) in frontier.given_up:
+        return "given up"
     return "queued" if frontier.hurry(task) else "beyond"
 
 
-def purge(frontier: Frontier, host: str) -> int:
-    """Returns how many tasks were waiting."""
+def purge(frontier: Frontier, host: str) -> tuple[int, int]:
+    """Returns how many tasks were waiting, and how many were out."""
     frontier.may_be_outdated = True
-    frontier.doomed.update(_of_host(frontier, host, State.RUNNING).tolist())
+    frontier.doomed.update(out := _of_host(frontier, host, State.RUNNING).tolist())
     frontier.purge(ids := _of_host(frontier, host, State.WAITING))
     frontier.hasten(frontier.doomed.__contains__)
-    return int(np.count_nonzero(~frontier.ledger.has(ids, Flag.INTERNAL)))
+    return len(ids), len(out)
 
 
 def try_again(frontier: Frontier, host: str) -> None:

@@ -48,6 +48,7 @@ class Frontier:
         self._for_render: set[int] = set()
         #: Set by control, after which a job that comes back is judged again.
         self.may_be_outdated = False
+        self.denied_renders: set[int] = set()  # owed, until control lets their pages in again
         self.doomed: set[int] = set()  # were out when their host was purged
 
     def take(self, most: int) -> list[Job]:
@@ -133,6 +134,8 @@ class Frontier:
             self.dequeue(waiting := waiting[self.ledger.origin[waiting] == number])
             self._queues.all[number].closed = False
             self.catalog.enqueue(waiting)
+            for task in self.catalog.urgent.intersection(waiting.tolist()):
+                self.hurry(task)
 
     def dequeue(self, ids: Ids) -> None:
         self._queues.remove(ids, self.ledger.origin[ids])
@@ -238,11 +241,13 @@ class Frontier:
         self.purge(as_ids(pages & self.doomed))
         self.doomed -= pages
         denial = self.catalog.steering.denial
-        return {
+        barred = {
             task
             for task, url in zip(ids.tolist(), self.ledger.urls(ids), strict=True)
             if (self.ledger.state[task] != State.WAITING if task in pages else denial(url))
         }
+        self.denied_renders |= barred - pages
+        return barred
 
     def _end_backoff(self, is_due: Callable[[int], bool]) -> list[int]:
         due = {task: None for _, task in self._backing_off if is_due(task)}

@@ -64,6 +64,23 @@ class Backlog:
 
     def take(self, is_free: Callable[[str], bool]) -> Document | None:
         """The next document of a host that is free. Hosts take turns."""
+        frontier = self._frontier
+        while (document := self._take(is_free)) and frontier.catalog.steering.denial(document.url):
+            if document.for_handler:
+                frontier.give_back([document.id], fetched=True)
+            else:
+                frontier.denied_renders.add(document.id)
+        return document
+
+    def reconsider(self) -> None:
+        """Take in again the pages that control has ceased to deny."""
+        frontier, denial = self._frontier, self._frontier.catalog.steering.denial
+        denied = sorted(frontier.denied_renders)
+        pairs = zip(denied, frontier.ledger.urls(as_ids(denied)), strict=True)
+        self.add(allowed := [task for task, url in pairs if not denial(url)])
+        frontier.denied_renders.difference_update(allowed)
+
+    def _take(self, is_free: Callable[[str], bool]) -> Document | None:
         for origin, line in self._lines.items():
             if len(line.ready) < _LINE_DOCUMENTS // 4:
                 self._load(origin, line)

@@ -158,6 +158,7 @@ class Driver:
             self._team.wait(_TICK)
 
     def _stop(self) -> None:
+        self._helm.may_pause = False
         if self._helm.steering.paused:  # the next run is not, and this one leaves the site alone
             changes.steer(self._frontier, dataclasses.replace(self._helm.steering, paused=False))
             self._may_picture = False
@@ -170,6 +171,8 @@ class Driver:
         return not (len(self._fetching) or len(self.rendering)) and self._frontier.is_drained()
 
     def _publish(self, *, final: bool = False) -> None:
+        if not self._is_stopping:
+            self._backlog.reconsider()
         self._committer.flush(final=final)
         self._viewing.renew(self._progress())
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline import limits
 from pipeline.desk import Desk, Request
-from pipeline.errors import FieldError
+from pipeline.errors import FieldError, WavecrawlError
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
 from pipeline.model import Rules
@@ -33,7 +33,7 @@ class Helm:
         publish: Callable[[], None],
     ) -> None:
         """`publish` commits, and renews the view."""
-        self.wants_stop = False
+        self.wants_stop, self.may_pause = False, True
         self._desk, self._frontier, self._fetching = desk, frontier, fetching
         self._rules, self._log, self._publish = rules, log, publish
         self._pending: list[tuple[Request, str]] = []
@@ -51,7 +51,7 @@ class Helm:
         for request in self._desk.take():
             try:
                 answer = getattr(self, f"_{request.name}")(**request.arguments)
-            except FieldError as error:
+            except WavecrawlError as error:
                 request.answer.set_exception(error)
             else:
                 self._log.info("control: %s", answer)
@@ -75,6 +75,8 @@ class Helm:
         return "".join(effects) + "."
 
     def _pause(self) -> str:
+        if not self.may_pause:
+            raise WavecrawlError("the crawl is stopping")
         return f"Paused{self._steer(paused=True)}"
 
     def _resume(self) -> str:
@@ -92,6 +94,7 @@ class Helm:
         endings = {
             "queued": "put at the front",
             "known": "fetched before; force a refetch to get it again",
+            "given up": "left waiting, since its host was given up; allow the host to try again",
             "beyond": "left waiting, since the crawl has reached --max-pages",
         }
         return " ".join(
@@ -116,7 +119,9 @@ class Helm:
     def _host(self, host: str, action: str | None = None, **values: float | None) -> str:
         access, delays, said = dict(self.steering.access), dict(self.steering.delays), []
         if action == "purge":
-            said.append(f"purged of {_urls(changes.purge(self._frontier, host))}")
+            waiting, out = changes.purge(self._frontier, host)
+            said.append(f"purged of {_urls(waiting)}")
+            said += [f"and of {out:,} with a worker unless they have started"] * bool(out)
         elif action == "reset":
             access.pop(host, None)
             delays.pop(host, None)

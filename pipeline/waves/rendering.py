@@ -109,8 +109,6 @@ class Rendering:
         while not (document := next(self._suspects.release(), None)):
             if not (document := self._backlog.take(self._is_free)):
                 break
-            if self._catalog.steering.denial(document.url) and not document.for_handler:
-                continue  # it stays owed
             self._by_host[urls.host_of(document.url)] += 1
             if not self._suspects.detains(document.id, document):
                 break

@@ -114,11 +114,12 @@ def test_adding_respects_the_page_limit_and_robots(begin, host):
     assert asked(host) == ["/", "/second"]
 
 
-def test_adding_tries_a_host_that_was_given_up(begin, host):
+def test_allowing_tries_a_host_that_was_given_up(begin, host):
     host.routes = fan(2) | {"/robots.txt": lambda hit: text("", 503 if hit.nth == 1 else 200)}
     running = begin(serve=True, retries=0)
     wait_until(lambda: running.status()["given_up"])
-    running.add(f"{host.url}/1")
+    assert "its host was given up" in running.add(f"{host.url}/1")
+    running.host(host.url, "allow")
     wait_until(lambda: running.status()["done"] == 3)
     assert not running.status()["given_up"]
 
@@ -157,6 +158,21 @@ def test_a_host_is_allowed_disabled_and_purged(held, host, serve):
     assert (asked(host), third.log, running.status()["left_out"]["purged"]) == (["/"], [], 8)
     running.add(f"{host.url}/4")
     wait_until(lambda: asked(host) == ["/", "/4"])
+
+
+@pytest.mark.parametrize("how", [{"bodies": True}, {"bodies": False}, {"handler": True}])
+def test_renders_wait_while_their_host_is_disabled(begin, host, stored, how):
+    host.routes = fan(5, lambda hit: page(extra=f"<img src=/image{hit.path}>"))
+    host.fallback, handlers = slow(0.5, text("")), pipeline.Handlers()
+    handlers.on("default")(lambda page: [pipeline.Task(url, render=True) for url in page.links])
+    how = {"handlers": handlers} if "handler" in how else how | {"render": "all"}
+    running = begin(serve=True, per_host=1, **how)
+    wait_until(lambda: any("image" in path for path in asked(host)))
+    running.host(host.url, "disable")
+    idle(running)
+    assert sum("image" in path for path in asked(host)) < 5
+    running.host(host.url, "reset")
+    wait_until(lambda: stored.renders().keys() >= {f"/{n}" for n in range(5)})
 
 
 def test_links_met_while_following_is_off_wait_for_it(held, host):

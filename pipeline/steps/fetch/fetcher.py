@@ -128,7 +128,7 @@ class Fetcher:
         elif origin.robots is None or origin.expires < self._clock():
             origin.parked.append(job)
             if not origin.asking:
-                origin.attempt = origin.hops = 0
+                origin.hops = 0
                 self._ask_robots(origin, f"{origin.name}/robots.txt")
         elif (handler := handler_of(job.task)) == SITEMAP_LIST:
             listed = origin.robots.sitemaps() or [f"{origin.name}/sitemap.xml"]
@@ -189,7 +189,7 @@ class Fetcher:
 
     def _adopt(self, origin: _Origin, url: str, body: bytes) -> None:
         origin.robots = robots = Robots(url, body, self._settings.user_agent)
-        origin.expires = self._clock() + limits.ROBOTS_LIFETIME
+        origin.expires, origin.attempt = self._clock() + limits.ROBOTS_LIFETIME, 0
         if robots.cut_short:
             self.report.notices.append(f"{url}: only its first {limits.ROBOTS_BYTES:,} bytes count")
         if robots.crawl_delay > limits.CRAWL_DELAY:
