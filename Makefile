@@ -24,9 +24,15 @@ lab: setup
 demo:
 	@$(PYTHON) scripts/demo.py serve
 
-test: setup
+test: setup build/verdaccio/installed
 	@scripts/install-programs pdfimages nginx python3-doc
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
+
+# The npm registry server that `rake` is tested against.
+build/verdaccio/installed:
+	@scripts/install-programs npm
+	npm install --prefix $(@D) --no-audit --no-fund --ignore-scripts --loglevel error verdaccio@6.2.1
+	@touch $@
 
 test-mesos: setup $(MESOS)/python2.txt
 	MESOS_PREFIX=$(MESOS) $(BIN)/python -m pytest -n 2 --dist worksteal tests/mesos $(FLAGS)

@@ -37,5 +37,5 @@ dependencies:
   - w3lib>=2.2
   - pip
   - pip:
-      # Wavecrawl, with what conda-forge lacks: can_ada, publicsuffixlist and pyppeteer 2.
+      # Wavecrawl, with what conda-forge lacks: can_ada, node-semver, publicsuffixlist, pyppeteer 2, warcio.
       - -e .

@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from pipeline.api import crawl, open, start
     from pipeline.errors import InputError, WavecrawlError
     from pipeline.folder import Crawl
-    from pipeline.handlers import Handlers, Record, Retry, Skip
+    from pipeline.handlers import Fail, Handlers, Record, Retry, Skip
     from pipeline.live import Running
     from pipeline.steps.handling.page import Page
     from pipeline.tasks import Task
 
 __all__ = [
     "Crawl",
+    "Fail",
     "Handlers",
     "InputError",
     "Page",
@@ -40,6 +41,7 @@ __all__ = [
 # Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
 _HOMES = {
     "Crawl": "folder",
+    "Fail": "handlers",
     "Handlers": "handlers",
     "InputError": "errors",
     "Page": "steps.handling.page",

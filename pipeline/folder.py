@@ -30,7 +30,7 @@ class Crawl:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._reader = Reader(files_at(dated.latest(os.path.expanduser(folder))))
+        self._reader = Reader(files_at(dated.newest(dated.latest(os.path.expanduser(folder)))))
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"

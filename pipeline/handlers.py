@@ -48,6 +48,13 @@ class Skip(Exception):
         super().__init__(reason)
 
 
+class Fail(Exception):
+    """Raise this in a handler to fail its task with a message of yours, and no traceback."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+
+
 class Retry(Exception):
     """Raise this in a handler to pause the host and run the task again, using no attempt."""
 
@@ -81,7 +88,7 @@ class Handlers:
         self._functions: dict[str, Handler] = {}
         self._statuses: dict[str, frozenset[int]] = {}
         self._hosts: dict[str, HostRule] = {}
-        self._secrets: dict[str, Headers] = {}  # by origin
+        self._secrets: dict[str, Headers] = {}  # by origin, or by origin and path
         self._hooks: dict[str, Callable[..., Any]] = {}
 
     def on(self, name: str, *, statuses: Iterable[int] = ()) -> Callable[[H], H]:
@@ -120,6 +127,7 @@ class Handlers:
         delay: float | None = None,
         per_host: int | None = None,
         robots: bool = True,
+        cooldown: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         """Bring a host into scope, with settings of its own.
@@ -127,21 +135,29 @@ class Handlers:
         Parameters
         ----------
         url
-            Any URL of it. Without a scheme, https is meant.
+            Without a scheme, https is meant. With a path, `headers` go only to what lies below.
         delay, per_host
             In place of the crawl's.
         robots
             False for an API, whose robots.txt is not meant for its clients.
+        cooldown
+            For an API: wait out its rate limits, as its headers state them, using no attempt.
+            Where it refuses and names no time, wait this many seconds, doubling.
         headers
             Secrets, which go to this host alone and are never stored.
         """
         seed = parse_seed(url)
         given = {"delay": delay, "per_host": per_host}
         values = parse_values({name: value for name, value in given.items() if value is not None})
-        self._hosts[host := urls.host_of(seed.url)] = HostRule(**values, robots=bool(robots))
+        if cooldown is not None:
+            values["cooldown"] = parse_values({"timeout": cooldown}, lambda _: "cooldown")[
+                "timeout"
+            ]
+        self._hosts[urls.host_of(seed.url)] = HostRule(**values, robots=bool(robots))
         secrets = parse_headers(parse_values({"header": headers})["header"])
         secrets |= {"Authorization": seed.authorization} if seed.authorization else {}
-        self._secrets |= dict.fromkeys([urls.origin_of(seed.url), f"https://{host}"], secrets)
+        place = seed.url.partition("?")[0].rstrip("/")
+        self._secrets |= dict.fromkeys([place, f"https:{place.partition(':')[2]}"], secrets)
 
 
 def unknown_handler(name: object, known: Iterable[str]) -> str:

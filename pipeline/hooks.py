@@ -5,7 +5,7 @@ from __future__ import annotations
 from pipeline import tasks, urls
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.folder import Crawl
-from pipeline.handlers import Handlers
+from pipeline.handlers import Fail, Handlers
 from pipeline.seeds import parse_seed
 from pipeline.steps.handling.calling import YieldError, yields
 from pipeline.steps.handling.effects import stored_task
@@ -26,6 +26,8 @@ def start(handlers: Handlers, round_: int) -> list[tasks.Task]:
 def end(handlers: Handlers, crawl: Crawl) -> None:
     try:
         handlers._hooks.get("end", bool)(crawl)
+    except Fail as error:
+        raise WavecrawlError(str(error)) from None
     except Exception as error:
         raise WavecrawlError(
             f"the end hook failed: {describe(error)}; the crawl is kept, "

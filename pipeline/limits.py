@@ -26,6 +26,7 @@ SETTLE_SECONDS = 5.0
 TASK_BYTES = 1024 * 1024
 RECORD_BYTES = 64 * 1024 * 1024
 POSTPONEMENTS = 100
+RATE_LIMITED = 10  # times that one task waits out a limit without using an attempt
 YIELDS = 1_000_000
 
 RULES = 200

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http.cookiejar import Cookie
@@ -13,6 +14,7 @@ import numpy.typing as npt
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from pipeline import urls
 from pipeline.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
@@ -33,6 +35,11 @@ class Edge(enum.IntEnum):
     LINK = 0
     HOP = 1  # a redirect, or a sitemap named by another: adds no depth
     START = 2  # a page named by a sitemap: depth 0
+    LEVEL = 3  # a task with `same_depth`
+
+
+#: Encoded tasks, with the kind of edge to them all or to each.
+Edges = tuple[Edge | list[Edge], list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,11 +53,11 @@ class Found:
     kinds: npt.NDArray[np.uint8]
 
     @classmethod
-    def of(cls, edges: Iterable[tuple[Edge, list[str]]]) -> Found:
+    def of(cls, edges: Iterable[Edges]) -> Found:
         """Deduplicate and hash the encoded tasks that each task of a batch led to."""
-        kinds, counts, flat = [], [], []
+        kinds, counts, flat = bytearray(), [], []
         for kind, targets in edges:
-            kinds.append(kind)
+            kinds += bytes(kind) if isinstance(kind, list) else bytes([kind]) * len(targets)
             counts.append(len(targets))
             flat += targets
         distinct = pa.array(flat, pa.string()).dictionary_encode()
@@ -59,7 +66,7 @@ class Found:
             fingerprints(map(key_of, distinct.dictionary.to_pylist())),
             np.array(counts, np.uint32),
             distinct.indices.to_numpy().astype(np.uint32),
-            np.repeat(np.array(kinds, np.uint8), counts),
+            np.frombuffer(kinds, np.uint8),
         )
 
 
@@ -83,6 +90,7 @@ class HostRule:
     delay: float | None = None
     per_host: int | None = None
     robots: bool = True
+    cooldown: float | None = None  # set for a host whose rate limits are waited out
 
 
 @dataclass(frozen=True)
@@ -116,7 +124,7 @@ class Rules:
 
     settings: Settings = field(repr=False)
     seed_hosts: frozenset[str] = field(repr=False)
-    secrets: dict[str, Headers] = field(repr=False)  # by origin
+    secrets: dict[str, Headers] = field(repr=False)  # by origin, or by origin and path
     orders: Orders = field(repr=False)  # the one field that changes during a run
     session: bytes | None = field(default=None, repr=False)  # pickled
     certificates: bytes | None = field(default=None, repr=False)  # the content of --ca-file
@@ -125,6 +133,22 @@ class Rules:
     handlers: bytes | None = field(default=None, repr=False)  # pickled functions, by name
     #: For each of those, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict, repr=False)
+
+    def secrets_for(self, url: str) -> Headers | None:
+        """Those of the longest path that it lies below."""
+        origin = urls.origin_of(url)
+        for place in self._paths.get(origin, ()):
+            if url.startswith(place) and url[len(place) :][:1] in "/?":
+                return self.secrets[place]
+        return self.secrets.get(origin)
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for place in sorted(self.secrets, key=len, reverse=True):
+            if place.count("/") > 2:
+                paths.setdefault(urls.origin_of(place), []).append(place)
+        return paths
 
     def may_be_private(self, host: str) -> bool:
         named = host in self.seed_hosts or host in self.hosts or host in self.orders.named_hosts

@@ -71,7 +71,9 @@ def make_plan(
     name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
     place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
     out, since = _folders(place, settings)
-    plan = Plan(seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since, given=merged)
+    plan = Plan(
+        seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since, given=merged
+    )
     may_exist = settings.out and ("://" in out or Path(out).is_dir())
     if not plan.has_start and (settings.restart or not may_exist):
         raise InputError("give a URL to start from, or --seeds FILE")
@@ -123,7 +125,8 @@ def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
     from pipeline.store import dated, layout
     from pipeline.store.files import files_at
 
-    out = dated.current(place) if settings.out_mode == "history" else place
+    mode = settings.out_mode
+    out = place if mode == "resume" else dated.current(place, even_ended=mode == "last")
     own, since = str(files_at(out)), settings.since and dated.latest(settings.since)
     if not since or (out != place and str(files_at(since)) == str(files_at(place))):
         return out, None  # the first crawl of a history has none before it

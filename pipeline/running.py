@@ -227,7 +227,7 @@ def _conclude(
         from pipeline import hooks
 
         hooks.end(plan.handlers, crawl)
-    if plan.settings.out_mode == "history" and not stopped:
+    if plan.settings.out_mode != "resume" and not stopped:
         dated.conclude(plan.out)
 
 

@@ -140,7 +140,9 @@ class Settings:
     restart: bool = _setting(False, switch, "", "wipe the crawl folder instead of resuming it")
     retry_failed: bool = _setting(False, switch, "", "run the tasks that failed again")
     out_mode: str = _one_of(
-        "resume", "resume|history", "with history, each crawl gets a dated folder in --out"
+        "resume",
+        "resume|history|last",
+        "history: a dated folder for each crawl; last: never a new one",
     )
     since: str | None = _setting(None, _path, "OLD", "take unchanged pages from this crawl")
     cache: str | None = _setting(None, _path, "DIR", "keep successful replies here, across runs")

@@ -37,6 +37,8 @@ class Task:
         Run it even if its key is known, and past the cache. It gets a row of its own.
     priority
         Higher goes first among the tasks of its host.
+    same_depth
+        It is as deep as the task that yields it, as the next page of a list may be.
     method, form, json
         The request's method and body. With a body the method is POST unless it is given.
     headers, referer
@@ -73,6 +75,7 @@ class Task:
     render: bool = False
     save_as: str | None = None
     lifetime: float | None = None
+    same_depth: bool = False
 
 
 _OPTIONS = [(spec.name, spec.default) for spec in fields(Task)[1:]]

@@ -24,12 +24,15 @@ SHOWN = {
     "2-link-analysis": ["image/png", "betweenness", "/sky/anchor.html was fetched at depth 2"],
     "3-scraper": ["articles records", "media/gull-rock.svg"],
     "4-scaling-out": ["jupyter.widget-view", "words", "0.95"],
+    "5-ecosystem": ["image/png", "tide-stream@2.0.0", "leaning"],
 }
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs(path, tmp_path):
     (folder := tmp_path / "notebooks").mkdir()
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "ecosystem").symlink_to(ROOT / "data" / "ecosystem")
     for module in path.parent.glob("*.py"):
         (folder / module.name).symlink_to(module)
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=folder, timeout=200)

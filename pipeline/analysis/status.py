@@ -91,7 +91,7 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
     states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
     rows = [
         ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
-        ("Links", f"{facts['links']:,}"),
+        ("Links", f"{facts['links']:,}" * bool(facts["links"])),
     ]
     if facts["renders"]:
         rows.append(
@@ -99,8 +99,10 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
         )
     rows += details(facts)
     rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
-    for name, count in facts["records"].items():
-        rows.append(("Records", f"{count:,} in {os.path.join(folder, layout.RECORDS, name)}"))
+    if records := facts["records"]:
+        names = ",".join(records) if len(records) == 1 else f"{{{','.join(records)}}}"
+        place = os.path.join(folder, layout.RECORDS, names)
+        rows.append(("Records", f"{sum(records.values()):,} in {place}"))
     if facts["has_media"]:
         rows.append(("Downloads", os.path.join(folder, layout.MEDIA)))
     rows += [("Picture", os.path.join(folder, name)) for name in facts["pictures"] if "pdf" in name]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from pipeline.errors import InputError
-from pipeline.settings import VERSION, Settings, flag_of
+from pipeline.settings import VERSION, Settings, flag_of, number
 
 _ACTIONS = {
     "show": "counts, settings, rules, hosts, errors",
@@ -19,6 +19,16 @@ _ACTIONS = {
     "set NAME=VALUE ...": "delay, per_host, concurrency, follow",
     "host HOST allow|disable|purge|reset": "or delay=S, or delay=none",
     "allow|deny|remove PATTERN": "a rule: /path, host or host/path",
+}
+
+
+_RAKE_SWITCHES = {
+    "--prefer-cache": "use a cached reply however old it is",
+    "--force-restart": "start afresh even if the last run is unfinished",
+    "--skip-restart": "if the last run has finished, write its files again",
+    "--retry": "run the tasks that failed again",
+    "--skip-times": "leave the times out of index.json",
+    "--quiet": "print errors only",
 }
 
 
@@ -49,6 +59,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     why = command("why", "give the shortest path to a URL, or the rule that left it out")
     why.add_argument("url", metavar="URL")
     _add_control(command("control", "watch or steer a running crawl"))
+    _add_rake(command("rake", "collect an ecosystem of npm packages as a graph", on_folder=False))
     again = command("map", "give the stored pages to handlers again, and replace their records")
     again.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
     _add_flags(again, [spec for spec in dataclasses.fields(Settings) if _is_for_map(spec.name)])
@@ -90,6 +101,54 @@ def _add_control(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="with add: fetch it again")
     parser.add_argument("--at", metavar="N", help="a new rule's place (default: 1, the first)")
     parser.add_argument("--json", action="store_true", help="with show: print the whole view")
+
+
+def _add_rake(parser: argparse.ArgumentParser) -> None:
+    def option(flags: str, metavar: str, default: Any, about: str, **more: Any) -> None:
+        about += "" if default is None else f" (default: {default})"
+        parser.add_argument(*flags.split(), metavar=metavar, default=default, help=about, **more)
+
+    def at_least(least: int) -> Callable[[str], Any]:
+        def parse(text: str) -> Any:
+            try:
+                return number(int, least)(text)
+            except ValueError as error:
+                raise argparse.ArgumentTypeError(error) from None
+
+        return parse
+
+    parser.usage = "%(prog)s [FILE] [flags]"
+    parser.add_argument("file", metavar="FILE", nargs="?", help="a JSON array of where to start")
+    option("-b --blessed", "FILE", "./blessed.json", "the same")
+    option("-o --out", "DIR", "./out", "where the files go")
+    modes = {"choices": ("history", "override"), "type": lambda text: text.strip().lower()}
+    option(
+        "--out-mode",
+        "history|override",
+        "history",
+        "a dated folder in --out, or --out itself",
+        **modes,
+    )
+    option("-s --state", "DIR", "./state", "the crawls, for resuming")
+    option("--cache", "DIR", "./cache", "replies, kept across runs")
+    option("-x --concurrency", "N", 10, "requests in flight", type=at_least(1))
+    option("-r --max-retries", "N", 2, "further attempts at a request", type=at_least(0))
+    option("-d --max-depth", "N", 5, "list the dependents of packages this deep", type=at_least(0))
+    for flag, about in _RAKE_SWITCHES.items():
+        parser.add_argument(flag, action="store_true", help=about)
+    option("--github", "TOKEN", None, "in place of GITHUB_TOKEN")
+    option("--gitlab", "TOKEN", None, "in place of GITLAB_TOKEN")
+    option("--registry", "URL", None, "the npm registry (default: that of npm's configuration)")
+    option("--dependents-api", "URL", "https://packages.ecosyste.ms/api/v1", "ecosyste.ms")
+    option("--github-api", "URL", "https://api.github.com", "GitHub")
+    option("--gitlab-api", "URL", "https://gitlab.com/api/v4", "GitLab")
+    _add_flags(parser, [spec for spec in dataclasses.fields(Settings) if says_where(spec.name)])
+
+
+def says_where(name: str) -> bool:
+    """Whether a setting is about where work runs and is watched."""
+    own = ("workers", "scheduler", "dashboard", "control", "proxy", "ca_file")
+    return name in own or name.startswith("mesos")
 
 
 def _is_for_map(name: str) -> bool:

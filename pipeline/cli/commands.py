@@ -11,6 +11,7 @@ import sys
 from argparse import Namespace
 
 from pipeline import api
+from pipeline.cli.arguments import says_where
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import InputError
 from pipeline.interrupts import stop_requests
@@ -29,6 +30,15 @@ def run(arguments: Namespace) -> int:
 def map(arguments: Namespace) -> int:
     values = {k: v for k, v in vars(arguments).items() if k not in ("command", "folder")}
     return _carry_out(make_mapping_plan(arguments.folder, parse_values(values, flag_of)))
+
+
+def rake(arguments: Namespace) -> int:
+    from pipeline.rake import command
+
+    where = {name: value for name, value in vars(arguments).items() if says_where(name)}
+    arguments.blessed = arguments.file or arguments.blessed
+    command.rake(arguments, parse_values(where, flag_of))
+    return 0
 
 
 def _carry_out(plan: Plan) -> int:
@@ -70,11 +80,17 @@ def why(arguments: Namespace) -> int:
 
 def draw(arguments: Namespace) -> int:
     from pipeline import graph
+    from pipeline.drawing import ecosystem
 
     if arguments.top is not None and arguments.top < 1:
         raise InputError(f"--top must be a whole number of at least 1, not {arguments.top}")
     top = {} if arguments.top is None else {"top": arguments.top}
-    print(*graph.draw(api.open(arguments.folder), arguments.file, **top), sep="\n")
+    if ecosystem.is_output(arguments.folder):
+        file = arguments.file or os.path.join(arguments.folder, "valuenetwork.svg")
+        written = graph.draw(graph.value_network(arguments.folder), file, **top)
+    else:
+        written = graph.draw(api.open(arguments.folder), arguments.file, **top)
+    print(*written, sep="\n")
     return 0
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -10,9 +9,8 @@ from typing import Any
 import networkx as nx
 import pyarrow as pa
 
+from pipeline.drawing.text import for_xml
 from pipeline.store.reader import Reader
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def read_network(reader: Reader) -> nx.DiGraph[str]:
@@ -48,5 +46,5 @@ def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
 
 def _simple(value: object) -> object:
     if isinstance(value, str):
-        return _NOT_XML.sub("", value)
+        return for_xml(value)
     return value.isoformat() if isinstance(value, datetime) else value

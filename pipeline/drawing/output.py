@@ -40,11 +40,7 @@ def draw_in_folder(reader: Reader, top: int) -> list[str]:
 
 def draw_to_file(reader: Reader, top: int, path: Path) -> list[str]:
     """Nothing but `path` is written, so the crawl folder may be read-only."""
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in _KINDS:
-        raise InputError(f"cannot draw to {path}; end the name with .pdf, .svg, .png or .dot")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"cannot draw to {path}; name a file in a folder that exists")
+    kind = _kind_of(path)
     scene, folder = read_scene(reader, top), Disk(path.parent)
     if kind != "dot":
         return [_put(folder, path.name, paint(*_with_thumbnails(reader, scene), kind))]
@@ -57,6 +53,22 @@ def draw_to_file(reader: Reader, top: int, path: Path) -> list[str]:
         and reader.files.exists(page.screenshot)
     }
     return [_put(folder, path.name, dot.source(scene, screenshots).encode())]
+
+
+def source_to_file(source: str, path: Path) -> list[str]:
+    """For a picture without images."""
+    kind = _kind_of(path)
+    content = source.encode() if kind == "dot" else paint(source, {}, kind)
+    return [_put(Disk(path.parent), path.name, content)]
+
+
+def _kind_of(path: Path) -> str:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _KINDS:
+        raise InputError(f"cannot draw to {path}; end the name with .pdf, .svg, .png or .dot")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"cannot draw to {path}; name a file in a folder that exists")
+    return kind
 
 
 def preview(reader: Reader, top: int) -> bytes:

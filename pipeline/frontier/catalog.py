@@ -172,13 +172,17 @@ class Catalog:
         states = np.full(len(ids), State.WAITING, np.uint8)
         depth, hops = paths.depth(ledger, ids), paths.hops(ledger, ids)
         if steering.unfollowed_from is not None:
-            states[(ids >= steering.unfollowed_from) & (depth > 0) & (hops == 0)] = State.UNFOLLOWED
+            states[(ids >= steering.unfollowed_from) & paths.is_linked(ledger, ids)] = (
+                State.UNFOLLOWED
+            )
         if self._settings.max_depth is not None:
             states[depth > self._settings.max_depth] = State.TOO_DEEP
         most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
         states[hops > most] = State.TOO_MANY_HOPS
         if steering.may_deny:
-            denials = map(steering.denial, ledger.urls(ids), ledger.has(ids, Flag.INTERNAL).tolist())
+            denials = map(
+                steering.denial, ledger.urls(ids), ledger.has(ids, Flag.INTERNAL).tolist()
+            )
             states[np.fromiter(map(bool, denials), np.bool_)] = State.DENIED
         ledger.move(ids, states)
         return np.asarray(ids[states == State.WAITING])

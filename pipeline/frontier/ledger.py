@@ -57,6 +57,7 @@ _COLUMNS: dict[str, Any] = {
     "origin": np.uint32,
     "label": np.uint64,
     "parent": np.uint32,
+    "hops": np.uint8,
     "_text": np.uint64,
     "_edges_at": np.uint64,
     "edge_count": np.uint32,
@@ -69,6 +70,7 @@ class Ledger:
     origin: Ids
     label: npt.NDArray[np.uint64]  # see paths.py
     parent: Ids
+    hops: npt.NDArray[np.uint8]  # the redirects with which its path ends
     edge_count: Ids
     _text: npt.NDArray[np.uint64]  # where it lies, times _TEXT_BYTES, plus its size
     _edges_at: npt.NDArray[np.uint64]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 _LONGEST_BACKOFF = 60.0
+_EPOCH_OR_LATER = 1e9  # a reset is a Unix time at some services, and seconds from now at others
 
 
 @dataclass(slots=True)
@@ -51,6 +53,30 @@ def retry_after(value: str, server_date: str | None, unix_now: float) -> float |
         return float(value)
     until = _unix_time(value)
     return None if until is None else max(0.0, until - (_unix_time(server_date) or unix_now))
+
+
+def is_rate_limited(status: int | None, headers: Mapping[str, str], body: bytes) -> bool:
+    """A 403 may be a limit, as at GitHub, or a refusal for good."""
+    if status != 403:
+        return status == 429
+    return "retry-after" in headers or _is_spent(headers) or b"rate limit" in body[:2000].lower()
+
+
+def quota_reset(headers: Mapping[str, str], unix_now: float) -> float | None:
+    """If a reply says that the quota is spent, the seconds until it is renewed."""
+    reset = headers.get("x-ratelimit-reset") or headers.get("ratelimit-reset", "")
+    if (
+        not _is_spent(headers)
+        or (seconds := retry_after(reset, headers.get("date"), unix_now)) is None
+    ):
+        return None
+    if seconds > _EPOCH_OR_LATER:
+        seconds -= _unix_time(headers.get("date")) or unix_now
+    return max(seconds, 1.0)
+
+
+def _is_spent(headers: Mapping[str, str]) -> bool:
+    return "0" in (headers.get("x-ratelimit-remaining"), headers.get("ratelimit-remaining"))
 
 
 def _unix_time(date: str | None) -> float | None:

@@ -1,7 +1,8 @@
 """Shortest paths from the seeds, kept right whatever order the edges arrive in.
 
-A task's label orders its paths: by depth, then by redirects since the last link, then by the
-parent's fingerprint. The least label wins, so depth and parent depend on the graph alone.
+A task's label orders its paths: by depth, then by the steps since the last link that added none,
+then by the parent's fingerprint. The least label wins, so depth and parent depend on the graph
+alone. Only after 255 such steps is the parent whichever came first.
 """
 
 from __future__ import annotations
@@ -40,7 +41,12 @@ def depth(ledger: Ledger, ids: Ids) -> npt.NDArray[np.int32]:
 
 
 def hops(ledger: Ledger, ids: Ids) -> npt.NDArray[np.uint8]:
-    return (ledger.label[ids] >> _RANK_SHIFT).astype(np.uint8)
+    return ledger.hops[ids]
+
+
+def is_linked(ledger: Ledger, ids: Ids) -> npt.NDArray[np.bool_]:
+    """Reached by a link or a yield, and not as a start or by a redirect."""
+    return np.asarray((ledger.label[ids] >> _RANK_SHIFT > 0) & (ledger.hops[ids] == 0))
 
 
 def redirects_from(ledger: Ledger, task: int) -> list[int]:
@@ -67,7 +73,7 @@ def extend(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> Ids:
 
 
 def _from_seeds(ledger: Ledger, seeds: Ids) -> Iterator[Ids]:
-    ledger.label[seeds], ledger.parent[seeds] = 0, ABSENT
+    ledger.label[seeds], ledger.parent[seeds], ledger.hops[seeds] = 0, ABSENT, 0
     return _spread(ledger, seeds)
 
 
@@ -87,9 +93,12 @@ def _relax(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, 
     """Returns the targets whose label fell, and those of them whose rank fell."""
     source, target, kind = np.repeat(sources, counts), edges & _ID_MASK, edges >> _KIND_SHIFT
     own = ledger.label[source]
-    by_link = ((own >> _DEPTH_SHIFT) + _ONE) << _DEPTH_SHIFT
-    by_hop = ((own >> _RANK_SHIFT) + _ONE) << _RANK_SHIFT
-    offer = np.where(kind == Edge.LINK, by_link, np.where(kind == Edge.HOP, by_hop, np.uint64(0)))
+    offer = ((own >> _DEPTH_SHIFT) + _ONE) << _DEPTH_SHIFT
+    if len(others := np.flatnonzero(kind)):
+        rank = own[others] >> _RANK_SHIFT
+        is_full = rank.astype(np.uint8) == 255  # its offer beats no equal, so parents make no cycle
+        level = np.where(is_full, own[others] | np.uint64(2**32 - 1), (rank + _ONE) << _RANK_SHIFT)
+        offer[others] = np.where(kind[others] == Edge.START, np.uint64(0), level)
     offer |= ledger.seen.fingerprints[source] >> _RANK_SHIFT | _ONE  # never a seed's 0
     held = ledger.label[target]
     better = (offer < held) & (own != UNREACHED)
@@ -97,6 +106,8 @@ def _relax(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, 
     np.minimum.at(ledger.label, target, offer)
     won = ledger.label[target] == offer
     ledger.parent[target[won]] = source[won]
+    is_hop = kind[better][won] == Edge.HOP
+    ledger.hops[target[won]] = (np.minimum(ledger.hops[source[won]], 254) + 1) * is_hop
     return target[won], _distinct(target[won & (offer >> _RANK_SHIFT < held >> _RANK_SHIFT)])
 
 

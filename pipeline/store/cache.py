@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 
 from pipeline import tasks
 from pipeline.errors import InputError, WavecrawlError
-from pipeline.model import Job, Reply
+from pipeline.model import Headers, Job, Reply
 from pipeline.settings import Settings
+from pipeline.store.replies import conditions
 
 _FILE = "replies-1.sqlite"  # the number is that of its format
 
@@ -37,12 +38,19 @@ class Cache:
         oldest = 0 if self._settings.prefer_cache else time.time() - lifetime
         with self._explained():
             query = "select 1 from replies where request = ? and time > ?"
-            return bool(self._database.execute(query, (_request(task), oldest)).fetchone())
+            return bool(self._database.execute(query, (request_of(task), oldest)).fetchone())
+
+    def conditions(self, task: tasks.Task) -> Headers | None:
+        """The request headers that ask whether an old reply is still good."""
+        with self._explained():
+            query = "select headers from replies where request = ? and status < 300"
+            row = self._database.execute(query, (request_of(task),)).fetchone()
+        return (conditions(json.loads(row[0])) or None) if row and not task.method else None
 
     def reply(self, job: Job) -> Reply:
         with self._explained():
             query = "select time, status, headers, body from replies where request = ?"
-            row = self._database.execute(query, (_request(tasks.decode(job.task)),)).fetchone()
+            row = self._database.execute(query, (request_of(tasks.decode(job.task)),)).fetchone()
             when, status, headers, body = row
             body = zlib.decompress(body)
         return Reply(job, status, json.loads(headers), body, started_at=when, reused="cache")
@@ -50,7 +58,7 @@ class Cache:
     def keep(self, replies: Iterable[Reply]) -> None:
         rows = [
             (
-                _request(tasks.decode(reply.job.task)),
+                request_of(tasks.decode(reply.job.task)),
                 *(reply.started_at, reply.status, json.dumps(reply.headers)),
                 zlib.compress(reply.body, 1),
             )
@@ -72,5 +80,5 @@ class Cache:
             ) from None
 
 
-def _request(task: tasks.Task) -> str:
+def request_of(task: tasks.Task) -> str:
     return f"{task.url} {tasks.digest(task.method, task.form, task.json, task.headers)}"

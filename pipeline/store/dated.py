@@ -34,7 +34,7 @@ def newest(place: str) -> str:
     return place
 
 
-def current(place: str) -> str:
+def current(place: str, *, even_ended: bool = False) -> str:
     """The crawl of a history that has not ended, or else the name for a new one."""
     files = files_at(place)
     try:
@@ -45,7 +45,7 @@ def current(place: str) -> str:
     if ended is None or (INDEX not in names and not all(map(_DATED.fullmatch, names))):
         raise InputError(f"{files} is not a history of crawls; give --out a new or empty folder")
     newest = max(filter(_DATED.fullmatch, names), default=None)
-    if newest is None or newest in ended:
+    if newest is None or (newest in ended and not even_ended):
         now = datetime.now(UTC)
         newest = f"{now:%Y-%m-%dT%H%M%S}_{now.microsecond // 1000:03d}Z"
     return f"{place.rstrip('/')}/{newest}"

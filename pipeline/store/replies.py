@@ -79,4 +79,4 @@ class StoredReplies:
 
 def conditions(entry: Entry) -> Headers:
     """The request headers that ask whether this reply is still good."""
-    return {asking: entry[name] for name, asking in _VALIDATORS.items() if entry[name]}
+    return {asking: entry[name] for name, asking in _VALIDATORS.items() if entry.get(name)}

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, deque
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -178,6 +179,14 @@ def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
     crawl.run()
     known = ledger.urls(as_ids(range(len(ledger))))
     assert len(crawl.committed) == crawl.frontier.counted == min(most or len(known), len(known))
+
+
+def test_a_long_ring_of_tasks_at_one_depth_has_parents_that_end_at_the_seed():
+    ring = [f"http://a.test/{n}" for n in range(600)]
+    site = {url: (Edge.LEVEL, [ring[n - 1], ring[(n + 1) % 600]]) for n, url in enumerate(ring)}
+    paths = Simulation(site, random.Random(1), max_depth=0).run(crashes=0.01).paths()
+    assert {paths[url][0] for url in ring} == {0}
+    assert nx.is_tree(nx.Graph((url, str(parent)) for url, (_, parent) in paths.items()))
 
 
 def new_frontier(clock=lambda: 0.0, **settings):

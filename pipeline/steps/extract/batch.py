@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import limits, schemas, tasks, urls
-from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Edge, Extracted, Found, Job, Reply
+from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Edge, Edges, Extracted, Found, Job, Reply
 from pipeline.settings import Settings
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.groups import group_of
@@ -20,8 +20,6 @@ from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 
 if TYPE_CHECKING:
     from pipeline.steps.handling.calling import Handled
-
-Edges = tuple[Edge, list[str]]
 
 
 def extract(results: Iterable[tuple[Reply, Handled | None]], settings: Settings) -> Extracted:
@@ -133,7 +131,8 @@ class _Batch:
                 file, reply.reused, job.id,
             )
         )  # fmt: skip
-        if answered and (self._settings.bodies or self._settings.cache or self._may_render(group)):
+        is_for_cache = self._settings.cache and reply.reused != "cache"
+        if answered and (self._settings.bodies or is_for_cache or self._may_render(group)):
             headers = list(reply.headers.items())
             self.bodies.append((job.url, headers, None if file else reply.body, reply.dom, job.id))
         return edges, group
@@ -166,7 +165,9 @@ class _Batch:
             self._keep_links(job, key, page)
             # Only what a handler yields is followed, so there is nothing to sample for.
             group = NO_SCRIPTS if reply.body and reply.dom is None else NOT_A_PAGE
-        return page.title if page else None, (Edge.LINK, list(dict.fromkeys(handled.tasks))), group
+        targets = list(dict.fromkeys(handled.tasks))
+        kinds = [Edge.LEVEL if text in handled.level else Edge.LINK for text in targets]
+        return page.title if page else None, (kinds, targets), group
 
     def _keep_links(self, job: Job, key: str, page: markup.Markup) -> None:
         if key == job.url:  # of the tasks for one URL, only this one, so that each link stands once

@@ -14,6 +14,7 @@ from pipeline.frontier.robots import Robots
 from pipeline.model import Feed, FetchReport, Job, Reply, Rules
 from pipeline.steps import addresses
 from pipeline.steps.fetch.downloads import Download, Spool
+from pipeline.steps.fetch.quotas import Quota
 from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 from pipeline.steps.fetch.wire import Wire
@@ -51,6 +52,7 @@ class Fetcher:
         self._wire = Wire(rules)
         self._origins: dict[str, _Origin] = {}
         self._robots_for: dict[Transfer, _Origin] = {}
+        self._quotas = {host: Quota(r.cooldown) for host, r in rules.hosts.items() if r.cooldown}
         self._numbers = itertools.count(1)
         self._recalls = 0
 
@@ -209,6 +211,12 @@ class Fetcher:
             transfer.fail(f"larger than {transfer.most_bytes:,} bytes ({limit})", transient=False)
         if (download := transfer.download) and (fault := download.check()):
             transfer.fail(fault, transient=True)
+        if self._quotas and (quota := self._quotas.get(host := urls.host_of(job.url))):
+            is_paused = self.schedule.pacer(host).paused_until > self._clock()
+            seconds, is_again = quota.judge(transfer, job, is_paused=is_paused)
+            self._wait(host, origin, seconds, "its rate limit")
+            if is_again:
+                return self.report.returned.append(job.id)
         is_expected = False
         if transfer.transient or status in _PASSING:
             self._obey_retry_after(transfer, origin, job.attempt)
@@ -245,11 +253,14 @@ class Fetcher:
         seconds = retry_after(headers.get("retry-after", ""), headers.get("date"), time.time())
         if seconds is None and transfer.status == 429:
             seconds = backoff(attempt)
-        if seconds and seconds > limits.RETRY_AFTER:
-            asked = f"it asks to wait {seconds:g} s (Retry-After)"
+        self._wait(urls.host_of(transfer.url), origin, seconds or 0, "Retry-After")
+
+    def _wait(self, host: str, origin: _Origin, seconds: float, source: str) -> None:
+        if seconds > limits.RETRY_AFTER:
+            asked = f"it asks to wait {seconds:g} s ({source})"
             self._give_up(origin, f"{asked}; the limit is {limits.RETRY_AFTER:g} s")
         elif seconds:
-            self._pause(urls.host_of(transfer.url), seconds)
+            self._pause(host, seconds)
 
     def _pause(self, host: str, seconds: float) -> None:
         self.schedule.pacer(host).pause(self._clock() + seconds)

@@ -31,7 +31,7 @@ class Wire:
             headers = headers | _apply(transfer.task, transfer)
         if transfer.job and transfer.job.conditions:
             headers = headers | transfer.job.conditions
-        if secrets := self._rules.secrets.get(origin):
+        if self._rules.secrets and (secrets := self._rules.secrets_for(transfer.url)):
             headers = headers | secrets
         if cookie := self.jars.header(transfer.url):
             given = headers.get("Cookie")

@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline import limits, tasks
 from pipeline.errors import InputError
-from pipeline.handlers import Handler, Record, Retry, Skip, unknown_handler
+from pipeline.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
 from pipeline.model import Reply, Rules
 from pipeline.steps.extract.markup import Markup, is_html, media_type
 from pipeline.steps.handling import effects
@@ -24,6 +24,7 @@ from pipeline.usercode import describe
 class Handled:
     markup: Markup | None = None
     tasks: list[str] = field(default_factory=list)
+    level: set[str] = field(default_factory=set)  # those of them with `same_depth`
     records: list[effects.Row] = field(default_factory=list)
     error: str | None = None
     traceback: str | None = None
@@ -88,8 +89,8 @@ class Caller:
                 return Handled(retry_after=retry.after)
             asked = f"its handler asks to wait {retry.after:g} s"
             return Handled(error=f"{asked}; the limit is {limits.RETRY_AFTER:g} s")
-        except YieldError as error:
-            return Handled(error=self._tidy(str(error)))
+        except (YieldError, Fail) as error:
+            return Handled(error=self._tidy(str(error)) or "no reason given")
         except BaseException as error:  # `sys.exit` in a handler, too, ends that task alone
             trace = "".join(traceback.format_exception(error))[-20_000:]
             return Handled(error=self._tidy(describe(error)), traceback=self._tidy(trace))
@@ -108,6 +109,8 @@ class Caller:
                     raise TypeError(f"a handler yields Task and Record, not {type(each).__name__}")
                 elif text := effects.stored_task(each, page._resolver, self._functions, (key, n)):
                     handled.tasks.append(text)
+                    if each.same_depth:
+                        handled.level.add(text)
             except (InputError, TypeError) as error:
                 raise YieldError(f"{place}: {error}") from None
         if handled.markup:  # a tree is large, and belongs to the thread that built it

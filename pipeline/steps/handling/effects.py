@@ -23,7 +23,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("priority", "retries"), int),
     **dict.fromkeys(("form", "headers"), dict),
     **dict.fromkeys(("timeout", "lifetime"), int | float),
-    **dict.fromkeys(("force", "render"), bool),
+    **dict.fromkeys(("force", "render", "same_depth"), bool),
 }
 
 #: A record's name, the value of its key as JSON, and its fields.
@@ -55,6 +55,7 @@ def stored_task(
     task = replace(
         task,
         url=url,
+        same_depth=False,  # that is of the edge
         key=None if key == url else key,
         handler=None if is_default else task.handler,
         method=None if method == "GET" else method,

@@ -149,6 +149,7 @@ def _kill(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
+    process._transport.close()  # type: ignore[attr-defined]  # or that would follow its loop's end
 
 
 async def _last_line(stream: asyncio.StreamReader) -> str:

@@ -60,7 +60,7 @@ class Interceptor:
 
     def _let_through(self, event: Message, url: str) -> None:
         changes: Message = {}
-        if url and (secrets := self._rules.secrets.get(urls.origin_of(url))):
+        if url and (secrets := self._rules.secrets_for(url)):
             # Chromium does not carry these over to a redirect.
             own = {name.title(): value for name, value in event["request"]["headers"].items()}
             changes["headers"] = _entries(own | secrets)

@@ -1,0 +1,1 @@
+"""An open-source ecosystem as a graph. It uses only the names that `pipeline` exports."""

@@ -1,0 +1,120 @@
+"""From a crawl's records to the contents of the output files."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from pipeline import Crawl
+from pipeline.rake import ids, people, versions
+
+Json = dict[str, Any]
+
+
+class Results:
+    def __init__(self, crawl: Crawl) -> None:
+        self._crawl, self._names = crawl, crawl.status()["records"]
+        self.blessed = {row.pop("entry"): row for row in self._rows("blessed")}
+        self._ranges: dict[str, str] = {row["wanted"]: row["id"] for row in self._rows("ranges")}
+        self._maintainers: dict[str, str] = {}
+        self.packages = self._packages()
+        self.repos = self._repos()
+        rows = self._rows("people")
+        self.people = {
+            row["id"]: _fields(row.get("mention")) | _fields(row.get("profile")) for row in rows
+        }
+        self._kept, self._profiles = people.merge(self.people, {r["id"]: r["emails"] for r in rows})
+        self.errors = self._errors()
+
+    def projects(self) -> Json:
+        relations = ("dependencies", "dependents", "people")
+        own = {
+            package: {name: value for name, value in fields.items() if name not in relations}
+            for package, fields in self.packages.items()
+        }
+        return own | {name: {} for name, repo in self.repos.items() if not repo["package"]}
+
+    def network(self) -> Json:
+        network, projects = dict[str, Json](), self.projects()
+        for project in projects:
+            package = self.packages.get(project, {"dependencies": [], "dependents": []})
+            network[project] = node = {
+                name: [each for each in package[name] if each in projects]
+                for name in ("dependencies", "dependents")
+                if name in package
+            }
+            repo = self.repos.get(package.get("repository", project), {"people": []})
+            owners = [each["person"] for each in repo["people"] if "owner" in each["tags"]]
+            if owner := next(iter(owners), self._maintainers.get(project)):
+                network[project] = node | {"owner": self._kept[owner]}
+        return network
+
+    def organizations(self, network: Json) -> Json:
+        return {n["owner"]: self._profiles[n["owner"]] for n in network.values() if "owner" in n}
+
+    def _rows(self, name: str) -> list[Json]:
+        if name not in self._names:
+            return []
+        rows = self._crawl.sql(f"select to_json(row) as row from records.{name} row")["row"]
+        return list(map(json.loads, rows))
+
+    def _resolve(self, name: str, wanted: str) -> str:
+        version = versions.exact(wanted)
+        unfound = ids.package(name, version) if version else f"npm-unresolvable://{name}@{wanted}"
+        return self._ranges.get(f"{name}@{wanted}", unfound)
+
+    def _packages(self) -> Json:
+        packages = {}
+        for row in self._rows("packages"):
+            packages[row["id"]] = fields = json.loads(row["json"])
+            self._maintainers[row["id"]] = row["maintainer"]
+            wanted = fields["dependencies"]
+            fields["dependencies"] = sorted(
+                {w if isinstance(w, str) else self._resolve(*w) for w in wanted}
+            )
+        lists = {row["name"]: row["wanted"] for row in self._rows("dependents")}
+        for row in self._rows("listed"):
+            if row["name"] in lists:
+                found = {self._resolve(*each.rsplit("@", 1)) for each in lists[row["name"]]}
+                packages[row["id"]]["dependents"] = sorted(found)
+        return packages
+
+    def _repos(self) -> Json:
+        repos: Json = {}
+        for row in self._rows("repos"):
+            roles = {tag: set(row.get(tag) or ()) for tag in ("contributor", "owner")}
+            repos[row["id"]] = {
+                "package": [],
+                "people": [
+                    {"person": person, "tags": [tag for tag in roles if person in roles[tag]]}
+                    for person in sorted(set().union(*roles.values()))
+                ],
+            }
+        for package, fields in sorted(self.packages.items()):
+            if "repository" in fields:
+                repos[fields["repository"]]["package"].append(package)
+        return repos
+
+    def _errors(self) -> list[Json]:
+        lines = [row["line"] for row in self._rows("faults")]
+        rows = self._crawl.sql("""
+            select to_json({key: key, status: status, error: error, skipped: skipped,
+                redirect_to: redirect_to}) as row from pages
+            where error is not null or skipped is not null
+                or status >= 300
+                and coalesce(key || ' > ' || redirect_to, '') not in (select key from pages)
+        """)["row"]
+        for row in map(json.loads, rows):
+            about = json.JSONDecoder().raw_decode(row["key"])[0]  # a redirect has added to it
+            error = row["error"] or row["skipped"] or f"status {row['status']}"
+            if row["redirect_to"]:
+                error = "it redirects too often, or to another host"
+            may_pass = row["error"] or row["status"] >= 500 or row["status"] in (408, 429)
+            lines.append(
+                json.dumps(about | {"error": error} | ({} if may_pass else {"unrecoverable": True}))
+            )
+        return list(map(json.loads, sorted(set(lines))))
+
+
+def _fields(stored: Json | None) -> ids.Person:
+    return {name: value for name, value in (stored or {}).items() if value is not None}

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from pipeline import InputError
+from pipeline.rake import blessed, ids, people, versions
+from pipeline.rake.ids import NPM_PAGE, NPM_PROFILE
+
+
+@pytest.fixture
+def read(tmp_path):
+    def entries(content, encoding="utf-8"):
+        text = content if isinstance(content, str) else json.dumps(content)
+        (tmp_path / "blessed.json").write_text(text, encoding)
+        return [
+            (e.repository or e.name, e.wanted) for e in blessed.read(str(tmp_path / "blessed.json"))
+        ]
+
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (" kelp ", ("kelp", "*")),
+        ("@sea/kelp@^1.2", ("@sea/kelp", "^1.2")),
+        (f"{NPM_PAGE}%40sea%2Fkelp/v/%5E1", ("@sea/kelp", "^1")),
+        (f"{NPM_PAGE}@sea/v/v/next", ("@sea/v", "next")),
+        (NPM_PAGE.replace("https://www.", "HTTP://") + "Kelp/?activeTab=readme", ("Kelp", "*")),
+        *(
+            (form, ("git+https://github.com/sea/kelp.js", "*"))
+            for form in (
+                "sea/kelp.js",
+                "github:sea/kelp.js#v1",
+                "github.com/sea/kelp.js",
+                "http://www.GitHub.com/sea/kelp.js/tree/main/src",
+                "git://github.com/sea/kelp.js.git",
+                "git+ssh://git@github.com:sea/kelp.js.git",
+                "git@github.com:sea/kelp.js.git",
+            )
+        ),
+        ("https://gitlab.com/a/b/c/-/tree/main", ("git+https://gitlab.com/a/b/c", "*")),
+    ],
+)
+def test_spellings_of_an_entry(read, written, meant):
+    assert (
+        read([written, ""]) == read([written], "utf-8-sig") == read([written], "utf-16") == [meant]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('["a",]', "not JSON.*line 1"),
+        ({"a": 1}, "must hold an array"),
+        ([], "names no package"),
+        (["a", 5], "entry 2, 5, is not"),
+        (["two words"], 'entry 1, "two words"'),
+        (["https://example.test/a/b"], "example.test"),
+        (["https://github.com/sea"], "entry 1"),
+        (["https://github.com/sea/.."], "entry 1"),
+        (["https://me:hush@github.com/a/b"], '"https://github.com/a/b"'),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_entry_named(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_without_a_stable_version_the_highest_prerelease_is_meant():
+    document = {"versions": dict.fromkeys(["1.0.0-a.9", "1.0.0-a.10", "nonsense", "0.9.0-z"])}
+    assert (versions.pick(document, "*"), versions.pick(document, "^2")) == ("1.0.0-a.10", None)
+
+
+def test_people_are_merged_transitively_but_not_by_placeholders():
+    written = [
+        "A <a@x.test> (github.com/Ann)",
+        "B <none> (https://github.com/ann)",
+        "C <none>",
+        "D <none>",
+    ]
+    known = [*map(ids.person, written), ids.person("ann <A@X.test>", is_account=True)]
+    by_id = {ids.person_id(fields): fields for fields in known}
+    kept, profiles = people.merge(by_id, {key: [ids.email_of(each)] for key, each in by_id.items()})
+    assert profiles.keys() == {f"{NPM_PROFILE}ann", "name://C", "name://D"}
+    assert kept["https://github.com/ann"] == f"{NPM_PROFILE}ann"
