@@ -15,6 +15,7 @@ NAMES = (
     "replicate",
     "download",
     "watched",
+    "analysis",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline import clusters, graph, replicate
+    from pipeline.analysis.findings import Findings
     from pipeline.api import crawl, open, start
     from pipeline.errors import InputError, WavecrawlError
     from pipeline.folder import Crawl
     from pipeline.handlers import Fail, Handlers, Record, Retry, Skip
+    from pipeline.inspection import audit, diff, export, report
     from pipeline.live import Running
     from pipeline.steps.handling.page import Page
     from pipeline.tasks import Task
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Crawl",
     "Fail",
+    "Findings",
     "Handlers",
     "InputError",
     "Page",
@@ -30,11 +33,15 @@ __all__ = [
     "Skip",
     "Task",
     "WavecrawlError",
+    "audit",
     "clusters",
     "crawl",
+    "diff",
+    "export",
     "graph",
     "open",
     "replicate",
+    "report",
     "start",
 ]
 
@@ -42,6 +49,7 @@ __all__ = [
 _HOMES = {
     "Crawl": "folder",
     "Fail": "handlers",
+    "Findings": "analysis.findings",
     "Handlers": "handlers",
     "InputError": "errors",
     "Page": "steps.handling.page",
@@ -54,6 +62,7 @@ _HOMES = {
     "crawl": "api",
     "open": "api",
     "start": "api",
+    **dict.fromkeys(("audit", "diff", "export", "report"), "inspection"),
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 import time
 from collections import deque
@@ -86,5 +87,7 @@ def _line(progress: Progress, rate: float) -> str:
         )
     parts.append(f"{rate:,.{int(rate < 100)}f} pages/s")
     longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
-    waits = [f"; {host} asks to wait {until - time.time():,.0f} s" for host, until in longest[:2]]
+    waits = [
+        f"; {host} asks to wait {math.ceil(until - time.time()):,} s" for host, until in longest[:2]
+    ]
     return f"{progress.phase}: {', '.join(parts)}{''.join(waits)}"

@@ -65,6 +65,11 @@ class Crawl:
         """One row for each stored reply."""
         return self._frame("bodies")
 
+    @property
+    def externals(self) -> dd.DataFrame:
+        """One row for each link out of scope that `check_external` has come to."""
+        return self._frame("externals")
+
     def status(self) -> dict[str, Any]:
         """What `status --json` prints."""
         from pipeline.analysis.status import status
@@ -150,7 +155,9 @@ class Crawl:
         import dask.dataframe as dd
 
         # Left alone, Dask would turn bytes, lists and dicts into strings.
-        with dask.config.set({"dataframe.convert-string": table in ("pages", "links", "renders")}):
+        with dask.config.set(
+            {"dataframe.convert-string": table in ("pages", "links", "renders", "externals")}
+        ):
             frame: dd.DataFrame = dd.read_parquet(
                 self._reader.files.locate(table), storage_options={"use_listings_cache": False}
             )

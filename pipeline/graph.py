@@ -14,10 +14,14 @@ from pipeline.errors import InputError
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
 
+    from pipeline.drawing.picture import Picture
     from pipeline.folder import Crawl
 
-__all__ = ["draw", "to_networkx", "value_network"]
+__all__ = ["draw", "pagerank", "to_networkx", "value_network"]
+
+_MOST_CARDS = 1000
 
 
 def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
@@ -43,11 +47,16 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     >>> missing = [url for url, status in graph.nodes(data="status") if status == 404]
     >>> to_fix = {url: list(graph.predecessors(url)) for url in missing}
     """
-    from pipeline.drawing.network import read_network
+    import networkx as nx
 
-    graph = read_network(crawl._reader)
+    from pipeline.analysis.network import Network
+
+    network = Network(crawl._reader)
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(network.nodes())
+    graph.add_edges_from(network.edges())
     # Of this one object, since a copy or a subgraph may be of other pages.
-    vars(graph)["_repr_png_"] = functools.partial(_picture, crawl.path, TOP)
+    vars(graph)["_repr_png_"] = functools.partial(_png, crawl.path)
     return graph
 
 
@@ -74,24 +83,60 @@ def value_network(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
     from pipeline.drawing import ecosystem
 
     network = ecosystem.read(folder)
-    vars(network)["_repr_png_"] = functools.partial(_picture, network, TOP)
+    vars(network)["_repr_png_"] = functools.partial(_png, network)
     return network
 
 
+def pagerank(crawl: Crawl) -> pd.DataFrame:
+    """Return each page's ``url``, ``pagerank``, ``links_in`` and ``links_out``, the best first.
+
+    It is computed on the stored columns, without networkx, over the links among fetched pages
+    with a damping of 0.85. A link to a redirect counts for the page at which that ends.
+
+    Examples
+    --------
+    >>> best = pipeline.graph.pagerank(pipeline.open("out")).head(10)
+    """
+    import numpy as np
+    import pyarrow as pa
+
+    from pipeline.analysis.web import read_web
+
+    web = read_web(crawl._reader)
+    ends = {"links_in": web.target, "links_out": web.source}
+    counts = {name: np.bincount(rows, minlength=len(web)) for name, rows in ends.items()}
+    table = pa.table({"url": web.pages["url"], "pagerank": web.rank, **counts})
+    return table.take(np.argsort(web.place)).to_pandas()
+
+
 def draw(
-    crawl: Crawl | nx.DiGraph[str], path: str | os.PathLike[str] | None = None, *, top: int = TOP
+    crawl: Crawl | nx.DiGraph[str],
+    path: str | os.PathLike[str] | None = None,
+    *,
+    top: int | None = None,
+    focus: str | None = None,
+    since: Crawl | None = None,
+    screenshots: bool = True,
 ) -> list[str]:
-    """Draw a crawl, with each page as its screenshot and each link as an edge.
+    """Draw a crawl, with each page or section as its screenshot and links as edges.
 
     Parameters
     ----------
     crawl : Crawl or networkx.DiGraph
-        From `pipeline.crawl` or `pipeline.open`; or from `value_network`, which needs a `path`.
+        From `pipeline.crawl` or `pipeline.open`; or from `value_network`.
     path : str or path, optional
         The one file to write, ending in ``.pdf``, ``.svg``, ``.png`` or ``.dot``. By default
-        ``graph.dot`` (with ``thumbnails/``), ``graph.pdf`` and ``graph.svg`` in the crawl folder.
-    top : int, default 100
-        The most pages to draw: the seeds if they fit, then those with the highest PageRank.
+        ``graph.dot`` (with ``thumbnails/``), ``graph.pdf`` and ``graph.svg`` in the crawl folder;
+        with `focus`, ``focus.svg``, and with `since`, ``diff.svg``.
+    top : int, optional
+        The most cards, up to 1,000. A crawl with more pages is folded into sections. By default up
+        to 100 pages are drawn one by one, and more are folded into 48 cards.
+    focus : str, optional
+        Draw the page with this URL, and those that it links to or is linked from.
+    since : Crawl, optional
+        Mark what is new, gone or changed since this earlier crawl.
+    screenshots : bool, default True
+        Take those that are lacking, if Chromium, the bodies and the site are at hand.
 
     Returns
     -------
@@ -101,7 +146,7 @@ def draw(
     Raises
     ------
     InputError
-        If `path` or `top` is unusable.
+        If an argument is unusable.
     WavecrawlError
         If GraphViz is missing, fails or takes too long, or a file cannot be written.
 
@@ -110,37 +155,51 @@ def draw(
     >>> written = pipeline.graph.draw(pipeline.open("out"), "site.pdf", top=40)
     """
     from pipeline.drawing import output
+    from pipeline.drawing.picture import Map
     from pipeline.folder import Crawl
 
-    if isinstance(top, bool) or not isinstance(top, numbers.Integral) or top < 1:
-        raise InputError(f"top must be a whole number, 1 or more, not {top!r}")
-    if not isinstance(crawl, Crawl):
-        from pipeline.drawing import ecosystem
-
-        if path is None or not hasattr(crawl, "out_edges"):
-            raise InputError("draw takes a crawl, or a value network and the file to draw it in")
-        written = _Written(
-            output.source_to_file(ecosystem.source(crawl, top), Path(os.path.expanduser(path)))
-        )
-    elif path is None:
-        written = _Written(output.draw_in_folder(crawl._reader, top))
+    is_number = isinstance(top, numbers.Integral) and not isinstance(top, bool)
+    if top is not None and not (is_number and 0 < top <= _MOST_CARDS):
+        raise InputError(f"top must be a whole number from 1 to {_MOST_CARDS:,}, not {top!r}")
+    file = None if path is None else Path(os.path.expanduser(path))
+    kind = file and output.kind_of(file)
+    if isinstance(crawl, Crawl):
+        old = since._reader if since else None
+        drawn = Map.of(crawl._reader, top, focus, old, takes_screenshots=screenshots)
+        picture = drawn.picture()
+        source = drawn.standalone_source() if kind == "dot" else ""
+    elif file and hasattr(crawl, "out_edges") and focus is None and since is None:
+        picture = _network_picture(crawl, top or TOP)
+        source = picture.source
     else:
-        written = _Written(output.draw_to_file(crawl._reader, top, Path(os.path.expanduser(path))))
-    written._repr_png_ = functools.partial(
-        _picture, crawl.path if isinstance(crawl, Crawl) else crawl, top
-    )
-    return written
+        raise InputError("draw takes a crawl, or else only a value network, a file and top")
+    if file and kind:
+        written = [output.to_file(file, source.encode() if kind == "dot" else picture.paint(kind))]
+    elif focus is None and since is None:
+        written = output.to_folder(drawn.reader.files, picture)
+    else:
+        name = "diff.svg" if focus is None else "focus.svg"
+        written = [output.put(drawn.reader.files, name, picture.paint("svg"))]
+    (shown := _Written(written))._repr_png_ = functools.partial(picture.paint, "png")
+    return shown
 
 
 class _Written(list[str]):
     _repr_png_: Callable[[], bytes]
 
 
-def _picture(subject: str | nx.DiGraph[str], top: int) -> bytes:
+def _network_picture(network: nx.DiGraph[str], top: int) -> Picture:
+    from pipeline.drawing import ecosystem
+    from pipeline.drawing.picture import Picture
+
+    return Picture(ecosystem.source(network, top), {})
+
+
+def _png(subject: str | nx.DiGraph[str]) -> bytes:
     """`subject` is a crawl's folder, or a value network."""
-    from pipeline.drawing import ecosystem, output, painting
+    from pipeline.drawing.picture import Map
     from pipeline.folder import Crawl
 
     if isinstance(subject, str):
-        return output.preview(Crawl(subject)._reader, top)
-    return painting.paint(ecosystem.source(subject, top), {}, "png")
+        return Map.of(Crawl(subject)._reader).picture().paint("png")
+    return _network_picture(subject, TOP).paint("png")

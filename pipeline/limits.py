@@ -16,6 +16,7 @@ CRAWL_DELAY = 600.0
 RETRY_AFTER = 7200.0
 FAILURES_IN_A_ROW = 30
 
+CHECKED_BYTES = 64 * 1024  # of an outside link's body, after which its transfer is cut
 SITEMAP_BYTES = 100 * 1024 * 1024
 SITEMAP_URLS = 500_000
 SITEMAP_NESTING = 10

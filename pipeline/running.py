@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline import graph
 from pipeline.analysis.status import summary
 from pipeline.clusters import board
 from pipeline.clusters.connection import Connection
@@ -25,8 +24,8 @@ from pipeline.console import Console
 from pipeline.control.server import serving
 from pipeline.credentials import make_rules
 from pipeline.desk import Desk
-from pipeline.drawing import TOP
-from pipeline.drawing.choice import pages_to_draw
+from pipeline.drawing import output
+from pipeline.drawing.picture import Map, pages_to_draw
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.folder import Crawl
 from pipeline.frontier.frontier import Frontier
@@ -50,6 +49,9 @@ from pipeline.waves.supply import Sources
 if TYPE_CHECKING:
     import requests
     from distributed import Client
+
+#: The most pages whose bodies a run reads for its report.
+_READ_AT_THE_END, _READ_AFTER_A_STOP = 100_000, 2000
 
 
 def run(
@@ -200,7 +202,7 @@ def _connect(
 def _lacking_pictures(plan: Plan, reader: Reader) -> list[int]:
     if not plan.settings.draw or plan.settings.render == "none":
         return []
-    drawn = np.array(pages_to_draw(reader, TOP), np.uint32)
+    drawn = np.array(pages_to_draw(reader), np.uint32)
     lacking = np.setdiff1d(drawn, reader.table("renders", ["task"])["task"].to_numpy())
     groups = of_tasks(reader.table("events", ["task", "value"]), lacking)
     return sorted(set(groups["task"].to_numpy()[groups["value"].to_numpy() != 0].tolist()))
@@ -217,10 +219,7 @@ def _conclude(
             f"no server answered ({origin} {reason}); check the URL and the network"
         )
     if plan.settings.draw:
-        try:
-            graph.draw(crawl)
-        except WavecrawlError as error:
-            log.warning("%s; the crawl is kept, and `draw` can be run on it later", error)
+        _show(crawl._reader, log, is_quick=stopped)
     if fault and plan.settings.render == "all":
         raise WavecrawlError(f"{fault}; the pages are kept, and the same command renders them")
     if plan.handlers and not stopped:
@@ -229,6 +228,21 @@ def _conclude(
         hooks.end(plan.handlers, crawl)
     if plan.settings.out_mode != "resume" and not stopped:
         dated.conclude(plan.out)
+
+
+def _show(reader: Reader, log: logging.Logger, *, is_quick: bool) -> None:
+    from pipeline.reporting.page import page
+
+    drawn = Map.of(reader)
+    try:
+        output.to_folder(reader.files, drawn.picture())
+    except WavecrawlError as error:
+        log.warning("%s; the crawl is kept, and `draw` can be run on it later", error)
+    most = _READ_AFTER_A_STOP if is_quick else _READ_AT_THE_END
+    try:
+        output.put(reader.files, layout.REPORT, page(drawn, reads_bodies=len(drawn.web) <= most))
+    except WavecrawlError as error:
+        log.warning("%s; the crawl is kept, and `report` can be run on it later", error)
 
 
 def _explain(error: OSError, files: str) -> str:

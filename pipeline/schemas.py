@@ -55,6 +55,10 @@ BODIES = pa.schema(
         ("task", pa.uint32()),
     ]
 )
+#: Links out of scope that --check-external has asked for, or has `skipped` for this reason.
+EXTERNALS = pa.schema(
+    [PAGES.field(name) for name in ("url", "status", "error", "redirect_to", "skipped", "task")]
+)
 #: Records as handlers yielded them. `order` is the task's key, and `fields` is from values.py.
 RECORDS = pa.schema(
     [
@@ -66,4 +70,10 @@ RECORDS = pa.schema(
     ]
 )
 
-PUBLIC = {"pages": PAGES, "links": LINKS, "renders": RENDERS, "bodies": BODIES}
+PUBLIC = {
+    "pages": PAGES,
+    "links": LINKS,
+    "renders": RENDERS,
+    "bodies": BODIES,
+    "externals": EXTERNALS,
+}

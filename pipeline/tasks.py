@@ -15,6 +15,9 @@ DEFAULT_HANDLER = "default"
 #: Built-in handlers whose tasks lead to pages but have no row: an origin's list of sitemaps,
 #: and one sitemap.
 SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
+#: And one that only asks whether a link out of scope works.
+CHECK = ":check"
+BUILT_IN = (SITEMAP_LIST, SITEMAP, CHECK)
 #: Stands for the URL of a task that only computes, wherever one is needed to queue it.
 NO_URL = "task://-/"
 
@@ -91,7 +94,13 @@ def is_plain(task: Task) -> bool:
 
 
 def internal(handler: str, url: str) -> Task:
-    return Task(url, key=f"{handler} {url}", handler=handler, priority=1)
+    return Task(
+        url,
+        key=f"{handler} {url}",
+        handler=handler,
+        priority=1,
+        retries=0 if handler == CHECK else None,
+    )
 
 
 def encode(task: Task) -> str:

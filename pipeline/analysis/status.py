@@ -105,7 +105,8 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
         rows.append(("Records", f"{sum(records.values()):,} in {place}"))
     if facts["has_media"]:
         rows.append(("Downloads", os.path.join(folder, layout.MEDIA)))
-    rows += [("Picture", os.path.join(folder, name)) for name in facts["pictures"] if "pdf" in name]
+    for label, name in (("Picture", "graph.pdf"), ("Report", layout.REPORT)):
+        rows.append((label, os.path.join(folder, name) * (name in facts["pictures"])))
     rows.append(("Log", os.path.join(folder, layout.LOG)))
     advice = _ADVICE.get(
         facts["state"], "the same command tries those hosts again" * bool(facts["given_up"])

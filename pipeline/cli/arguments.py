@@ -8,7 +8,9 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
+from pipeline.analysis.checks import FAULTS
 from pipeline.errors import InputError
+from pipeline.exporting import FORMATS
 from pipeline.settings import VERSION, Settings, flag_of, number
 
 _ACTIONS = {
@@ -22,6 +24,7 @@ _ACTIONS = {
 }
 
 
+_FAIL_ON = f"exit with 1 if it finds any of these (repeatable): {', '.join(FAULTS)}"
 _RAKE_SWITCHES = {
     "--prefer-cache": "use a cached reply however old it is",
     "--force-restart": "start afresh even if the last run is unfinished",
@@ -67,7 +70,27 @@ def parse(words: list[str]) -> argparse.Namespace:
     draw.add_argument(
         "file", metavar="FILE", nargs="?", help="a .pdf, .svg, .png or .dot (default: DIR/graph.*)"
     )
-    draw.add_argument("--top", type=int, metavar="N", help="how many pages (default: 100)")
+    draw.add_argument("--top", type=int, metavar="N", help="the most cards; more pages are folded")
+    draw.add_argument("--focus", metavar="URL", help="draw this page and its neighbours")
+    report = command("report", "write the map and the audit as one web page")
+    report.add_argument("file", metavar="FILE", nargs="?", help="default: DIR/report.html")
+    audit = command("audit", "list broken links, duplicates and other faults of the site")
+    audit.add_argument("--fail-on", action="append", default=[], metavar="CHECK", help=_FAIL_ON)
+    diff = command("diff", "say what has changed between two crawls", on_folder=False)
+    diff.add_argument("old", metavar="OLD", help="a crawl folder")
+    diff.add_argument("new", metavar="NEW", help="a later one")
+    diff.add_argument("--map", metavar="FILE", help="also draw the map with the changes marked")
+    for parser in (audit, diff):
+        parser.add_argument("--json", action="store_true", help="print every row, as JSON")
+    for parser in (draw, report, diff):
+        about = "do not take those that the map lacks"
+        parser.add_argument(
+            "--no-screenshots", dest="screenshots", action="store_false", help=about
+        )
+    export = command("export", "write the crawl in another format")
+    export.add_argument("format", metavar="FORMAT", help=", ".join(FORMATS))
+    export.add_argument("file", metavar="FILE", help="compressed if it ends in .gz; - is stdout")
+    export.add_argument("--table", help="for csv and jsonl: pages, links, ... or records/NAME")
 
     if not words or words[0] not in commands.choices:
         if words and ("://" in words[0] or "." in words[0].lstrip("-")):

@@ -10,10 +10,12 @@ import signal
 import sys
 from argparse import Namespace
 
-from pipeline import api
+import pipeline
+from pipeline import api, graph
+from pipeline.analysis.checks import FAULTS
 from pipeline.cli.arguments import says_where
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.errors import InputError
+from pipeline.errors import InputError, WavecrawlError
 from pipeline.interrupts import stop_requests
 from pipeline.plan import Plan, make_mapping_plan, make_plan
 from pipeline.settings import flag_of, parse_values
@@ -79,19 +81,54 @@ def why(arguments: Namespace) -> int:
 
 
 def draw(arguments: Namespace) -> int:
-    from pipeline import graph
     from pipeline.drawing import ecosystem
 
-    if arguments.top is not None and arguments.top < 1:
-        raise InputError(f"--top must be a whole number of at least 1, not {arguments.top}")
-    top = {} if arguments.top is None else {"top": arguments.top}
+    options = {name: getattr(arguments, name) for name in ("top", "focus", "screenshots")}
     if ecosystem.is_output(arguments.folder):
         file = arguments.file or os.path.join(arguments.folder, "valuenetwork.svg")
-        written = graph.draw(graph.value_network(arguments.folder), file, **top)
+        written = graph.draw(graph.value_network(arguments.folder), file, **options)
     else:
-        written = graph.draw(api.open(arguments.folder), arguments.file, **top)
+        written = graph.draw(api.open(arguments.folder), arguments.file, **options)
     print(*written, sep="\n")
     return 0
+
+
+def report(arguments: Namespace) -> int:
+    print(pipeline.report(arguments.folder, arguments.file, screenshots=arguments.screenshots))
+    return 0
+
+
+def audit(arguments: Namespace) -> int:
+    words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
+    for word in set(words) - FAULTS.keys():
+        raise InputError(f"--fail-on {word} is no check; there are {', '.join(FAULTS)}")
+    findings = _print(pipeline.audit(arguments.folder), arguments.json)
+    for word in set(words) - findings.keys():
+        raise InputError(f"--fail-on {word}: that cannot be checked in this crawl; see the notes")
+    if found := [f"{len(findings[word]):,} {word}" for word in words if len(findings[word])]:
+        raise WavecrawlError(f"the audit has found {', '.join(found)} (--fail-on)")
+    return 0
+
+
+def diff(arguments: Namespace) -> int:
+    old, new = api.open(arguments.old), api.open(arguments.new)
+    if arguments.map:
+        graph.draw(new, arguments.map, since=old, screenshots=arguments.screenshots)
+    _print(pipeline.diff(old, new), arguments.json)
+    return 0
+
+
+def export(arguments: Namespace) -> int:
+    count = pipeline.export(
+        arguments.folder, arguments.format, arguments.file, table=arguments.table
+    )
+    print(f"Items written: {count:,}", file=sys.stderr)
+    return 0
+
+
+def _print(findings: pipeline.Findings, as_json: bool) -> pipeline.Findings:
+    print(json.dumps(findings._json(), indent=2) if as_json else findings._text(5))
+    return findings
 
 
 def _stopping() -> None:

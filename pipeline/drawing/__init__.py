@@ -1,4 +1,5 @@
-"""The picture of a crawl: `choice` of pages, `scene`, `placing`, `dot` source, `output` files."""
+"""The picture of a crawl: a `scene` of cards, their `placing`, `dot` source and `output` files."""
 
-#: How many pages are drawn unless the user says otherwise.
-TOP = 100
+#: Unless the user says otherwise: the most pages that are drawn one by one; and the cards of a
+#: picture that shows only some, which leaves their screenshots large enough to recognise.
+TOP, SOME = 100, 48

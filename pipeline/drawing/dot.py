@@ -10,7 +10,7 @@ import graphviz
 from pipeline.drawing import cards, text
 from pipeline.drawing.cards import Card
 from pipeline.drawing.placing import place
-from pipeline.drawing.scene import Link, Scene
+from pipeline.drawing.scene import MARKS, Scene, count
 
 _FAINT = "#5b6b8c"
 _ARROW = 10  # GraphViz's arrowhead at arrowsize=1, in points
@@ -18,10 +18,13 @@ _SMALLEST_SHEET = 1100  # points; the caption is sized for at least this width
 
 
 def source(scene: Scene, images: Mapping[int, str]) -> str:
-    """`images` names the picture file of each task that has one."""
-    seeds = [number for number, page in enumerate(scene.pages) if page.is_seed]
-    places = place(scene.parents, seeds[0] if len(seeds) == 1 else None)
-    deck = list(map(Card.at, places))
+    """`images` names the picture file of each card that has one."""
+    sizes = cards.sizes([node.rank for node in scene.nodes])
+    is_folded = any(node.section for node in scene.nodes)
+    if scene.colours:  # a neighbourhood, whose centre is what matters
+        sizes = [max(sizes) + 0.5, *(size**0.6 for size in sizes[1:])]
+    places = place(scene.parents, scene.centre, sizes, 1 if is_folded else 3)
+    deck = list(map(Card.at, places, (node.colour for node in scene.nodes)))
     across = [card.centre.real for card in deck] or [0]
     unit = max(max(across) - min(across), _SMALLEST_SHEET) / 100
 
@@ -47,41 +50,50 @@ def source(scene: Scene, images: Mapping[int, str]) -> str:
         margin="0",
         fontname=cards.FONT,
     )
-    titles = text.without_site_name([page.title for page in scene.pages])
+    titles = text.without_site_name([node.page.title for node in scene.nodes])
     home = _hosts(scene)[:1]
-    for number, (page, card, title) in enumerate(zip(scene.pages, deck, titles, strict=True)):
-        host, path = text.host_and_path(page.url)
+    for number, (node, card, title) in enumerate(zip(scene.nodes, deck, titles, strict=True)):
+        host, path = text.host_and_path(node.page.url)
         path = path if host in home else host + path
-        graph.node(f"p{number}", **cards.attributes(card, page, title, path, images.get(page.task)))
+        if node.section:
+            title = _name(scene, number)
+            for n, sheet in enumerate(cards.beneath(card, node.section)):
+                graph.node(f"s{number}_{n}", **sheet)
+        drawn = cards.attributes(card, node, title, path, images.get(number))
+        graph.node(f"p{number}", id=f"card{number}", **drawn)
 
     # The more links, the fainter each, so that thousands make a wash and not a blot.
     opacity = min(0.55, max(0.03, 2.6 / (len(scene.links) + 1) ** 0.5))
+    most = max((link.count for link in scene.links), default=1)
     for link in scene.links:
-        in_tree = scene.parents[link.target] == link.source
-        edge = _tree_edge(link, deck) if in_tree else _other_edge(link, deck, opacity)
-        graph.edge(f"p{link.source}", f"p{link.target}", **edge)
+        start, end = deck[link.source], deck[link.target]
+        if link.is_strong or link.mark >= 0:
+            own = start if link.target == scene.centre else end
+            colour = cards.MARKED[link.mark] if link.mark >= 0 else own.colour
+            arrow, bend, width = 1.3, 0.05, 5.0 if own.size > 1.2 else 3.0
+        else:
+            colour, arrow, bend = f"{_FAINT}{round(255 * opacity):02x}", 0.8, 0.14
+            width = 1.2 + 9 * (link.count - 1) / most
+        graph.edge(
+            f"p{link.source}",
+            f"p{link.target}",
+            pos=_curve(start, end, bend=bend, arrow=arrow),
+            arrowsize=f"{arrow}",
+            color=colour,
+            penwidth=f"{width:.1f}",
+            style="dashed" if link.dom_only else "solid",
+            tooltip=count(link.count, "link") if link.count > 1 else " ",
+        )
     return str(graph.source)
 
 
-def _tree_edge(link: Link, deck: list[Card]) -> dict[str, str]:
-    start, end = deck[link.source], deck[link.target]
-    return {
-        "pos": _curve(start, end, bend=0.05, arrow=1.3),
-        "arrowsize": "1.3",
-        "color": end.colour,
-        "penwidth": "5" if end.size > 1.1 else "3",
-        "style": "dashed" if link.dom_only else "solid",
-    }
-
-
-def _other_edge(link: Link, deck: list[Card], opacity: float) -> dict[str, str]:
-    return {
-        "pos": _curve(deck[link.source], deck[link.target], bend=0.14, arrow=0.8),
-        "arrowsize": "0.8",
-        "color": f"{_FAINT}{round(255 * opacity):02x}",
-        "penwidth": "1.2",
-        "style": "dashed" if link.dom_only else "solid",
-    }
+def _name(scene: Scene, number: int) -> str:
+    """A section's host, or its path."""
+    section = scene.nodes[number].section
+    host, path = text.host_and_path(f"://{section.name if section else ''}")
+    if scene.parents[number] is not None:
+        return path
+    return (host + path).removesuffix("/") if host else "other hosts"
 
 
 def _curve(start: Card, end: Card, *, bend: float, arrow: float) -> str:
@@ -96,8 +108,8 @@ def _curve(start: Card, end: Card, *, bend: float, arrow: float) -> str:
 
 def _hosts(scene: Scene) -> list[str]:
     """The hosts in the picture: those of seeds first, then by their number of pages."""
-    hosts = [text.host_and_path(page.url)[0] for page in scene.pages]
-    seeds = {host for host, page in zip(hosts, scene.pages, strict=True) if page.is_seed}
+    hosts = [text.host_and_path(node.page.url)[0] for node in scene.nodes]
+    seeds = {host for host, node in zip(hosts, scene.nodes, strict=True) if node.is_seed}
     counts = Counter(hosts)
     return sorted(counts, key=lambda host: (host not in seeds, -counts[host]))
 
@@ -106,15 +118,17 @@ def _caption(scene: Scene, unit: float) -> str:
     hosts = _hosts(scene)
     site = text.fit(hosts[0], 18) if hosts else "An empty crawl"
     if len(hosts) > 1:
-        site += f" and {_count(len(hosts) - 1, 'other host')}"
-    titles = [page.title for page in scene.pages if page.is_seed and not page.is_broken]
-    name = text.fit(titles[0], 20) if len(titles) == 1 else ""
+        site += " and other hosts"
+    centre = None if scene.centre is None else scene.nodes[scene.centre].page
+    name = text.fit(centre.title, 20) if centre and not centre.is_broken else ""
     heading = [cards.words(name or site, 2.6 * unit, cards.INK, bold=True)]
     if name:
         heading.append(cards.words(site, 1.6 * unit, cards.MUTED))
     lines = [
-        _space(2.6 * unit, 2).join(heading),
-        cards.words(_summary(scene), 1.3 * unit, cards.MUTED),
+        cards.space(2.6 * unit, 2).join(heading),
+        cards.words(
+            scene.summary if hosts else "No page has been fetched.", 1.3 * unit, cards.MUTED
+        ),
         _legend(scene, 1.2 * unit),
     ]
     gap = f'<TD HEIGHT="{0.7 * unit:.0f}"></TD>'
@@ -123,43 +137,22 @@ def _caption(scene: Scene, unit: float) -> str:
 
 
 def _legend(scene: Scene, points: float) -> str:
-    in_tree = [scene.parents[link.target] == link.source for link in scene.links]
+    links, sections = scene.links, [node.section for node in scene.nodes if node.section]
+    is_broken = any(node.page.is_broken for node in scene.nodes) or any(s.broken for s in sections)
+    marks = {node.page.mark for node in scene.nodes} | {link.mark for link in links}
+    marks |= {mark for section in sections for mark, number in enumerate(section.marks) if number}
     keys = [
-        (any(in_tree), "——", cards.INK, "shortest way to a page"),
-        (not all(in_tree), "——", "#c3cad8", "other link"),
-        (
-            any(link.dom_only for link in scene.links),
-            "- - -",
-            cards.INK,
-            "seen only by the browser",
-        ),
-        (any(page.is_broken for page in scene.pages), "■", cards.RED, "broken page"),
+        (any(link.is_strong for link in links), "——", cards.INK, scene.meanings[0]),
+        (not all(link.is_strong for link in links), "——", "#c3cad8", scene.meanings[1]),
+        (any(link.dom_only for link in links), "- - -", cards.INK, "seen only by the browser"),
+        (is_broken, "■", cards.RED, "broken page"),
+        *((n in marks, f"■ {'+–~'[n]}", cards.MARKED[n], name) for n, name in enumerate(MARKS)),
+        *((True, "■", colour, meaning) for colour, meaning in scene.colours.items()),
     ]
-    return _space(points, 7).join(
+    return cards.space(points, 7).join(
         cards.words(sign, points, colour, bold=True)
-        + _space(points, 2)
+        + cards.space(points, 2)
         + cards.words(meaning, points, cards.MUTED)
         for occurs, sign, colour, meaning in keys
         if occurs
     )
-
-
-def _space(points: float, count: int) -> str:
-    return f'<FONT POINT-SIZE="{points:.0f}">{"&#160;" * count}</FONT>'
-
-
-def _summary(scene: Scene) -> str:
-    if not scene.pages:
-        return "No page has been fetched."
-    pages, links = _count(scene.all_pages, "page"), _count(scene.all_links, "link")
-    if len(scene.pages) == scene.all_pages:
-        shown = f"{pages} and {links}."
-    else:
-        shown = (
-            f"{len(scene.pages):,} of {pages}, by PageRank, and {len(scene.links):,} of {links}."
-        )
-    return f"{shown} Not shown: redirect hops, and links to URLs that were not fetched."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

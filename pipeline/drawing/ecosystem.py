@@ -13,6 +13,7 @@ from urllib.parse import unquote
 import graphviz
 import networkx as nx
 
+from pipeline.analysis.network import for_xml
 from pipeline.drawing import cards, text
 from pipeline.errors import InputError
 
@@ -151,7 +152,7 @@ def _latest(folder: str | os.PathLike[str]) -> Path:
 def _texts(fields: dict[str, Any]) -> dict[str, str]:
     """So that GraphML can hold the graph."""
     return {
-        name: text.for_xml(value)
+        name: for_xml(value)
         for name, value in fields.items()
         if isinstance(value, str) and name not in ("kind", "label", "blessed")
     }

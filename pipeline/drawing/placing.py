@@ -18,9 +18,9 @@ import numpy.typing as npt
 
 Points = npt.NDArray[np.float64]
 
-_HUB_CHILDREN = 3
-_CENTRE_SIZE, _HUB_SIZE = 2.2, 1.35
-_ELBOW_ROOM = 0.15  # kept free beside an enlarged card, for the edges that leave it
+_HUB_SIZE = 1.7
+_ELBOW_ROOM = 0.3  # between a card and its parent, for their edge
+_PUSHES = 200
 _SQUARENESS = 4  # a superellipse's exponent
 _FIRST_RING, _RING_GAP, _HUB_GAP = 1.6, 1.12, 1.35
 _SPACING = 1.04  # along a ring; over 1 because chords are shorter than arcs
@@ -36,7 +36,9 @@ class Place:
     branch: int | None  # shared by a hub and the pages under it
 
 
-def place(parents: Sequence[int | None], centre: int | None) -> list[Place]:
+def place(
+    parents: Sequence[int | None], centre: int | None, sizes: Sequence[float], hub_children: int = 3
+) -> list[Place]:
     """Arrange a forest so that no two cards overlap. `centre` is one of its roots."""
     children = defaultdict(list)
     for page, parent in enumerate(parents):
@@ -46,7 +48,7 @@ def place(parents: Sequence[int | None], centre: int | None) -> list[Place]:
         order.append(page := stack.pop())
         stack += children[page][::-1]
     around = [page for page in order if page != centre]
-    hubs = [page for page in around if len(children[page]) >= _HUB_CHILDREN]
+    hubs = [page for page in around if len(children[page]) >= hub_children]
     is_hub = set(hubs)
     rest = [page for page in around if page not in is_hub]
 
@@ -55,13 +57,7 @@ def place(parents: Sequence[int | None], centre: int | None) -> list[Place]:
         inner, outer = _rings(len(hubs), len(rest))
         points[rest] = _deal(outer, len(rest))
         _seat_hubs(points, hubs[::-1], children, inner)
-    if len(points) > 1:
-        points /= min(1.0, *(np.partition(_apart(points, point), 1)[1] for point in points))
-
-    sizes = np.ones(len(points))
-    for page in hubs if centre is None else [*hubs, centre]:
-        room = np.delete(2 * _apart(points, points[page]) - sizes - _ELBOW_ROOM, page)
-        sizes[page] = max(1, room.min(initial=_CENTRE_SIZE if page == centre else _HUB_SIZE))
+        points = _make_room(points * np.mean([sizes[page] for page in rest]), sizes, parents)
 
     branches: dict[int | None, int | None] = {hub: number for number, hub in enumerate(hubs)}
     for page in order:
@@ -141,6 +137,25 @@ def _seat_hubs(
         distance = np.linalg.norm(seats - points[children[hub]].mean(axis=0), axis=1)
         points[hub] = seats[np.lexsort((distance, crowding))[0]]
         crowding = np.maximum(crowding, _HUB_SIZE - _apart(seats, points[hub]))
+
+
+def _make_room(points: Points, sizes: Sequence[float], parents: Sequence[int | None]) -> Points:
+    """Push apart the cards that overlap, and then spread them all by what is left of that."""
+    wanted = np.add.outer(sizes, sizes) / 2
+    np.fill_diagonal(wanted, 0)
+    roomy = wanted * 1.01
+    for page, parent in enumerate(parents):
+        if parent is not None:
+            roomy[[page, parent], [parent, page]] += _ELBOW_ROOM
+    points = points + np.random.default_rng(0).normal(0, 1e-4, points.shape)  # none may coincide
+    for _ in range(_PUSHES):
+        ways = points[:, None] - points
+        apart = np.abs(ways).max(axis=2) + np.eye(len(points))
+        if (lack := np.maximum(roomy - apart, 0)).max() < 0.005:
+            break
+        points = points + (ways * (0.4 * lack / apart)[..., None]).sum(axis=1)
+    apart = np.abs(points[:, None] - points).max(axis=2) + np.eye(len(points))
+    return np.asarray(points * max(1, (wanted / apart).max()))
 
 
 def _apart(points: Points, point: Points) -> Points:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
 _SITE_NAME = re.compile(r"(?<=\S) [-–—|·•»:]+ (?!.* [-–—|·•»:]+ ).+$")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LONGEST = 300  # characters worth looking at
 
 
@@ -24,10 +23,6 @@ def plain(text: str) -> str:
     """One line, without the characters that XML forbids or that reorder their neighbours."""
     words = " ".join(text[:_LONGEST].split())
     return "".join(char for char in words if char.isprintable() or char in "\u200c\u200d")
-
-
-def for_xml(text: str) -> str:
-    return _NOT_XML.sub("", text)
 
 
 def href(url: str) -> str | None:

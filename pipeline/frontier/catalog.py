@@ -16,7 +16,7 @@ from pipeline.frontier.seen import ABSENT
 from pipeline.model import Fingerprints, Found, HostRule, Ids, Orders, fingerprints
 from pipeline.settings import Settings
 from pipeline.steering import Steering
-from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, Task, decode, encode, internal, key_of
+from pipeline.tasks import BUILT_IN, NO_URL, SITEMAP_LIST, Task, decode, encode, internal, key_of
 
 _FOR_PATH_TO_DECIDE = np.isin(
     list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS, State.UNFOLLOWED)
@@ -119,7 +119,7 @@ class Catalog:
         for n in [n for n, text in enumerate(texts) if " " in text]:
             task = decode(texts[n])
             texts[n], flags[n] = task.url or NO_URL, Flag.RICH
-            if task.handler in (SITEMAP, SITEMAP_LIST):
+            if task.handler in BUILT_IN:
                 flags[n] |= Flag.INTERNAL
             elif len(texts[n]) <= limits.URL_LENGTH and (task.save_as or not task.url):
                 flags[n] |= Flag.UNSCOPED

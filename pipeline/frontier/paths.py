@@ -32,8 +32,8 @@ def targets(edges: Ids) -> list[int]:
     return list(map(int, edges & _ID_MASK))
 
 
-def is_hop(edges: Ids) -> npt.NDArray[np.bool_]:
-    return np.asarray(edges >> _KIND_SHIFT == Edge.HOP, np.bool_)
+def is_kind(edges: Ids, kind: Edge) -> npt.NDArray[np.bool_]:
+    return np.asarray(edges >> _KIND_SHIFT == kind, np.bool_)
 
 
 def depth(ledger: Ledger, ids: Ids) -> npt.NDArray[np.int32]:
@@ -51,7 +51,7 @@ def is_linked(ledger: Ledger, ids: Ids) -> npt.NDArray[np.bool_]:
 
 def redirects_from(ledger: Ledger, task: int) -> list[int]:
     edges = ledger.edges(np.array([task], np.uint32))
-    return targets(edges[is_hop(edges)])
+    return targets(edges[is_kind(edges, Edge.HOP)])
 
 
 def start(ledger: Ledger, seeds: Ids) -> Ids:

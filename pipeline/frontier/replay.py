@@ -12,7 +12,7 @@ from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
-from pipeline.model import Ids
+from pipeline.model import Edge, Ids
 from pipeline.tasks import NO_URL
 
 _STATE_AFTER = {
@@ -97,7 +97,7 @@ def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:
     counts = np.diff(events["edges"].offsets.to_numpy()).astype(np.uint32)
     edges = events["edges"].flatten().to_numpy()
     ledger.add_edges(ids[counts > 0], counts[counts > 0], edges)
-    hop = paths.is_hop(edges)
+    hop = paths.is_kind(edges, Edge.HOP)
     sources = np.repeat(ids, counts)[hop].tolist()
     for source, target in zip(sources, paths.targets(edges[hop]), strict=True):
         frontier.cycles.restore(source, target)

@@ -68,6 +68,9 @@ class Scope:
             return State.REPEATS
         return State.UNPLACED
 
+    def is_excluded(self, url: str) -> bool:
+        return any(pattern.search(url) for pattern in self._exclude)
+
     def pattern_against(self, url: str) -> str | None:
         for pattern in self._exclude:
             if pattern.search(url):

@@ -47,9 +47,9 @@ def answer(page: Page, kind: type[list[Any] | dict[str, Any]]) -> Any:
     if (status := page.status or 0) >= 400:
         words = ids.texts(value if isinstance(value, dict) else {}, "message", "error").values()
         reason = ": ".join([f"status {status}", *words][:2])[:300]
-        if status == 401:
-            raise Fail(f"{reason}; check the token")
-        raise Fail(reason) if "rate limit" in reason.lower() else Skip(reason)
+        # A 403 without the service's words is from something in front of it.
+        may_pass = status == 401 or (status == 403 and not words) or "rate limit" in reason.lower()
+        raise Fail(reason) if may_pass else Skip(reason)
     if not isinstance(value, kind):
         raise Fail(f"the reply is not a JSON {'array' if kind is list else 'object'}")
     return value

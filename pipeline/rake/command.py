@@ -71,7 +71,11 @@ def rake(flags: Namespace, where: dict[str, Any]) -> None:
     except pipeline.WavecrawlError as error:
         raise type(error)(re.sub(r"(give|another) --out", r"\1 --state", str(error))) from error
     if not flags.quiet:
-        print(*said, sep="\n", file=sys.stderr)
+        print(
+            *(line if line.isprintable() else repr(line) for line in said),
+            sep="\n",
+            file=sys.stderr,
+        )
 
 
 def _services(flags: Namespace, handlers: Handlers) -> Packages:
@@ -132,12 +136,8 @@ def _npm_registries() -> dict[str, str]:
 def _export(crawl: Crawl, output: Output, flags: Namespace) -> list[str]:
     """Returns what there is to say."""
     results, status = Results(crawl), crawl.status()
-    if status["waiting"] and status["given_up"] and not flags.skip_restart:
-        origin, reason = next(iter(status["given_up"].items()))
-        raise Fail(
-            f"{origin} was given up ({reason}); the same command goes on, "
-            "and with --skip-restart it writes what there is"
-        )
+    if not flags.skip_restart and (obstacle := _obstacle(results, status)):
+        raise Fail(f"{obstacle}, and with --skip-restart it writes what there is")
     results.errors += [
         {"type": "service", "url": origin, "error": f"given up with tasks left: {reason}"}
         for origin, reason in sorted(status["given_up"].items())
@@ -157,8 +157,26 @@ def _export(crawl: Crawl, output: Output, flags: Namespace) -> list[str]:
         f"Wrote {len(results.packages):,} packages, {len(results.repos):,} repositories and "
         f"{len(results.people):,} identities to {folder}."
     ]
+    lines += [
+        f"{error['blessed']}: {error['error']}" for error in results.errors if "blessed" in error
+    ][:10]
     if results.errors:
         passing = sum("unrecoverable" not in error for error in results.errors)
         hint = f"; `--skip-restart --retry` tries {passing:,} of them again" * bool(passing)
         lines.append(f"Errors: {len(results.errors):,} in raw/errors.json{hint}.")
     return lines
+
+
+def _obstacle(results: Results, status: dict[str, Any]) -> str | None:
+    """Why the results are too poor to take the place of earlier ones."""
+    if status["waiting"] and status["given_up"]:
+        origin, reason = next(iter(status["given_up"].items()))
+        return f"{origin} was given up ({reason}); the same command goes on"
+    again = "the same command with --retry goes on"
+    for error in results.errors:
+        if error["error"].startswith("status 401") and "name" not in error:  # or a private package
+            what = error.get("repoURL") or error.get("url")
+            return f"{what} gives {error['error']}; check the token; {again}"
+        if "blessed" in error and not results.blessed:
+            return f"no blessed entry was found ({error['blessed']}: {error['error']}); {again}"
+    return None

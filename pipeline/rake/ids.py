@@ -17,14 +17,16 @@ Person = dict[str, str]
 _PART = r"[A-Za-z0-9_~*!'()-][\w.~*!'()-]*"
 _NAME = re.compile(rf"(?:@{_PART}/[\w.~*!'()-]*{_PART}|{_PART})", re.ASCII)
 _FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
-_SHORT = re.compile(r"(?:(github|gitlab|bitbucket):)?(\w[\w.-]*(?:/[\w.-]+)+)/?", re.ASCII | re.I)
+_SHORT = re.compile(
+    r"(?:(github|gitlab|bitbucket):)?((?(1)\w[\w.-]*|\w[\w-]*)(?:/[\w.-]+)+)/?", re.ASCII | re.I
+)
 _LONG = re.compile(
-    r"(?:(?:git\+)?(?:https?|git|ssh)://(?:[^/]*@)?|git@|(?=(?:www\.)?git(?:hub|lab)\.com/))"
-    r"(?:www\.)?([\w-]+(?:\.[\w-]+)+)(?::\d+(?=/))?[:/]+([^\s?]+)(?:\?.*)?",
+    r"(?:(?:git\+)?(?:https?|git|ssh)://(?:[^/]*@)?|(?:git\+)?git@|(?=(?:www\.)?git(?:hub|lab)\.com[:/]))"
+    r"(?:www\.)?([\w-]+(?:\.[\w-]+)+)(?::\d+(?=/[^/]+/))?[:/]+([^\s?]+)(?:\?.*)?",
     re.ASCII | re.I,
 )
 _SEGMENT = re.compile(r"(?!\.+$)[\w.~-]+", re.ASCII)
-_PERSON = re.compile(r"([^<(]*)(?:<([^>]*)>)?\s*(?:\(([^)]*)\))?")
+_PERSON = {"name": r"^([^<(]*)", "email": r"<([^<>]*)>", "url": r"\(([^()\s]*[./][^()\s]*)\)"}
 
 
 def is_name(name: object) -> bool:
@@ -37,6 +39,7 @@ def package(name: str, version: str) -> str:
 
 def repository(written: Any) -> str | None:
     """Takes a string, or a manifest's object."""
+    written = written[0] if written and isinstance(written, list) else written
     text = written.get("url") if isinstance(written, dict) else written
     if not isinstance(text, str) or len(text) > 1000:
         return None
@@ -64,9 +67,10 @@ def is_on(forge: str, repository: str) -> bool:
 
 def person(written: Any, *, is_account: bool = False) -> Person:
     """An npm person: ``Name <email> (url)``, or an object. The name of an account is its login."""
-    if isinstance(written, str) and (found := _PERSON.match(written)):
-        written = dict(zip(("name", "email", "url"), found.groups(), strict=True))
-    fields = texts(written if isinstance(written, dict) else {}, "name", "email", "url")
+    given = texts(written if isinstance(written, dict) else {"name": written}, *_PERSON)
+    line = given.pop("name", "")
+    parts = {part: found[1] for part, form in _PERSON.items() if (found := re.search(form, line))}
+    fields = texts(parts, *_PERSON) | given
     if is_account and "name" in fields:
         fields["npm_url"] = NPM_PROFILE + quote(fields.pop("name"))
     if url := fields.pop("url", None):

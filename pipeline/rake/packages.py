@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -58,10 +59,14 @@ class Packages:
         kind, name, wanted = about["type"], about["name"], about["range"]
         if not (isinstance(document.get("versions"), dict) and document["versions"]):
             raise Skip("the package is unpublished")
-        if (version := versions.pick(document, wanted)) is None:
+        version = versions.pick(document, wanted)
+        if version is None and kind == _DEPENDENT:  # ecosyste.ms knows of another release
+            version = versions.pick(document, "*")
+        if version is None:
             raise Skip("no version satisfies the range")
         package, manifest = ids.package(name, version), document["versions"][version]
-        yield Record("ranges", {"wanted": f"{name}@{wanted}", "id": package}, key="wanted")
+        table = "releases" if kind == _DEPENDENT else "ranges"
+        yield Record(table, {"wanted": f"{name}@{wanted}", "id": package}, key="wanted")
         if kind == _RANGE:
             return
         if "blessed" in about:
@@ -133,7 +138,9 @@ class Packages:
                 for link in filter(None, map(fields.get, ids.PROFILES)):
                     yield from self.forges.profile(link)
         project = _project(manifest) | {"name": name, "version": version}
-        project["time"] = (document.get("time") or {}).get(version)
+        project["time"] = (
+            times.get(version) if isinstance(times := document.get("time"), dict) else None
+        )
         project["people"] = [{"person": each, "tags": sorted(tags[each])} for each in sorted(tags)]
         project["dependencies"] = [
             versions.target(dependency, written) or _repository(written) or written
@@ -159,7 +166,8 @@ def _of_npm(page: Page) -> list[dict[str, Any]]:
 def _repository(written: str) -> str | None:
     """Unlike in `repository`, a web address may be that of a tarball here."""
     is_tarball = (
-        written.partition("#")[0].endswith((".tgz", ".tar.gz", ".tar")) or "/tarball/" in written
+        written.partition("#")[0].endswith((".tgz", ".tar.gz", ".tar", ".zip"))
+        or "/tarball/" in written
     )
     return None if is_tarball else ids.repository(written)
 
@@ -177,17 +185,24 @@ def _people(manifest: dict[str, Any]) -> Iterator[tuple[str, ids.Person]]:
 
 
 def _project(manifest: dict[str, Any]) -> dict[str, Any]:
-    bugs = manifest.get("bugs")
+    bugs, keywords = manifest.get("bugs"), manifest.get("keywords")
+    keywords = (
+        re.findall(r"[^,\s][^,]*", keywords) if isinstance(keywords, str) else _listed(keywords)
+    )
+    older = (
+        each.get("type") if isinstance(each, dict) else each
+        for each in _listed(manifest.get("licenses"))
+    )
     funding = [
         {"url": each} if isinstance(each, str) else each
         for each in _listed(manifest.get("funding"))
     ]
     return {
         "description": manifest.get("description"),
-        "keywords": sorted(_listed(manifest.get("keywords")), key=str),
+        "keywords": sorted(keywords, key=str),
         "homepage": manifest.get("homepage"),
         "bugs": bugs.get("url", bugs) if isinstance(bugs, dict) else bugs,
-        "license": manifest.get("license") or "UNLICENSED",
+        "license": manifest.get("license") or " OR ".join(map(str, older)) or "UNLICENSED",
         "funding": sorted(
             funding, key=lambda each: str(each.get("url") if isinstance(each, dict) else each)
         ),

@@ -14,8 +14,18 @@ def merge(
 ) -> tuple[dict[str, str], dict[str, ids.Person]]:
     """The id that is kept for each, and the merged profile of each id that is kept."""
     groups: UnionFind[str] = UnionFind()
+    shared = {
+        key.lower() for key, each in people.items() if each.get("github_type") == "Organization"
+    }
     for person, fields in people.items():
-        links = filter(None, (person, *map(fields.get, ids.PROFILES)))
+        links = [
+            person,
+            *(
+                each
+                for each in map(fields.get, ids.PROFILES)
+                if each and each.lower() not in shared
+            ),
+        ]
         # Logins and addresses are the same in any letter case; mere names are not.
         marks = [link.lower() for link in links if not link.startswith("name:")]
         groups.union(person, *marks, *(f"mailto://{email}" for email in emails[person] if email))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from typing import Any
+from urllib.parse import urlsplit
 
 from pipeline import Crawl
 from pipeline.rake import ids, people, versions
@@ -14,12 +15,17 @@ Json = dict[str, Any]
 class Results:
     def __init__(self, crawl: Crawl) -> None:
         self._crawl, self._names = crawl, crawl.status()["records"]
-        self.blessed = {row.pop("entry"): row for row in self._rows("blessed")}
+        # A repository's path is the same in any letter case, and one spelling is kept.
+        self._spellings = {row["id"].lower(): row["id"] for row in self._rows("repos")}
+        self.blessed = {
+            row["entry"]: {"type": row["type"], "url": self._spelt(row["url"])}
+            for row in self._rows("blessed")
+        }
         self._ranges: dict[str, str] = {row["wanted"]: row["id"] for row in self._rows("ranges")}
         self._maintainers: dict[str, str] = {}
         self.packages = self._packages()
         self.repos = self._repos()
-        rows = self._rows("people")
+        rows = list(map(_without_hearsay, self._rows("people")))
         self.people = {
             row["id"]: _fields(row.get("mention")) | _fields(row.get("profile")) for row in rows
         }
@@ -39,7 +45,7 @@ class Results:
         for project in projects:
             package = self.packages.get(project, {"dependencies": [], "dependents": []})
             network[project] = node = {
-                name: [each for each in package[name] if each in projects]
+                name: self._collected(package[name], projects, project)
                 for name in ("dependencies", "dependents")
                 if name in package
             }
@@ -58,6 +64,17 @@ class Results:
         rows = self._crawl.sql(f"select to_json(row) as row from records.{name} row")["row"]
         return list(map(json.loads, rows))
 
+    def _spelt(self, project: str) -> str:
+        return str(self._spellings.get(project.lower(), project))
+
+    def _collected(self, wanted: list[str], projects: Json, own: str) -> list[str]:
+        """A repository that packages name is no project, and they stand for it."""
+        found = {each for each in wanted if each in projects}
+        found.update(
+            *(set(self.repos[each]["package"]) - {own} for each in wanted if each in self.repos)
+        )
+        return sorted(found)
+
     def _resolve(self, name: str, wanted: str) -> str:
         version = versions.exact(wanted)
         unfound = ids.package(name, version) if version else f"npm-unresolvable://{name}@{wanted}"
@@ -68,14 +85,20 @@ class Results:
         for row in self._rows("packages"):
             packages[row["id"]] = fields = json.loads(row["json"])
             self._maintainers[row["id"]] = row["maintainer"]
+            if "repository" in fields:
+                fields["repository"] = self._spelt(fields["repository"])
             wanted = fields["dependencies"]
             fields["dependencies"] = sorted(
-                {w if isinstance(w, str) else self._resolve(*w) for w in wanted}
+                {self._spelt(w) if isinstance(w, str) else self._resolve(*w) for w in wanted}
             )
         lists = {row["name"]: row["wanted"] for row in self._rows("dependents")}
+        releases = {row["wanted"]: row["id"] for row in self._rows("releases")}
         for row in self._rows("listed"):
             if row["name"] in lists:
-                found = {self._resolve(*each.rsplit("@", 1)) for each in lists[row["name"]]}
+                found = {
+                    releases.get(each) or self._resolve(*each.rsplit("@", 1))
+                    for each in lists[row["name"]]
+                }
                 packages[row["id"]]["dependents"] = sorted(found)
         return packages
 
@@ -83,7 +106,7 @@ class Results:
         repos: Json = {}
         for row in self._rows("repos"):
             roles = {tag: set(row.get(tag) or ()) for tag in ("contributor", "owner")}
-            repos[row["id"]] = {
+            repos[self._spelt(row["id"])] = {
                 "package": [],
                 "people": [
                     {"person": person, "tags": [tag for tag in roles if person in roles[tag]]}
@@ -108,7 +131,7 @@ class Results:
             about = json.JSONDecoder().raw_decode(row["key"])[0]  # a redirect has added to it
             error = row["error"] or row["skipped"] or f"status {row['status']}"
             if row["redirect_to"]:
-                error = "it redirects too often, or to another host"
+                error = f"its redirect to {urlsplit(row['redirect_to']).hostname} is not followed"
             may_pass = row["error"] or row["status"] >= 500 or row["status"] in (408, 429)
             lines.append(
                 json.dumps(about | {"error": error} | ({} if may_pass else {"unrecoverable": True}))
@@ -118,3 +141,10 @@ class Results:
 
 def _fields(stored: Json | None) -> ids.Person:
     return {name: value for name, value in (stored or {}).items() if value is not None}
+
+
+def _without_hearsay(row: Json) -> Json:
+    """Authors give their organization's page as their own, which must not make them one person."""
+    if (profile := _fields(row.get("profile"))).get("github_type") != "Organization":
+        return row
+    return row | {"mention": None, "emails": [ids.email_of(profile)]}

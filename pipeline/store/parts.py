@@ -49,6 +49,14 @@ def read_parts(files: Files, table: str, columns: list[str] | None = None) -> It
         yield read_part(files, layout.part_name(table, number), columns)
 
 
+def read_batches(files: Files, table: str) -> Iterator[pa.Table]:
+    """A few hundred rows at a time, for a table whose rows are large."""
+    for part in read_parts(files, table):
+        yield from (
+            part.slice(at, BODIES_IN_A_GROUP) for at in range(0, len(part), BODIES_IN_A_GROUP)
+        )
+
+
 def of_tasks(rows: pa.Table, ids: Ids, *, invert: bool = False) -> pa.Table:
     return rows.filter(np.isin(rows["task"].to_numpy(), ids, invert=invert))
 

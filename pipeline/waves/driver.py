@@ -22,6 +22,7 @@ from pipeline.progress import Progress
 from pipeline.store import journal
 from pipeline.store.store import Store
 from pipeline.waves.backlog import Backlog
+from pipeline.waves.checking import Checking
 from pipeline.waves.committing import Committer
 from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
@@ -83,6 +84,8 @@ class Driver:
         )
         self._helm = Helm(desk, frontier, self._fetching, rules, log, self._publish)
         self._viewing = Viewing(desk, meter, frontier, team, leases, self._fetching, self.rendering)
+        checks = settings.check_external and not self._is_mapping
+        self._checking = Checking(store, frontier, self._committer) if checks else None
         self._grow = connection.grow
         self.outcome, self._phase = "running", "crawling"
         self._may_picture, self._had_served, self._rests = True, False, False
@@ -99,6 +102,8 @@ class Driver:
         """`pictures` is asked, after the last page is committed, which pages lack a screenshot."""
         try:
             self._work(should_stop, watch)
+            if self._checking:
+                self._checking.conclude()
             self._committer.flush()
             if self._may_picture and (wanted := pictures()):
                 self._phase = "taking pictures"
@@ -178,6 +183,9 @@ class Driver:
 
     def _top_up(self) -> bool:
         self._results.render(sample := self._results.sampler.top_up())
+        results = self._meter.totals["pages"] + self._meter.totals["renders"]
+        if not sample and self._checking and self._phase == "crawling":
+            return self._checking.begin(results)
         return bool(sample)
 
     def _mind_the_wait(self) -> None:
@@ -220,6 +228,7 @@ class Driver:
             "settings": self._settings.storable(),
             "round": journal.next_round(before),
             "has_handlers": self._rules.handlers is not None,
+            "has_proxy": bool(self._settings.proxy),
             "hosts": sorted(self._rules.hosts),
             "steering": dataclasses.asdict(self._helm.steering),
         }

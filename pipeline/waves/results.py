@@ -76,6 +76,8 @@ class Results:
             del rows["bodies"]
         for table in outdated if replaced else ():
             self._committer.forget(table, replaced)
+        if checked := rows.get("externals"):
+            self._committer.forget("externals", checked["task"].to_pylist())
         for table, added in rows.items():
             self._committer.add(table, added)
         self._meter.extracted(batch)

@@ -73,13 +73,18 @@ class Supply:
         self._revalidated.difference_update(batch.ids.tolist() if self._revalidated else ())
         if not (cache := self._sources.cache) or not batch.rows["bodies"].num_rows:
             return
-        pages = batch.rows["pages"].select(["task", "status", "fetched_at", "reused"])
+        pages = batch.rows["pages"].select(
+            ["task", "status", "fetched_at", "reused", "error", "traceback"]
+        )
         by_task = {row["task"]: row for row in pages.to_pylist()}
         bodies, replies = batch.rows["bodies"].drop_columns("dom").to_pylist(), []
         texts = self._frontier.ledger.tasks(as_ids(row["task"] for row in bodies))
         for row, text in zip(bodies, texts, strict=True):
-            status, when, reused = (by_task[row["task"]][name] for name in pages.column_names[1:])
+            status, when, reused, error, trace = (
+                by_task[row["task"]][name] for name in pages.column_names[1:]
+            )
             is_good = 200 <= status < 300 or status in urls.REDIRECTS
+            is_good &= bool(trace or not error)  # `Fail` blames the reply, and a bug does not
             # A login, or a redirect to itself, is there to set a cookie, which is never kept.
             if row["task"] in batch.changed_cookies:
                 is_good &= status < 300 and not tasks.decode(text).method
@@ -104,7 +109,7 @@ class Supply:
             return resumed
         is_again = (job.has_row and not job.for_render) or job.id in self._distrusted
         is_again |= job.id in self._frontier.catalog.urgent
-        if task.force or is_again or task.handler in (tasks.SITEMAP, tasks.SITEMAP_LIST):
+        if task.force or is_again or task.handler in tasks.BUILT_IN:
             return job
         cache = None if task.save_as else cache
         if cache and cache.has(task):

@@ -90,9 +90,7 @@ def test_a_tall_screenshot_is_cropped_to_its_top(crawl):
 def test_a_smaller_picture_says_what_it_left_out_and_drops_old_thumbnails(crawl):
     draw(crawl)
     *_, svg = draw(crawl, top=1)
-    assert any(
-        text.startswith("1 of 6 pages, by PageRank, and 0 of 5 links") for text in texts(svg)
-    )
+    assert {"6 pages", "2 broken"} <= {text.strip() for text in texts(svg)}
     assert listing(Path(crawl.path, "thumbnails")) == {"0.png"}
 
 
@@ -177,8 +175,8 @@ def test_the_smallest_crawls(make_crawl, pages, said):
 def test_every_page_of_a_dense_site_is_an_image_of_its_own(make_crawl, tmp_path):
     pages = {f"/{number}": SHOT for number in range(110)}
     links = [(source, target) for source in pages for target in list(pages)[::5]]
-    (pdf,) = draw(make_crawl(pages, links), tmp_path / "dense.pdf")
-    assert images_in(pdf) == 100
+    (pdf,) = draw(make_crawl(pages, links), tmp_path / "dense.pdf", top=110)
+    assert images_in(pdf) == 110
 
 
 def test_without_graphviz_the_dot_file_is_still_written(crawl, tmp_path, monkeypatch):

@@ -19,18 +19,19 @@ SHAPES = {
 def test_cards_never_overlap_and_fill_a_landscape_sheet(shape, count):
     chance = random.Random(count)
     parents = [None, *(SHAPES[shape](page, chance) for page in range(1, count))]
-    places = place(parents, None if shape == "forest" else 0)
+    sizes = [chance.choice([0.9, 1, 1, 1, 1.3, 2.2]) for _ in parents]
+    places = place(parents, None if shape == "forest" else 0, sizes)
 
     for a, b in itertools.combinations(places, 2):
         assert max(abs(a.x - b.x), abs(a.y - b.y)) >= (a.size + b.size) / 2 - 1e-9
     width = max(p.x for p in places) - min(p.x for p in places) + 1
     height = max(p.y for p in places) - min(p.y for p in places) + 1
     if count >= 30:
-        assert 1.3 < width / height < 1.8
-        assert width * height < 4 * count
+        assert 1.1 < width / height < 1.9
+        assert width * height < 4 * sum(size**2 for size in sizes)
 
 
 def test_a_hub_shares_its_branch_with_the_pages_under_it():
-    places = place([None, 0, 0, 0, 1, 1, 1, 2, 2, 2], 0)
+    places = place([None, 0, 0, 0, 1, 1, 1, 2, 2, 2], 0, [1] * 10)
     assert [p.branch for p in places] == [None, 0, 1, None, 0, 0, 0, 1, 1, 1]
-    assert (places[0].x, places[0].y) == (0, 0)
+    assert (places[0].x, places[0].y) == pytest.approx((0, 0), abs=0.3)

@@ -1,7 +1,7 @@
 """What handlers need for an API: its limits, its secrets, its pages, and one request for many."""
 
 import pipeline
-from pipeline import Fail, Handlers, Task
+from pipeline import Fail, Handlers, Skip, Task
 from tests.support.web import page, redirect, reply, slow, text
 
 
@@ -74,12 +74,22 @@ def test_with_a_cache_like_tasks_share_a_request_and_old_replies_are_revalidated
 
     @handlers.on("doc")
     def doc(page):
-        raise Fail(f"it says {page.text}")
+        raise Skip(f"it says {page.text}")
 
     for lifetime, requests in ((60, 1), (0, 10)):  # noqa: B007
         tasks = crawl(handlers=handlers, cache=tmp_path / "cache", restart=True).tasks()
-        assert {(tasks[f"{n}"]["error"], tasks[f"{n}"]["traceback"]) for n in range(9)} == {
-            ("it says document", None)
-        }
+        assert {tasks[f"{n}"]["skipped"] for n in range(9)} == {"it says document"}
         assert host.count("/doc") == requests
     assert tasks["0"]["reused"] == "unchanged"
+
+
+def test_a_reply_that_a_handler_fails_is_not_cached(crawl, host, tmp_path):
+    host.routes["/"], handlers = text("maintenance"), Handlers()
+
+    @handlers.on("default")
+    def front(page):
+        raise Fail(f"it says {page.text}")
+
+    for _ in range(2):
+        row = crawl(handlers=handlers, cache=tmp_path / "cache", restart=True).pages()["/"]
+    assert (row["error"], row["traceback"], host.count("/")) == ("it says maintenance", None, 2)

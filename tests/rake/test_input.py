@@ -37,6 +37,8 @@ def read(tmp_path):
                 "git://github.com/sea/kelp.js.git",
                 "git+ssh://git@github.com:sea/kelp.js.git",
                 "git@github.com:sea/kelp.js.git",
+                "git+git@github.com:sea/kelp.js.git",
+                "ssh://git@github.com:22/sea/kelp.js",
             )
         ),
         ("https://gitlab.com/a/b/c/-/tree/main", ("git+https://gitlab.com/a/b/c", "*")),
@@ -55,6 +57,7 @@ def test_spellings_of_an_entry(read, written, meant):
         ({"a": 1}, "must hold an array"),
         ([], "names no package"),
         (["a", 5], "entry 2, 5, is not"),
+        (["example.test/a"], "entry 1"),
         (["two words"], 'entry 1, "two words"'),
         (["https://example.test/a/b"], "example.test"),
         (["https://github.com/sea"], "entry 1"),
@@ -84,3 +87,19 @@ def test_people_are_merged_transitively_but_not_by_placeholders():
     kept, profiles = people.merge(by_id, {key: [ids.email_of(each)] for key, each in by_id.items()})
     assert profiles.keys() == {f"{NPM_PROFILE}ann", "name://C", "name://D"}
     assert kept["https://github.com/ann"] == f"{NPM_PROFILE}ann"
+
+
+def test_an_organizations_page_does_not_join_those_who_give_it():
+    page, logins = "https://github.com/acme", [f"{NPM_PROFILE}ann", f"{NPM_PROFILE}bo"]
+    known = {page: {"github_type": "Organization"}} | {
+        login: {"github_url": page} for login in logins
+    }
+    assert len(people.merge(known, dict.fromkeys(known, ()))[1]) == 3
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["Z <z@x.test> (x.test)", "Z (x.test) <z@x.test>", {"name": "Z <z@x.test>", "url": "x.test"}],
+)
+def test_spellings_of_a_person(written):
+    assert ids.person(written) == {"name": "Z", "email": "z@x.test", "html_url": "x.test"}

@@ -66,6 +66,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
         "dependencies": {
             "alias": f"npm:{library}@~1.0",
             "from-git": "github:harbour/lonely#v1",
+            "named": f"git://{world.homes[world.names[5]]}",
             "tarball": "https://files.test/a/b.tgz",
             "unpublished": "^1",
             world.names[3]: "^9",
@@ -98,6 +99,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
     assert odd["dependencies"] == sorted(
         [
             "git+https://github.com/harbour/lonely",
+            f"git+https://{world.homes[world.names[5]]}",
             "https://files.test/a/b.tgz",
             page_of(library, "1.0.0"),
             "npm-unresolvable://unpublished@^1",
@@ -105,6 +107,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
         ]
     )
     assert (odd["bugs"], odd["funding"]) == ("https://bugs.test", [{"url": "https://fund.test"}])
+    assert page_of(world.names[5], LATEST) in rake.read("valuenetwork")[package]["dependencies"]
     tags = {each["person"]: each["tags"] for each in odd["people"]}
     assert (tags["mailto://ann@example.test"], tags["name://Bo%20Nameonly"]) == (
         ["author"],
@@ -120,7 +123,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
     assert "no such package" in errors["gone"]["error"] and errors["unpublished"]["unrecoverable"]
     assert errors[world.names[3]]["error"] == "no version satisfies the range"
     assert "neither" in errors["tarball"]["error"]
-    assert "another host" in errors["git+https://github.com/harbour/redirected"]["error"]
+    assert "is not followed" in errors["git+https://github.com/harbour/redirected"]["error"]
     assert errors["https://github.com/harbour"] == {
         "type": "person",
         "url": "https://github.com/harbour",
@@ -181,12 +184,16 @@ def test_limits_histories_and_the_picture(ecosystem):
 
 def test_a_service_that_is_given_up_leaves_the_run_unfinished(ecosystem, client):
     own = ecosystem(World(24))
+    own.gitlab.routes["/api/v4/users/0"] = answer({"message": "Expired"}, 401)
     rake, working = own.rake(), own.github.fallback
     own.github.fallback = answer({"message": "come back tomorrow"}, 429, retry_after=86400)
     assert "was given up (it asks to wait 86400 s" in rake(status=1)
     assert not (rake.folder / "out").exists()
     own.github.fallback = working
-    assert "Resuming" in rake("--scheduler", client.scheduler.address)
+    said = rake("--scheduler", client.scheduler.address, status=1)
+    assert "Resuming" in said and "status 401: Expired; check the token" in said
+    own.gitlab.routes.clear()
+    rake("--scheduler", client.scheduler.address, "--retry")
     assert len(rake.read("raw/repos")["git+https://github.com/harbour/lonely"]["people"]) == 3
 
 

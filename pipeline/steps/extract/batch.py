@@ -16,7 +16,7 @@ from pipeline.settings import Settings
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.groups import group_of
 from pipeline.steps.handling.effects import hop
-from pipeline.tasks import NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
+from pipeline.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 
 if TYPE_CHECKING:
     from pipeline.steps.handling.calling import Handled
@@ -37,6 +37,8 @@ def extract(results: Iterable[tuple[Reply, Handled | None]], settings: Settings)
         else:
             if (name := handler_of(reply.job.task)) in (SITEMAP, SITEMAP_LIST):
                 found, group = batch.sitemap(reply), NOT_A_PAGE
+            elif name == CHECK:
+                found, group = batch.check(reply), NOT_A_PAGE
             else:
                 found, group = batch.page(reply, name, handled)
             fresh.append(reply)
@@ -53,6 +55,7 @@ def extract(results: Iterable[tuple[Reply, Handled | None]], settings: Settings)
             "links": link_rows(batch.links, "html"),
             "bodies": _table(batch.bodies, schemas.BODIES),
             "records": _table(batch.records, schemas.RECORDS),
+            "externals": _table(batch.externals, schemas.EXTERNALS),
         },
         refetched=refetched,
         notices=batch.notices,
@@ -97,6 +100,7 @@ class _Batch:
         self.bodies: list[tuple[Any, ...]] = []
         self.links: list[tuple[int, str, markup.Links]] = []
         self.records: list[tuple[Any, ...]] = []
+        self.externals: list[tuple[Any, ...]] = []
         self.skipped: list[int] = []
         self.notices: list[str] = []
         self._settings = settings
@@ -136,6 +140,13 @@ class _Batch:
             headers = list(reply.headers.items())
             self.bodies.append((job.url, headers, None if file else reply.body, reply.dom, job.id))
         return edges, group
+
+    def check(self, reply: Reply) -> Edges:
+        """Its status is all that is wanted, so what became of its body does not matter."""
+        reply.error = reply.error if reply.status is None else None
+        row = reply.job.url, reply.status, reply.error, _redirect(reply), None, reply.job.id
+        self.externals.append(row)
+        return Edge.LINK, []
 
     def sitemap(self, reply: Reply) -> Edges:
         url = reply.job.url

@@ -63,6 +63,18 @@ def rel_says_nofollow(rel: str) -> bool:
     return "nofollow" in _WORDS.findall(rel.lower())
 
 
+def says(directives: str, words: tuple[str, ...], agent: str) -> bool:
+    """In X-Robots-Tag, a name with a colon says which crawler the rest is for."""
+    ours, value = True, False
+    for word in _WORDS.findall(directives.lower()):
+        if ours and not value and word in words:
+            return True
+        value = word.startswith(("max-", "unavailable_after"))
+        if word.endswith(":") and not value and not word[0].isdigit():
+            ours = word[:-1] == agent
+    return False
+
+
 def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
     """Several links to one target are one: followed if any is, with the first text."""
     if known := links.get(target):
@@ -115,15 +127,7 @@ class MarkupReader:
         return page
 
     def says_nofollow(self, directives: str) -> bool:
-        """In X-Robots-Tag, a name with a colon says which crawler the rest is for."""
-        ours, value = True, False
-        for word in _WORDS.findall(directives.lower()):
-            if ours and not value and word in ("nofollow", "none"):
-                return True
-            value = word.startswith(("max-", "unavailable_after"))
-            if word.endswith(":") and not value and not word[0].isdigit():
-                ours = word[:-1] == self._agent
-        return False
+        return says(directives, ("nofollow", "none"), self._agent)
 
     def _elements(self, data: bytes, page: Markup) -> list[Any]:
         root: Any = etree.fromstring(data, self._parser) if data else None

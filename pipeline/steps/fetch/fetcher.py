@@ -18,10 +18,11 @@ from pipeline.steps.fetch.quotas import Quota
 from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 from pipeline.steps.fetch.wire import Wire
-from pipeline.tasks import SITEMAP, SITEMAP_LIST, decode, handler_of
+from pipeline.tasks import BUILT_IN, CHECK, SITEMAP, SITEMAP_LIST, decode, handler_of
 
 _PASSING = {408, 429, 500, 502, 503, 504}
 _HOST_FAULTS = {None, 429, 502, 503, 504}  # None: no reply at all
+_MOST_BYTES = {SITEMAP: limits.SITEMAP_BYTES, CHECK: limits.CHECKED_BYTES}
 _OLDEST = 20  # transfers in flight that a report names
 
 
@@ -138,7 +139,7 @@ class Fetcher:
         elif not origin.robots.allows(job.url):
             self.report.refused.append((job.id, "robots.txt disallows it"))
         else:
-            most = limits.SITEMAP_BYTES if handler == SITEMAP else self._settings.max_bytes
+            most = _MOST_BYTES.get(str(handler), self._settings.max_bytes)
             task = decode(job.task) if " " in job.task else None
             download = Download(job, self.spool) if task and task.save_as else None
             self.schedule.add(Transfer(job.url, job, most, task, download))
@@ -181,9 +182,7 @@ class Fetcher:
 
     def _robots_failed(self, transfer: Transfer, origin: _Origin) -> None:
         reason = f"robots.txt: {transfer.error or f'status {transfer.status}'}"
-        pages = [
-            job for job in origin.parked if handler_of(job.task) not in (SITEMAP, SITEMAP_LIST)
-        ]
+        pages = [job for job in origin.parked if handler_of(job.task) not in BUILT_IN]
         if pages and transfer.status is None:  # a dead host shows in `pages`, once
             origin.parked.remove(pages[0])
             self._deliver(Reply(pages[0], error=reason, started_at=transfer.started_at))

@@ -16,7 +16,7 @@ from pipeline.model import Reply, Rules
 from pipeline.steps.extract.markup import Markup, is_html, media_type
 from pipeline.steps.handling import effects
 from pipeline.steps.handling.page import Page
-from pipeline.tasks import DEFAULT_HANDLER, NO_URL, SITEMAP, SITEMAP_LIST, Task
+from pipeline.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.usercode import describe
 
 
@@ -65,7 +65,7 @@ class Caller:
     def wants(self, reply: Reply) -> bool:
         """Whether this reply is for `call`. The others have only a row, or built-in handlers."""
         name = tasks.handler_of(reply.job.task)
-        if reply.error or reply.job.for_render or name in (None, SITEMAP, SITEMAP_LIST):
+        if reply.error or reply.job.for_render or name in (None, *BUILT_IN):
             return False
         is_good = reply.job.url == NO_URL or 200 <= (reply.status or 0) < 300
         if name == DEFAULT_HANDLER and name not in self._functions:

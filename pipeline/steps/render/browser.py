@@ -149,7 +149,8 @@ def _kill(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-    process._transport.close()  # type: ignore[attr-defined]  # or that would follow its loop's end
+    for number in range(3):  # or the collector would close them after their loop has ended
+        process._transport.get_pipe_transport(number).close()  # type: ignore[attr-defined]
 
 
 async def _last_line(stream: asyncio.StreamReader) -> str:

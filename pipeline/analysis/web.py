@@ -1,0 +1,175 @@
+"""The crawled pages and the links among them as arrays, with redirects folded away."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.store.reader import Reader
+
+Rows = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
+
+_COLUMNS = [
+    "task",
+    "url",
+    "depth",
+    "parent",
+    "redirect_to",
+    "status",
+    "error",
+    "title",
+    "content_type",
+    "seconds",
+    "size",
+]
+_DAMPING = 0.85
+_TOLERANCE = 1e-9  # the total change in one round
+_ROUNDS = 150  # enough to reach the tolerance on any graph
+#: A page is site-wide navigation if this share of its host's pages link to it, and this many.
+_NAVIGATION_SHARE, _NAVIGATION_LEAST = 0.5, 8
+_BATCH = 1_000_000  # links whose URLs are in memory at once
+
+
+@dataclass(frozen=True)
+class Web:
+    """Each link is there once, and none leads from a page to itself.
+
+    A redirect whose target has no row, or that never arrives, counts as a page. A download
+    does not.
+    """
+
+    #: Sorted by URL, so that nothing depends on the order of fetching. With each `screenshot`.
+    pages: pa.Table
+    seeds: Rows
+    source: Rows
+    target: Rows
+    dom_only: Flags
+    #: The URL of every row, redirects included, and the page at which it ends.
+    urls: pa.Array
+    page_of: Rows
+
+    def __len__(self) -> int:
+        return len(self.pages)
+
+    def find(self, urls: pa.Array | pa.ChunkedArray) -> Rows:
+        """The page that each URL leads to, or -1."""
+        return np.append(self.page_of, -1)[_find(urls, self.urls)]
+
+    @functools.cached_property
+    def rank(self) -> npt.NDArray[np.float64]:
+        """PageRank, which sums to 1."""
+        if not (count := len(self)):
+            return np.empty(0)
+        fan_out = np.bincount(self.source, minlength=count)
+        share, rank = _DAMPING / np.maximum(fan_out, 1), np.full(count, 1 / count)
+        for _ in range(_ROUNDS):
+            # Links are sorted by source, so repeating is the same as gathering, and faster.
+            passed = np.bincount(self.target, np.repeat(rank * share, fan_out), count)
+            # What no link carried, from damping and from dead ends, is spread evenly.
+            rank, before = passed + (1 - passed.sum()) / count, rank
+            if np.abs(rank - before).sum() < _TOLERANCE:
+                break
+        return rank
+
+    @functools.cached_property
+    def place(self) -> Rows:
+        """From 0, by rank. Ties go to the shallower page, then to the lesser URL."""
+        rank = np.round(self.rank * len(self), 7)  # so that noise does not decide between equals
+        return np.argsort(np.lexsort((self.pages["depth"].to_numpy(), -rank)))
+
+    @functools.cached_property
+    def is_broken(self) -> Flags:
+        is_bad = pc.or_(
+            self.pages["error"].is_valid(), pc.greater_equal(self.pages["status"].fill_null(0), 400)
+        )
+        return np.asarray(is_bad.to_numpy(), np.bool_)
+
+    @functools.cached_property
+    def is_navigation(self) -> Flags:
+        """For each link: whether most pages of its source's host have it too."""
+        names = pc.replace_substring_regex(self.pages["url"], "^[a-z]+://([^/]*).*", r"\1")
+        host = names.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
+        linking = np.bincount(host[np.flatnonzero(np.bincount(self.source))], minlength=len(self))
+        hosts = host[self.source]
+        _, pair, counts = np.unique(
+            hosts * len(self) + self.target, return_inverse=True, return_counts=True
+        )
+        return np.asarray(
+            counts[pair] > np.maximum(_NAVIGATION_SHARE * linking[hosts], _NAVIGATION_LEAST - 1)
+        )
+
+
+def read_web(reader: Reader) -> Web:
+    is_drawn = pc.field("url").is_valid() & pc.field("file").is_null()
+    rows = reader.table("pages", [*_COLUMNS, "file"]).filter(is_drawn)
+    rows = rows.sort_by([("url", "ascending"), ("task", "ascending")])
+    urls = rows["url"].combine_chunks()
+    landing = _landings(rows, urls)
+    is_page = landing == np.arange(len(landing))
+    page_of = (np.cumsum(is_page) - 1)[landing]
+    count = max(int(is_page.sum()), 1)
+
+    # One number for each link; its lowest bit sorts a link in the HTML before its DOM twin.
+    found = [np.empty(0, np.int64)]
+    for links in link_batches(reader):
+        source, target = _find(links["task"], rows["task"]), _find(links["target"], urls)
+        dom_only = pc.equal(links["found_in"], "dom").fill_null(False).to_numpy()
+        known = (source >= 0) & (target >= 0)
+        source, target = page_of[source[known]], page_of[target[known]]
+        found.append(((source * count + target) * 2 + dom_only[known])[source != target])
+    codes = np.sort(np.concatenate(found))
+    codes = codes[np.diff(codes >> 1, prepend=-1) != 0]
+    source, target = np.divmod(codes >> 1, count)
+
+    seeds = np.unique(page_of[rows["parent"].is_null().to_numpy()])
+    pages = _with_renders(rows.filter(is_page), reader)
+    return Web(pages, seeds, source, target, (codes & 1).astype(bool), urls, page_of)
+
+
+def _with_renders(pages: pa.Table, reader: Reader) -> pa.Table:
+    """A page without a title gets the browser's."""
+    renders = reader.table("renders", ["task", "screenshot", "title"])
+    renders = renders.take(pc.index_in(pages["task"], value_set=renders["task"]))
+    has_title = pc.not_equal(pc.utf8_trim_whitespace(pages["title"]), "").fill_null(False)
+    title = pc.if_else(has_title, pages["title"], renders["title"])
+    return (
+        pages.drop_columns("title")
+        .append_column("title", title)
+        .append_column("screenshot", renders["screenshot"])
+    )
+
+
+def _landings(rows: pa.Table, urls: pa.Array) -> Rows:
+    """The row at which a visitor to each row ends up."""
+    first = _find(rows["url"], urls)  # tasks with different keys may share a URL
+    onward = _find(rows["redirect_to"], urls)[first]
+    landing = np.where(onward < 0, first, onward)
+    for _ in range(len(landing).bit_length()):
+        landing = landing[landing]
+    return np.where(onward[landing] < 0, landing, first)
+
+
+def _find(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> Rows:
+    """The first position of each value, or -1."""
+    positions = pc.index_in(values, value_set=among, skip_nulls=True).fill_null(-1)
+    return np.asarray(positions.to_numpy(), np.int64)
+
+
+def link_batches(reader: Reader) -> Iterator[pa.Table]:
+    """Several parts at a time, because each look-up hashes all the pages again."""
+    parts, size = [], 0
+    for part in reader.parts("links", ["task", "target", "found_in"]):
+        parts.append(part)
+        size += part.num_rows
+        if size >= _BATCH:
+            yield pa.concat_tables(parts)
+            parts, size = [], 0
+    if size:
+        yield pa.concat_tables(parts)

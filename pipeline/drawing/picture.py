@@ -1,0 +1,120 @@
+"""A scene with its images, ready to be painted."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from pipeline.analysis.web import Web, read_web
+from pipeline.drawing import dot
+from pipeline.drawing.choice import choose
+from pipeline.drawing.painting import paint
+from pipeline.drawing.scene import GONE, Node, Page, Scene
+from pipeline.drawing.thumbnails import UNREADABLE, thumbnail
+from pipeline.store.layout import THUMBNAILS
+from pipeline.store.reader import Reader
+
+_WIDTH, _CENTRE_WIDTH = 448, 768  # pixels
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str  # DOT
+    images: dict[str, bytes]  # the files that it names
+
+    def paint(self, kind: str) -> bytes:
+        return paint(self.source, self.images, kind)
+
+
+@dataclass(frozen=True)
+class Map:
+    """`old` is the earlier crawl of a comparison, which has the pages that are gone."""
+
+    reader: Reader
+    web: Web
+    scene: Scene
+    thumbnails: dict[int, bytes]  # by card
+    old: Reader | None = None
+
+    @classmethod
+    def of(
+        cls,
+        reader: Reader,
+        top: int | None = None,
+        focus: str | None = None,
+        old: Reader | None = None,
+        *,
+        takes_screenshots: bool = False,
+    ) -> Map:
+        if old is None:
+            scene = choose(web := read_web(reader), top, focus)
+        else:
+            from pipeline.drawing.changes import changed_scene
+
+            web, scene = changed_scene(old, reader, top, focus)
+        own, nodes = cls(reader, web, scene, {}, old), list(scene.nodes)
+        own._add({n: node.page for n, node in enumerate(nodes)})
+        lacking = {n: node for n, node in enumerate(nodes) if n not in own.thumbnails}
+        wanted = {n: node.page for n, node in lacking.items() if _is_worth_taking(node)}
+        if takes_screenshots and wanted:
+            from pipeline.drawing import camera
+
+            own._add(wanted, camera.take(reader, list(wanted.values())))
+        others = {
+            n: node.section.stand_in
+            for n, node in lacking.items()
+            if n not in own.thumbnails and node.section and node.section.stand_in
+        }
+        own._add(others)
+        for n in others.keys() & own.thumbnails.keys():
+            nodes[n] = replace(nodes[n], page=others[n])
+        return replace(own, scene=replace(scene, nodes=nodes))
+
+    def picture(self) -> Picture:
+        names = {n: _name(self.scene.nodes[n].page) for n in self.thumbnails}
+        return Picture(
+            dot.source(self.scene, names), {names[n]: png for n, png in self.thumbnails.items()}
+        )
+
+    def standalone_source(self) -> str:
+        """DOT cannot hold images, so one that stands alone points at the screenshots themselves."""
+        pages = {n: self.scene.nodes[n].page for n in self.thumbnails}
+        paths = {
+            n: self._home(p).files.local_path(p.screenshot)
+            for n, p in pages.items()
+            if p.screenshot
+        }
+        return dot.source(self.scene, {n: path for n, path in paths.items() if path})
+
+    def _home(self, page: Page) -> Reader:
+        return self.old if self.old and page.mark == GONE else self.reader
+
+    def _add(self, pages: dict[int, Page], taken: dict[int, bytes] | None = None) -> None:
+        def make(number: int) -> None:
+            page = pages[number]
+            with contextlib.suppress(*UNREADABLE):
+                # An earlier picture may have taken one.
+                png = (taken or {}).get(page.task) or self._home(page).files.read(
+                    page.screenshot or f"{THUMBNAILS}/{page.task}.png"
+                )
+                width = _CENTRE_WIDTH if number == self.scene.centre else _WIDTH
+                self.thumbnails[number] = thumbnail(png, width)
+
+        # Pillow releases the GIL while it decodes, scales and encodes.
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            list(pool.map(make, pages))
+
+
+def pages_to_draw(reader: Reader) -> list[int]:
+    """The `task` ids of the pages in the picture, whether or not they have a screenshot yet."""
+    return [node.page.task for node in choose(read_web(reader)).nodes]
+
+
+def _is_worth_taking(node: Node) -> bool:
+    return node.page.can_be_shown and node.page.url.startswith("http") and node.page.mark != GONE
+
+
+def _name(page: Page) -> str:
+    return f"{THUMBNAILS}/{'old-' * (page.mark == GONE)}{page.task}.png"
