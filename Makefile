@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MESOS := build/mesos
 
-.PHONY: run lab demo test test-mesos mesos-demo lint bench setup pins
+.PHONY: run lab demo test test-long test-mesos mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
 run: export START := $(value URL)
@@ -26,7 +26,10 @@ demo:
 
 test: setup build/verdaccio/installed
 	@scripts/install-programs pdfimages nginx python3-doc
-	$(BIN)/python -m pytest -n 3 --dist worksteal $(FLAGS)
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m 'not long' $(FLAGS)
+
+test-long: setup build/verdaccio/installed
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m long $(FLAGS)
 
 # The npm registry server that `rake` is tested against.
 build/verdaccio/installed:

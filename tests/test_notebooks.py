@@ -24,7 +24,7 @@ SHOWN = {
     "2-link-analysis": ["image/png", "betweenness", "/sky/anchor.html was fetched at depth 2"],
     "3-scraper": ["articles records", "media/gull-rock.svg"],
     "4-scaling-out": ["jupyter.widget-view", "words", "0.95"],
-    "5-ecosystem": ["image/png", "tide-stream@2.0.0", "leaning"],
+    "5-ecosystem": ["image/png", "skiff-stream@1.0.0", "leaning"],
 }
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -29,21 +31,27 @@ def audit(reader: Reader, web: Web | None = None, *, reads_bodies: bool = True) 
     else:
         notes.append("Without --sitemaps, pages that only a sitemap lists are not found.")
     is_html = pages.content_type.isin(["text/html", "application/xhtml+xml"])
-    wanted = pages[is_html & pages.status.between(200, 299)]
+    wanted = pages[is_html & pages.status.between(200, 299) & (pages["size"] > 0)]
     if not settings.get("bodies", True):
         notes.append(f"It was crawled with --no-bodies, so {_OF_BODIES}.")
     elif not reads_bodies:
         notes.append(f"To end the run soon, {_OF_BODIES}; `wavecrawl report DIR` adds them.")
     else:
         content = read_content(reader, web)
-        facts = content.facts.join(pages[["url", "title"]])
+        is_page = content.facts.is_page.to_numpy(bool)
+        facts, sketches = (
+            content.facts[is_page].join(pages[["url", "title"]]),
+            content.sketches[is_page],
+        )
         points_away = [
             bool(each) and url not in each
             for url, each in zip(facts.url, facts.canonicals, strict=True)
         ]
         is_indexed = ~(facts.noindex.to_numpy(bool) | np.array(points_away, bool))
         tables["conflicts"] = _conflicts(facts, outcomes)
-        tables |= _duplicates(Content(facts[is_indexed], content.sketches[is_indexed]))
+        if unknown := outcomes.unknown({url for each in facts.canonicals for url in each}):
+            notes.append(f"Canonical URLs that were not fetched, and may be broken: {unknown:,}.")
+        tables |= _duplicates(Content(facts[is_indexed], sketches[is_indexed]))
         tables |= _missing_and_repeated(wanted := facts[is_indexed], "description")
     tables |= _missing_and_repeated(wanted, "title")
     return Findings(tables, CHECKS, notes + _coverage(state, outcomes))
@@ -114,13 +122,17 @@ def _conflicts(facts: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["url", "conflict", "canonical"])
 
 
-def _coverage(state: dict[str, dict[str, object]], outcomes: Outcomes) -> list[str]:
+def _coverage(state: dict[str, Any], outcomes: Outcomes) -> list[str]:
     settings, notes = state.get("settings", {}), []
+    if refused := state.get("counts", {}).get("refused"):
+        notes.append(
+            f"URLs that robots.txt or the guard on private addresses left out: {refused:,}."
+        )
     if settings.get("render") == "none" and not state.get("totals", {}).get("renders"):
         notes.append("With --render none, links that need scripts are not found.")
     if not (settings.get("check_external") or outcomes.has_outside):
         notes.append("Without --check-external, links to other sites are not checked.")
     if outcomes.unverified:
-        reasons = "; ".join(f"{n:,}: {why}" for why, n in outcomes.unverified.most_common(5))
+        reasons = "; ".join(f"{why}: {n:,}" for why, n in outcomes.unverified.most_common(5))
         notes.append(f"Some links to other sites could not be checked ({reasons}).")
     return notes

@@ -27,13 +27,17 @@ from pipeline.store.reader import Reader
 
 _UNSEEN = ("script", "style", "template", "noscript", "svg", etree.Comment)
 _FRAME = ("nav", "aside", "footer")
+_INLINE = ("b", "i", "u", "em", "strong", "mark", "small", "code", "sub", "sup", "wbr")
+_FORWARDS = "//meta[translate(@http-equiv, 'REFSH', 'refsh') = 'refresh'][contains(@content, '=')]"
+_TEXTS = ("text/", "json", "xml")
 _COLUMNS = [
     "task",
     "description",
     "canonicals",
     "noindex",
+    "is_shell",  # next to empty until a script fills it
+    "is_page",  # HTML that does not only forward to another page
     "body_hash",
-    "is_shell",
     "text_hash",
     "words",
 ]
@@ -41,7 +45,7 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class Content:
-    """One row, and one sketch, for each HTML page with a 2xx status."""
+    """One row, and one sketch, for each page with a 2xx status that is HTML or other text."""
 
     facts: pd.DataFrame  # indexed by the page's row in the web
     sketches: likeness.Sketches
@@ -78,22 +82,23 @@ def _read_batch(bodies: pa.Table) -> tuple[list[list[Any]], likeness.Sketches]:
     rows, texts = [], []
     for row in bodies.to_pylist():
         headers, body = dict(row["headers"]), row["body"]
-        if body is not None and markup.is_html(markup.media_type(headers), body):
-            source = row["dom"] or html_to_unicode(headers.get("content-type"), body)[1]
-            root = etree.fromstring(source.encode("utf-8", "replace"), parser) if source else None
+        kind = markup.media_type(headers) or ""
+        is_html = bool(body) and markup.is_html(kind, body)
+        if not (is_html or (body and any(mark in kind for mark in _TEXTS))):
+            continue
+        text = row["dom"] or html_to_unicode(headers.get("content-type"), body)[1]
+        source = text.encode("utf-8", "replace")
+        if is_html:
+            root = etree.fromstring(source, parser) if source else None
             root = parser.makeelement("html") if root is None else root
             metadata, has_script = _metadata(root, row["url"], headers), root.find(".//script")
+            is_stub = bool(root.xpath(_FORWARDS))
             text = _main_text(root)
-            is_shell = has_script is not None and len(text.split(None, 10)) <= 10
-            rows.append(
-                [
-                    row["task"],
-                    *metadata,
-                    xxh3_64_hexdigest(source.encode("utf-8", "replace")),
-                    is_shell,
-                ]
-            )
-            texts.append(text)
+            is_shell = has_script is not None and len(text.split(None, 2)) <= 2
+            rows.append([row["task"], *metadata, is_shell, not is_stub, xxh3_64_hexdigest(source)])
+        else:
+            rows.append([row["task"], None, [], False, False, False, None])
+        texts.append(text)
     marks, sketches = likeness.sketch(pa.array(texts, pa.large_string()))
     return [[*row, *mark] for row, mark in zip(rows, marks, strict=True)], sketches
 
@@ -128,12 +133,12 @@ def _says_noindex(directives: str) -> bool:
 
 def _main_text(root: Any) -> str:
     """That of the one `main` element if there is one, and without the site's frame."""
-    etree.strip_elements(root, "head", *_UNSEEN, with_tail=False)
+    etree.strip_elements(root, "title", *_UNSEEN, with_tail=False)
+    etree.strip_tags(root, *_INLINE)
     mains = root.xpath("//main | //*[@role='main']")
-    if len(mains) == 1:
-        root = mains[0]
-    else:
-        etree.strip_elements(root, *_FRAME, with_tail=False)
-        for header in root.xpath("body/header"):
-            header.clear(keep_tail=True)
+    if len(mains) == 1 and (text := " ".join(mains[0].itertext())).strip():
+        return text
+    etree.strip_elements(root, *_FRAME, with_tail=False)
+    for header in root.xpath("*/header"):  # without a <body> tag, libxml2 leaves it in the head
+        header.clear(keep_tail=True)
     return " ".join(root.itertext())

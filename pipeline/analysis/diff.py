@@ -20,7 +20,7 @@ from pipeline.analysis import likeness
 from pipeline.analysis.checks import CHANGES
 from pipeline.analysis.content import read_content
 from pipeline.analysis.findings import Findings, caveat
-from pipeline.analysis.web import read_web
+from pipeline.analysis.web import by_url, read_web
 from pipeline.frontier.history import Event
 from pipeline.store.parts import of_tasks
 from pipeline.store.reader import Reader
@@ -82,9 +82,8 @@ class Comparison:
 
     def _rows(self, side: int) -> pd.DataFrame:
         """Redirects too. The title is the HTML's, since the two may have rendered other pages."""
-        rows = self.readers[side].table("pages", ["key", "url", "status", "title", "redirect_to"])
-        rows = rows.filter(pc.field("key") == pc.field("url"))
-        columns = {name: rows[name] for name in rows.column_names[1:]}
+        rows = by_url(self.readers[side], ["status", "title", "redirect_to"])
+        columns = {name: rows[name] for name in rows.column_names}
         if not side:
             columns |= {name: self.moved(rows[name]) for name in ("url", "redirect_to")}
         frame = pa.table(columns).to_pandas().astype({"status": "Int16"})
@@ -130,6 +129,7 @@ class Comparison:
             words_old=old.facts.words.to_numpy()[before],
             words_new=new.facts.words.to_numpy()[after],
         )
+        texts.loc[(texts.words_old < 3) | (texts.words_new < 3), "similarity"] = None
         return {"texts": texts.sort_values(["similarity", "url"])}
 
     def _looks(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -61,6 +61,6 @@ def caveat(state: Mapping[str, Any], name: str = "The crawl") -> list[str]:
     """If there are pages that the crawl has not come to."""
     counts = state.get("counts", {})
     left = sum(counts.get(each, 0) for each in ("waiting", "running", "too_deep"))
-    return [f"{name} has {left:,} URLs waiting or beyond --max-depth, so it is not whole."] * bool(
-        left
-    )
+    notes = [f"{name} is not whole; URLs waiting or beyond --max-depth: {left:,}."] * bool(left)
+    given_up = list(state.get("given_up", {}).items())[:5]
+    return notes + [f"{origin} was given up: {reason}." for origin, reason in given_up]

@@ -80,15 +80,20 @@ def near_pairs(sketches: Sketches) -> tuple[Rows, Rows, npt.NDArray[np.float64]]
 
 
 def _without_template(sketches: Sketches) -> Sketches:
-    """A bin that falls to one run in most of a site's pages says nothing about any of them."""
+    """A bin that falls to one run in most of a site's pages says nothing about any of them.
+
+    A page with next to nothing else keeps them all: it is a copy of the others like it.
+    """
     if len(sketches) < _TEMPLATE_PAGES:
         return sketches
-    sketches = sketches.copy()
-    for column in sketches.T:
+    own = sketches.copy()
+    for column in own.T:
         values, counts = np.unique(column[column != _EMPTY], return_counts=True)
         if len(values) and counts.max() > len(sketches) / 2:
             column[column == values[counts.argmax()]] = _EMPTY
-    return sketches
+    is_all_template = (own != _EMPTY).sum(axis=1) < _LEAST_BINS // 2
+    own[is_all_template] = sketches[is_all_template]
+    return own
 
 
 def _candidates(sketches: Sketches) -> Iterator[Rows]:

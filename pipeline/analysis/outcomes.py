@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import limits
-from pipeline.analysis.web import Web
+from pipeline.analysis.web import Web, by_url
 from pipeline.frontier import paths
 from pipeline.model import Edge
 from pipeline.store.reader import Reader
@@ -29,12 +29,11 @@ _Row = dict[str, Any]
 class Outcomes:
     def __init__(self, reader: Reader, web: Web) -> None:
         self._reader, self._web = reader, web
-        pages = reader.table("pages", [*_COLUMNS, "key", "parent"])
-        pages = pages.filter(pc.field("key") == pc.field("url"))
+        pages = by_url(reader, [*_COLUMNS[1:], "parent"])
         self._seeds = set(pages.filter(pc.field("parent").is_null())["url"].to_pylist())
         self._fetched = pages["url"]
         odd = (pc.field("status") >= 300) | pc.field("status").is_null()
-        self._rows = {row["url"]: row for row in pages.filter(odd).select(_COLUMNS).to_pylist()}
+        self._rows = {row["url"]: row for row in pages.filter(odd).to_pylist()}
         self.unverified = Counter[str]()
         self._add_outside()
 
@@ -56,12 +55,19 @@ class Outcomes:
             return row["status"], row["error"]
         return None
 
+    def unknown(self, urls: set[str]) -> int:
+        """How many of these have no row."""
+        return len(urls - {*self._fetched.to_pylist(), *self._rows})
+
     def broken(self) -> pd.DataFrame:
         faults = {url: fault for url in self._rows if (fault := self.fault(url))}
         links = [tuple(row.values()) for row in self._links_to(faults, "text").to_pylist()]
         links += [(url, sitemap, None) for url, sitemap in self.listed.items() if url in faults]
+        # What is left is a seed or a handler's task, unless a redirect leads to it.
+        hops = {row["redirect_to"] for row in self._rows.values()} - self._seeds
+        untold = faults.keys() - hops - {link[0] for link in links}
         links += [
-            (url, None, None) for url in self._seeds & faults.keys() - {link[0] for link in links}
+            (url, self._rows[url]["parent"], None) for url in untold if "parent" in self._rows[url]
         ]
         rows = [(target, *faults[target], source, text) for target, source, text in links]
         frame = pd.DataFrame(rows, columns=["target", "status", "error", "source", "text"])

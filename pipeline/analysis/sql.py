@@ -15,6 +15,7 @@ import pyarrow as pa
 from pipeline import schemas
 from pipeline.errors import InputError
 from pipeline.store import layout, records
+from pipeline.store.parts import read_part
 from pipeline.store.reader import Reader
 
 _OFFLINE = {"autoinstall_known_extensions": False}
@@ -29,17 +30,29 @@ def query(
     with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
         # A part that is replaced keeps its name.
         database.execute("set TimeZone = 'UTC'; set enable_external_file_cache = false")
-        for table in schemas.PUBLIC:
-            if (local := reader.files.local_path(table)) and reader.files.names(table):
-                database.read_parquet(f"{glob.escape(local)}/part-*.parquet").create_view(table)
-            elif table in words:
-                database.register(table, reader.table(table))
+        for table in words & schemas.PUBLIC.keys():
+            _add_table(database, reader, table)
         if "records" in words:
             _add_records(database, reader, text.lower())
         try:
             return database.execute(text, parameters).df()
         except duckdb.Error as error:
             raise InputError(f"the query fails: {error}") from None
+
+
+def _add_table(database: duckdb.DuckDBPyConnection, reader: Reader, table: str) -> None:
+    """DuckDB opens a file twice, so it gets none that a running crawl is likely to replace."""
+    files, settled = reader.files, 0
+    names = [layout.part_name(table, number) for number in layout.part_numbers(files, table)]
+    if files.local_path(table) and not reader.is_running():
+        settled = len(names)
+    elif files.local_path(table) and table in ("links", "bodies"):
+        settled = max(0, len(names) - 1)
+    parts = [read_part(files, name) for name in names[settled:]]
+    rows = database.from_arrow(pa.concat_tables(parts or [schemas.PUBLIC[table].empty_table()]))
+    if paths := [glob.escape(files.locate(name)) for name in names[:settled]]:
+        rows = database.read_parquet(paths).union(rows)
+    rows.create_view(table)
 
 
 def _add_records(database: duckdb.DuckDBPyConnection, reader: Reader, text: str) -> None:

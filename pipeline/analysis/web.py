@@ -133,6 +133,15 @@ def read_web(reader: Reader) -> Web:
     return Web(pages, seeds, source, target, (codes & 1).astype(bool), urls, page_of)
 
 
+def by_url(reader: Reader, columns: list[str]) -> pa.Table:
+    """One row of `pages` for each URL that was asked for with a GET: if it can, that of its key."""
+    rows = reader.table("pages", ["key", "url", *columns])
+    has_method = pc.match_substring_regex(rows["key"], "^[A-Z]+ https?://")
+    rows = rows.filter(pc.and_(rows["url"].is_valid(), pc.invert(has_method)))
+    rows = rows.take(np.argsort(pc.not_equal(rows["key"], rows["url"]).to_numpy(), kind="stable"))
+    return rows.filter(_find(rows["url"], rows["url"]) == np.arange(len(rows))).drop_columns("key")
+
+
 def _with_renders(pages: pa.Table, reader: Reader) -> pa.Table:
     """A page without a title gets the browser's."""
     renders = reader.table("renders", ["task", "screenshot", "title"])

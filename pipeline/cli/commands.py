@@ -105,6 +105,12 @@ def audit(arguments: Namespace) -> int:
     findings = _print(pipeline.audit(arguments.folder), arguments.json)
     for word in set(words) - findings.keys():
         raise InputError(f"--fail-on {word}: that cannot be checked in this crawl; see the notes")
+    facts = api.open(arguments.folder).status()
+    if words and (facts["given_up"] or not facts["done"] + facts["failed"]):
+        cause = (
+            f"{min(facts['given_up'])} was given up" if facts["given_up"] else "no page was fetched"
+        )
+        raise WavecrawlError(f"{cause}, so the site cannot pass (--fail-on)")
     if found := [f"{len(findings[word]):,} {word}" for word in words if len(findings[word])]:
         raise WavecrawlError(f"the audit has found {', '.join(found)} (--fail-on)")
     return 0

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from distributed import Client, Security, rpc
+from distributed.utils import silence_logging_cmgr
 
 from pipeline.clusters.connection import Connection
 from pipeline.errors import InputError, WavecrawlError
@@ -28,7 +30,8 @@ def existing_cluster(address: str) -> Iterator[Connection]:
     try:
         yield connection_of(client)
     finally:
-        with contextlib.suppress(OSError):
+        # A client that is trying to reach a lost scheduler logs a traceback as it is closed.
+        with contextlib.suppress(OSError), silence_logging_cmgr(logging.CRITICAL):
             client.close(timeout=2)
 
 

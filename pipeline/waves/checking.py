@@ -23,6 +23,7 @@ class Checking:
         self._store, self._frontier, self._committer = store, frontier, committer
         self._catalog, self._ledger = frontier.catalog, frontier.ledger
         self._begun_at = -1
+        self.origins: set[str] = set()  # that are asked for nothing else
 
     def begin(self, results: int) -> bool:
         """True if there is something to ask for. `results` counts all that may have added links."""
@@ -36,6 +37,8 @@ class Checking:
                 outside.update(
                     filter(self._is_outside, pc.unique(part[column].drop_null()).to_pylist())
                 )
+        origins = set(map(urls.origin_of, outside))
+        self.origins |= {each for each in origins if not self._catalog.scope.has_origin(each)}
         self._catalog.seed([internal(CHECK, url) for url in sorted(outside)])
         waiting = self._in_state(State.WAITING)
         self._frontier.dequeue(waiting)
@@ -56,7 +59,8 @@ class Checking:
                 rows.append(row | {"skipped": refusals[task]})
             elif reason := self._frontier.given_up.get(urls.origin_of(url)):
                 is_silent = reason.startswith("robots.txt:") and "status" not in reason
-                rows.append(row | {"error" if is_silent else "skipped": reason})
+                error = reason.removeprefix("robots.txt: ")
+                rows.append(row | ({"error": error} if is_silent else {"skipped": reason}))
         self._committer.forget("externals", [row["task"] for row in rows])
         self._committer.add("externals", pa.Table.from_pylist(rows, schemas.EXTERNALS))
 

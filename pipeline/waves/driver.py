@@ -224,6 +224,7 @@ class Driver:
         estimate = self._results.sampler.estimate() if self.outcome != "running" else None
         # An origin is tried afresh until a run has had the time to do so.
         unsettled = [] if self.outcome == "finished" else before.get("try_again", [])
+        checked = self._checking.origins if self._checking else ()
         described = {
             "settings": self._settings.storable(),
             "round": journal.next_round(before),
@@ -243,6 +244,6 @@ class Driver:
             "estimate": estimate and dataclasses.asdict(estimate),
             "answered": self._fetching.answered or before.get("answered", False),
             "pauses": pauses,
-            "given_up": dict(frontier.given_up),
+            "given_up": {k: why for k, why in frontier.given_up.items() if k not in checked},
             "try_again": sorted({*unsettled, *frontier.given_up}),
         }

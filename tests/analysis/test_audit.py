@@ -8,7 +8,7 @@ import pipeline
 from pipeline.analysis import likeness
 from tests.analysis.conftest import article, prose
 from tests.support.runs import wavecrawl
-from tests.support.web import fan, page
+from tests.support.web import fan, page, reply
 
 
 def test_each_planted_fault_is_found_and_nothing_else(site):
@@ -57,7 +57,8 @@ def test_each_planted_fault_is_found_and_nothing_else(site):
         "/slow"
     )
     [note] = findings.notes
-    assert "1: status 403" in note and "1: robots.txt disallows it" in note
+    assert "status 403: 1" in note and "robots.txt disallows it: 1" in note
+    assert not site.status()["given_up"]
 
 
 def test_outside_links_are_asked_for_once_and_not_followed(site, client, tmp_path):
@@ -101,6 +102,37 @@ def test_a_crawl_with_nothing_in_it_can_be_analysed(crawl, host, out, tmp_path):
     }
     assert not any(map(len, pipeline.diff(out, out).values()))
     assert pipeline.report(out, tmp_path / "r.html")
+
+
+def test_pages_without_optional_tags_and_a_site_of_variants(crawl, host, out):
+    variants = {
+        f"/?sort={n}": reply(f"<!doctype html><title>t</title><main>{prose(0, 300)} {n}")
+        for n in range(12)
+    }
+    stub = reply("<meta http-equiv=Refresh content='0; url=/'>")
+    host.routes = variants | {
+        "/": article("home", *variants, "/stub", "/empty"),
+        "/stub": stub,
+        "/empty": reply(status=204),
+    }
+    crawl()
+    findings = pipeline.audit(out)
+    assert (len(findings["near_duplicates"]), len(findings["missing_titles"])) == (12, 0)
+
+
+def test_a_handlers_own_tasks_are_checked_too(crawl, host, out):
+    host.routes["/"], handlers = page("/keyed"), pipeline.Handlers()
+    handlers.on("default")(lambda _: [pipeline.Task("/keyed", key="k"), pipeline.Task("/api")])
+    crawl(handlers=handlers)
+    broken = pipeline.audit(out)["broken"][["target", "source"]].values.tolist()
+    assert broken == [[f"{host.url}/{name}", f"{host.url}/"] for name in ("api", "keyed")]
+
+
+def test_a_site_that_is_down_does_not_pass(crawl, host, out):
+    host.routes["/robots.txt"] = reply(status=503)
+    crawl(retries=0)
+    done = wavecrawl("audit", out, "--fail-on", "broken")
+    assert (done.returncode, "was given up" in done.stderr) == (1, True)
 
 
 def test_sketches_estimate_the_true_similarity_and_find_each_twin():

@@ -10,13 +10,14 @@ from tests.support.web import page, redirect, text
 
 
 def version(is_new):
-    kept = ["/same", "/status", "/title", "/text", "/look", "/moved", "/rising"]
+    kept = ["/same", "/status", "/title", "/text", "/look", "/moved", "/rising", "/data"]
     more = ["/rising"] * is_new
     return {
         "/": page(*kept, "/new" if is_new else "/gone"),
         "/new": page(),
         "/gone": page(),
-        "/rising": page(),
+        "/rising": page(extra="<b>in</b>line" if is_new else "inline"),
+        "/data": text(f"{is_new}"),
         "/same": page(extra=f"<script>const nonce = {is_new + 1}</script><!-- {is_new} -->"),
         "/status": text("", 404) if is_new else page(),
         "/moved": redirect("/same") if is_new else page(),
@@ -47,7 +48,7 @@ def test_what_has_changed_is_listed_and_marked(crawl, host, serve, tmp_path, is_
         "gone_pages": ["/gone"],
         "statuses": ["/moved", "/status"],
         "titles": ["/title"],
-        "texts": ["/look", "/text"],
+        "texts": ["/text", "/data", "/look"],
         "looks": ["/look"],
         "new_links": ["/ /new", "/look /rising"],
         "gone_links": ["/ /gone"],

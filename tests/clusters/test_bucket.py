@@ -91,7 +91,7 @@ def test_records_downloads_and_a_history(client, host, out, tmp_path, monkeypatc
 
 
 def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, unbroken):
-    host.routes = tangle(250)
+    host.routes = tangle(250, 0.1)  # so that it outlasts a slow look into the bucket
     for _ in range(2):
         before, run = done(out), start()
         wait_until(lambda before=before: done(out) > before)
@@ -104,6 +104,7 @@ def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, un
     assert len(copy(out, tmp_path / "wiped", host).pages()) == 2
 
 
+@pytest.mark.long
 def test_a_second_driver_is_locked_out_until_the_first_is_silent(start, host, out, tmp_path):
     host.routes = {f"/{n}": slow(0.2, page(f"/{n + 1}")) for n in range(1000)} | {"/": page("/0")}
     first = start()

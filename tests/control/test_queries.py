@@ -14,6 +14,7 @@ def test_tables_can_be_queried_throughout_a_crawl(begin, host, tmp_path):
         [[rows, urls]] = running.sql("select count(*), count(distinct url) from pages").values
         assert rows == urls >= counts[-1]
         counts.append(rows)
+        assert running.sql("select count(*) from links union all select count(*) from bodies").size
     assert len(set(counts)) > 2
     joined = "select count(*) from links join pages on target = url where status = ?"
     assert running.wait().sql(joined, [302]).iloc[0, 0] > 40

@@ -208,24 +208,24 @@ def test_concurrency_holds_over_hosts_and_workers(begin, serve, by_flag):
     assert max(sum(o.start <= hit.start < o.end for o in hits) for hit in hits) == 3
 
 
-@pytest.mark.parametrize(
-    ("call", "cause"),
-    [
-        (lambda r: r.set(delay=1, per_host=0), "per_host must be a whole number of at least 1"),
-        (lambda r: r.set(dealy=1), "dealy is not an argument of set; did you mean delay"),
-        (lambda r: r.set(), "must be given"),
-        (lambda r: r.add(["http://a.test/", "ftp://a.test/"]), "url 'ftp://a.test/' is not a web"),
-        (lambda r: r.add("http://me:hush@a.test/"), "url must have no password"),
-        (lambda r: r.rule("deny", "private"), "write /private or private/"),
-        (lambda r: r.rule("deny", "*.pdf"), "begin with a slash"),
-        (lambda r: r.rule("remove", "/none"), "pattern /none is that of no rule"),
-        (lambda r: r.rule("deny", "/a", at=2), "at must be at most 1"),
-        (lambda r: r.host("a b", "allow"), "host 'a b' is not a valid URL"),
-    ],
-)
-def test_a_bad_value_is_named_and_changes_nothing(begin, host, call, cause):
+BAD = [
+    (lambda r: r.set(delay=1, per_host=0), "per_host must be a whole number of at least 1"),
+    (lambda r: r.set(dealy=1), "dealy is not an argument of set; did you mean delay"),
+    (lambda r: r.set(), "must be given"),
+    (lambda r: r.add(["http://a.test/", "ftp://a.test/"]), "url 'ftp://a.test/' is not a web"),
+    (lambda r: r.add("http://me:hush@a.test/"), "url must have no password"),
+    (lambda r: r.rule("deny", "private"), "write /private or private/"),
+    (lambda r: r.rule("deny", "*.pdf"), "begin with a slash"),
+    (lambda r: r.rule("remove", "/none"), "pattern /none is that of no rule"),
+    (lambda r: r.rule("deny", "/a", at=2), "at must be at most 1"),
+    (lambda r: r.host("a b", "allow"), "host 'a b' is not a valid URL"),
+]
+
+
+def test_a_bad_value_is_named_and_changes_nothing(begin):
     running = begin(serve=True)
-    with pytest.raises(InputError, match=cause):
-        call(running)
+    for call, cause in BAD:
+        with pytest.raises(InputError, match=cause):
+            call(running)
     facts = running.stop().status()
     assert (facts["steered"], facts["done"] + facts["waiting"]) == ([], 1)

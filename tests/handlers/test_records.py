@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import pipeline
 from pipeline import Record, Task, values
 from pipeline.store.columns import Column
-from tests.support.runs import wait_until, wavecrawl
+from tests.support.runs import Stored, wait_until, wavecrawl
 from tests.support.web import fan, page, scripted, slow
 
 NAMES = st.sampled_from(["a", "b", "$date"])
@@ -101,7 +101,7 @@ def test_records_can_be_read_before_a_run_has_ended(start, host, out, tmp_path):
         "[Record('r', {'id': 1, 'urls': [page.url]}, key='id'), *map(Task, page.links)])"
     )
     run = start("--handlers", tmp_path / "site.py")
-    wait_until(lambda: (out / "pages").exists() and pipeline.open(out).status()["done"] > 3)
+    wait_until(lambda: len(Stored(out).rows(".wavecrawl/records")) > 3)
     assert pipeline.open(out).status()["running"]
     run.kill()
     [urls] = pipeline.open(out).records("r").urls.compute()
