@@ -63,7 +63,9 @@ build/peers/installed: benchmarks/peers.txt
 	build/peers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
+# Where Python is told to write no bytecode, each process would compile the package anew.
 setup: $(VENV)/installed
+	@$(BIN)/python -m compileall -q pipeline
 	@scripts/install-programs chromium dot
 
 $(VENV)/installed: requirements.txt pyproject.toml
