@@ -90,6 +90,7 @@ def test_records_downloads_and_a_history(client, host, out, tmp_path, monkeypatc
     assert b"<title>" in files_at(pipeline.open(out).path).read("media/a/b")
 
 
+@pytest.mark.long
 def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, unbroken):
     host.routes = tangle(250, 0.1)  # so that it outlasts a slow look into the bucket
     for _ in range(2):

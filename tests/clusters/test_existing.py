@@ -39,6 +39,7 @@ def leftovers(client):
     return tasks + [each for found in client.run(on_worker).values() for each in found]
 
 
+@pytest.mark.long
 def test_workers_come_and_go_and_need_none_of_our_files(
     cluster, start, host, stored, unbroken, tmp_path
 ):

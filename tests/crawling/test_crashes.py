@@ -14,6 +14,7 @@ from tests.support.runs import is_alive, kill, wait_for_more, wait_until
 from tests.support.web import fan, page, reply, scripted, slow, tangle
 
 
+@pytest.mark.long
 def test_killing_everything_loses_and_doubles_nothing(start, host, stored, unbroken):
     host.routes, rng, settled = tangle(700), random.Random(1), {}
     for _ in range(4):

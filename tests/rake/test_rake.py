@@ -142,6 +142,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
     assert "not from this --out-mode" in rake(status=2)
 
 
+@pytest.mark.long
 def test_limits_histories_and_the_picture(ecosystem):
     own = ecosystem(world := World(60))
     rake, own.github.quota = own.rake(), 30
@@ -184,6 +185,7 @@ def test_limits_histories_and_the_picture(ecosystem):
     )
 
 
+@pytest.mark.long
 def test_a_service_that_is_given_up_leaves_the_run_unfinished(ecosystem, client):
     own = ecosystem(World(24))
     own.gitlab.routes["/api/v4/users/0"] = answer({"message": "Expired"}, 401)
