@@ -27,9 +27,16 @@ class Pacer:
             return math.inf
         return max(self.last_start + max(self.gap, self.crawl_delay), self.paused_until)
 
+    def has_gap(self) -> bool:
+        return bool(self.gap or self.crawl_delay)
+
     def start(self, now: float) -> None:
         self.active += 1
         self.last_start = now
+
+    def note_sending(self, now: float) -> None:
+        """A request that connecting or a busy machine has held up must not shorten the next gap."""
+        self.last_start = max(self.last_start, now)
 
     def finish(self) -> None:
         self.active -= 1

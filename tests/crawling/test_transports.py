@@ -1,10 +1,12 @@
 """What servers really send. Every test runs on both transports."""
 
 import gzip
+import itertools
 import socket
 import ssl
 import time
 import zlib
+from types import SimpleNamespace
 
 import brotli
 import pytest
@@ -12,7 +14,7 @@ import trustme
 
 import pipeline
 from benchmarks.sites import free_port, nginx
-from tests.support.web import anchors, page, redirect, reply, text
+from tests.support.web import anchors, fan, page, redirect, reply, text
 
 LINK = anchors("/a").encode()
 
@@ -193,10 +195,26 @@ def test_cookies_stay_with_their_site(fetch, host, serve):
     assert "cookie" not in other.pages_asked()[0].headers
 
 
-def test_tls_is_verified(fetch, serve, tmp_path):
+@pytest.fixture
+def context(tmp_path):
+    """A server's, whose authority is in ca.pem."""
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context
+
+
+def test_a_slow_handshake_does_not_shorten_the_next_gap(fetch, serve, context, tmp_path):
+    def shake_hands(connection, **options):
+        time.sleep(0.3)
+        return context.wrap_socket(connection, **options)
+
+    secure = serve(fan(2), tls=SimpleNamespace(wrap_socket=shake_hands), address="127.0.0.1")
+    assert len(fetch(secure.url, ca_file=tmp_path / "ca.pem", delay=0.3, per_host=1).good()) == 3
+    assert min(b.start - a.start for a, b in itertools.pairwise(secure.pages_asked())) > 0.55
+
+
+def test_tls_is_verified(fetch, serve, context, tmp_path):
     secure = serve({"/": page()}, tls=context, address="127.0.0.1")
     with pytest.raises(pipeline.WavecrawlError, match=r"(?i)no server answered.*certificate"):
         fetch(secure.url)

@@ -4,11 +4,14 @@ import contextlib
 import itertools
 import random
 import socket
+import struct
+import sys
 import threading
 import time
 from dataclasses import dataclass
 
 _addresses = itertools.cycle(f"127.0.2.{n}" for n in range(1, 251))
+_SO_TIMESTAMP, _TIMEVAL = 29, struct.Struct("ll")  # Linux's
 
 
 @dataclass
@@ -87,6 +90,15 @@ def tangle(count, seconds=0.02):
     return routes
 
 
+def _arrival(connection):
+    """When the first byte came, by the kernel's stamp: on a busy machine this thread is late."""
+    stamps = connection.recvmsg(1, socket.CMSG_SPACE(_TIMEVAL.size), socket.MSG_PEEK)[1]
+    if not stamps:
+        return time.monotonic()
+    seconds, microseconds = _TIMEVAL.unpack(stamps[0][2])
+    return seconds + microseconds / 1e6 + (time.monotonic() - time.time())
+
+
 class Host:
     """A server on its own loopback address.
 
@@ -101,6 +113,8 @@ class Host:
         self._counts = {}
         self._lock = threading.Lock()
         self._socket = socket.create_server((address or next(_addresses), 0), backlog=256)
+        if sys.platform == "linux":
+            self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
         self.address, self.port = self._socket.getsockname()
         self.url = f"{'https' if tls else 'http'}://{self.address}:{self.port}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -129,17 +143,18 @@ class Host:
 
     def _serve(self, connection):
         with contextlib.suppress(OSError):  # the client hung up, as it should on some routes
+            arrival = _arrival(connection)
             if self._tls:
                 connection = self._tls.wrap_socket(connection, server_side=True)
             with connection, connection.makefile("rb") as stream:
-                if hit := self._read(stream):
+                if hit := self._read(stream, arrival):
                     route = self.routes.get(hit.path, self.fallback)
                     answer = route(hit) if callable(route) else route
                     hit.end = time.monotonic()
                     for chunk in [answer] if isinstance(answer, bytes) else answer:
                         connection.sendall(chunk)
 
-    def _read(self, stream):
+    def _read(self, stream, arrival):
         lines = [raw.decode("latin-1").strip() for raw in itertools.takewhile(bytes.strip, stream)]
         if not lines or lines[0].count(" ") < 2:
             return None
@@ -148,6 +163,6 @@ class Host:
         method, body = lines[0].split()[0], stream.read(int(headers.get("content-length", 0)))
         with self._lock:
             self._counts[path] = nth = self.count(path) + 1
-            hit = Hit(path, headers, nth, time.monotonic(), method=method, body=body)
+            hit = Hit(path, headers, nth, arrival, method=method, body=body)
             self.log.append(hit)
         return hit

@@ -11,6 +11,7 @@ import http.client
 import re
 import socket
 import threading
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +102,8 @@ class _Connection(urllib3.connection.HTTPConnection):
 
     def getresponse(self, **_: Any) -> Any:  # a refused `buffering` would mask later errors
         current.call.sock = self.sock
+        if on_sending := current.call.transfer.on_sending:
+            on_sending(time.monotonic())
         return super().getresponse()
 
 

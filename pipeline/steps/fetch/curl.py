@@ -69,6 +69,7 @@ class _Handle:
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
         curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.most_bytes if transfer.job else 0)
         curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
+        curl.setopt(pycurl.PREREQFUNCTION, self._sending if transfer.on_sending else None)
         if transfer.task:
             self._customise(transfer)
 
@@ -121,6 +122,11 @@ class _Handle:
         elif code:
             transfer.fail(message or f"curl error {code}", transient=code not in _LASTING_FAULTS)
         return transfer
+
+    def _sending(self, *ends: object) -> int:
+        assert self.transfer.on_sending
+        self.transfer.on_sending(time.monotonic())
+        return pycurl.PREREQFUNC_OK
 
     def _keep_start(self, chunk: bytes) -> int:
         self._body.write(chunk)

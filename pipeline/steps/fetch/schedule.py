@@ -52,6 +52,7 @@ class Schedule:
             if host.line and host.pacer.ready_at() <= now:
                 transfer = host.line.popleft()
                 host.pacer.start(now)
+                transfer.on_sending = host.pacer.note_sending if host.pacer.has_gap() else None
                 self.active[transfer] = None
                 self._book(name, host)
                 return transfer

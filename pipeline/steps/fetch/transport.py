@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -25,6 +25,8 @@ class Transfer:
     payload: bytes | None = field(default=None, repr=False)
     guarded: bool = True  # private addresses are refused
     request_headers: Headers = field(default_factory=dict, repr=False)
+    #: For a transport to call with `time.monotonic()`, in any thread, as the request goes out.
+    on_sending: Callable[[float], None] | None = field(default=None, repr=False)
     started_at: float = 0.0
     seconds: float = 0.0
 
