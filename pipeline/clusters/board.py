@@ -31,7 +31,7 @@ _crawls: WeakKeyDictionary[Scheduler, set[str]] = WeakKeyDictionary()
 
 
 def sample_of(view: View) -> dict[str, Any]:
-    kept = ("folder", "state", "counts", "totals", "rate", "requests", "host_count")
+    kept = ("folder", "state", "counts", "totals", "rate", "requests")
     return {name: view[name] for name in kept}
 
 

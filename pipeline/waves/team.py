@@ -17,6 +17,7 @@ from typing import Any
 from distributed import Future, KilledWorker
 
 from pipeline.clusters.connection import Connection
+from pipeline.clusters.gathering import result_of
 from pipeline.errors import WavecrawlError
 from pipeline.fitness import worker_fault
 from pipeline.model import Rules
@@ -26,9 +27,16 @@ from pipeline.steps.contact import SILENCE, ExpiredError
 
 _ROLL_CALL = 0.5
 _SCHEDULER_PATIENCE = 30.0
-_MISHAPS = (ExpiredError, KilledWorker, concurrent.futures.CancelledError, asyncio.CancelledError)
 
 Call = concurrent.futures.Future[None]
+
+
+class _LostError(Exception):
+    """A step has ended well, but its result did not arrive. The roll call finds out why."""
+
+
+_CANCELLED = (concurrent.futures.CancelledError, asyncio.CancelledError)
+_MISHAPS = (ExpiredError, KilledWorker, _LostError, *_CANCELLED)
 
 
 @dataclass(eq=False)
@@ -47,10 +55,7 @@ class Shift:
     def hold(self, step: str, future: Future[Any]) -> None:
         if earlier := self.latest.pop(step, None):
             earlier.release()
-        if step == "greet":
-            future.release()
-        else:
-            self.latest[step] = future
+        self.latest[step] = future
 
 
 class Team:
@@ -121,10 +126,11 @@ class Team:
 
         async def gather() -> None:
             try:
-                result = await future
+                result = await result_of(future)
             except (Exception, asyncio.CancelledError) as error:
+                is_lost = isinstance(error, OSError) and future.status != "error"
                 future.release()
-                self.post(functools.partial(deliver, None, error))
+                self.post(functools.partial(deliver, None, _LostError() if is_lost else error))
             else:
                 self.post(functools.partial(deliver, result, None))
 
@@ -162,17 +168,20 @@ class Team:
     async def _call_roll(self) -> None:
         while True:
             try:
-                asking = self._client.scheduler.ncores()  # type: ignore[union-attr]
-                present = set(await asyncio.wait_for(asking, _SCHEDULER_PATIENCE))
+                present = await self._present(_SCHEDULER_PATIENCE)
             except TimeoutError:
                 present = None
                 with contextlib.suppress(Exception):  # this process may have been suspended
-                    asking = self._client.scheduler.ncores()  # type: ignore[union-attr]
-                    present = set(await asyncio.wait_for(asking, 5))
+                    present = await self._present(5)
             except Exception:
                 present = None
             self.post(functools.partial(self._take_roll, present))
             await asyncio.sleep(_ROLL_CALL if present and self.is_assembled() else 0.02)
+
+    async def _present(self, patience: float) -> set[str]:
+        # Python 3.11's `wait_for` can swallow a cancellation, and the roll call would never end.
+        async with asyncio.timeout(patience):
+            return set(await self._client.scheduler.ncores())  # type: ignore[union-attr]
 
     def _take_roll(self, present: set[str] | None) -> None:
         if present is None or self._client.status != "running":
@@ -226,6 +235,7 @@ class Team:
 
     def _greet(self, shift: Shift) -> None:
         def ready(greeting: resident.Greeting) -> None:
+            shift.latest.popitem()[1].release()  # this is no step for the dashboard to show
             shift.has_browser, shift.process = greeting.has_browser, greeting.process
             self.shifts.append(shift)
             self._first_ready = min(self._first_ready, time.monotonic())
@@ -264,7 +274,7 @@ class Team:
 
     async def _dismiss(self, future: Future[Any]) -> None:
         with contextlib.suppress(Exception):  # a worker that does not hear this expires by itself
-            await asyncio.wait_for(future, 5)
+            await asyncio.wait_for(result_of(future), 5)
         future.release()
 
 
