@@ -26,6 +26,8 @@ SHOWN = {
     "4-scaling-out": ["jupyter.widget-view", "words", "0.95"],
     "5-ecosystem": ["image/png", "skiff-stream@1.0.0", "leaning"],
 }
+#: Dask's remark on closing a cluster of its own, if the machine is busy.
+SLOW_EXIT = re.compile(r"distributed\.nanny - WARNING - Worker process still alive after")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -38,7 +40,8 @@ def test_a_notebook_runs(path, tmp_path):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=folder, timeout=200)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [text for text in SHOWN[path.stem] if text not in str(outputs)] == []
-    assert [output for output in outputs if output.get("name") == "stderr"] == []
+    said = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert [line for line in said.splitlines() if not SLOW_EXIT.search(line)] == []
 
 
 def test_interrupting_a_cell_stops_its_crawl(host, out, stored):

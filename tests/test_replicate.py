@@ -9,6 +9,7 @@ import os
 import threading
 import time
 
+import dask.config
 import networkx as nx
 import pandas as pd
 import pytest
@@ -34,6 +35,8 @@ def fragile():
     """A cluster of this test's own, with two threads in each worker."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        # Or 15 s after a worker's death, its nanny is closed if the next is just restarting.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

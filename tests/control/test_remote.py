@@ -104,7 +104,7 @@ def test_the_api_needs_the_token_and_its_own_origin(begin):
 
 
 def test_the_dashboard_has_a_crawl_tab_and_counters(start, host, tab):
-    host.routes = fan(400) | {"/0": text("", 500), "/1": page(extra="x" * 50_000)}
+    host.routes = fan(5000) | {"/0": text("", 500), "/1": page(extra="x" * 50_000)}
     run = start("--delay", "0.1", "--retries", "0", "--dashboard", "0")
     base = wait_until(lambda: re.search(r"Dashboard: (\S+)/status", run.output()))[1]
 
