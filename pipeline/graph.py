@@ -160,21 +160,24 @@ def draw(
 
     is_number = isinstance(top, numbers.Integral) and not isinstance(top, bool)
     if top is not None and not (is_number and 0 < top <= _MOST_CARDS):
-        raise InputError(f"top must be a whole number from 1 to {_MOST_CARDS:,}, not {top!r}")
+        raise InputError(f"top (--top) must be a whole number from 1 to {_MOST_CARDS:,}: {top!r}")
     file = None if path is None else Path(os.path.expanduser(path))
     kind = file and output.kind_of(file)
     if isinstance(crawl, Crawl):
-        old = since._reader if since else None
-        drawn = Map.of(crawl._reader, top, focus, old, takes_screenshots=screenshots)
-        picture = drawn.picture()
-        source = drawn.standalone_source() if kind == "dot" else ""
+        changes = None
+        if since:
+            from pipeline.analysis.diff import Comparison
+
+            changes = Comparison(since._reader, crawl._reader)
+        drawn = Map.of(crawl._reader, top, focus, changes, takes_screenshots=screenshots)
+        picture, content = drawn.picture, drawn.standalone
     elif file and hasattr(crawl, "out_edges") and focus is None and since is None:
         picture = _network_picture(crawl, top or TOP)
-        source = picture.source
+        content = picture.paint
     else:
         raise InputError("draw takes a crawl, or else only a value network, a file and top")
     if file and kind:
-        written = [output.to_file(file, source.encode() if kind == "dot" else picture.paint(kind))]
+        written = [output.to_file(file, content(kind))]
     elif focus is None and since is None:
         written = output.to_folder(drawn.reader.files, picture)
     else:
@@ -201,5 +204,5 @@ def _png(subject: str | nx.DiGraph[str]) -> bytes:
     from pipeline.folder import Crawl
 
     if isinstance(subject, str):
-        return Map.of(Crawl(subject)._reader).picture().paint("png")
+        return Map.of(Crawl(subject)._reader).picture.paint("png")
     return _network_picture(subject, TOP).paint("png")

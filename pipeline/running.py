@@ -24,8 +24,6 @@ from pipeline.console import Console
 from pipeline.control.server import serving
 from pipeline.credentials import make_rules
 from pipeline.desk import Desk
-from pipeline.drawing import output
-from pipeline.drawing.picture import Map, pages_to_draw
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.folder import Crawl
 from pipeline.frontier.frontier import Frontier
@@ -123,7 +121,7 @@ def _introduce(console: Console, desk: Desk, steering: Steering, out: str) -> No
     if desk.page:  # anything but a terminal may be a log, which is no place for the token
         command = f"`wavecrawl control {shlex.quote(out)} page` gives its address"
         console.say(f"Control page: {desk.page if sys.stderr.isatty() else command}")
-    if changes := steering.changes():
+    if changes := dataclasses.replace(steering, paused=False).changes():
         console.say(f"As control has set: {', '.join(changes)}")
     if steering.paused:
         console.say(f"It is paused; `wavecrawl control {shlex.quote(out)} resume` lets it go on")
@@ -202,6 +200,8 @@ def _connect(
 def _lacking_pictures(plan: Plan, reader: Reader) -> list[int]:
     if not plan.settings.draw or plan.settings.render == "none":
         return []
+    from pipeline.drawing.picture import pages_to_draw
+
     drawn = np.array(pages_to_draw(reader), np.uint32)
     lacking = np.setdiff1d(drawn, reader.table("renders", ["task"])["task"].to_numpy())
     groups = of_tasks(reader.table("events", ["task", "value"]), lacking)
@@ -231,11 +231,13 @@ def _conclude(
 
 
 def _show(reader: Reader, log: logging.Logger, *, is_quick: bool) -> None:
+    from pipeline.drawing import output
+    from pipeline.drawing.picture import Map
     from pipeline.reporting.page import page
 
     drawn = Map.of(reader)
     try:
-        output.to_folder(reader.files, drawn.picture())
+        output.to_folder(reader.files, drawn.picture)
     except WavecrawlError as error:
         log.warning("%s; the crawl is kept, and `draw` can be run on it later", error)
     most = _READ_AFTER_A_STOP if is_quick else _READ_AT_THE_END

@@ -29,7 +29,7 @@ _RAKE_SWITCHES = {
     "--prefer-cache": "use a cached reply however old it is",
     "--force-restart": "start afresh even if the last run is unfinished",
     "--skip-restart": "if the last run has finished, write its files again",
-    "--retry": "run the tasks that failed again",
+    "--retry --retry-failed": "run the tasks that failed again",
     "--skip-times": "leave the times out of index.json",
     "--quiet": "print errors only",
 }
@@ -157,8 +157,8 @@ def _add_rake(parser: argparse.ArgumentParser) -> None:
     option("-x --concurrency", "N", 10, "requests in flight", type=at_least(1))
     option("-r --max-retries", "N", 2, "further attempts at a request", type=at_least(0))
     option("-d --max-depth", "N", 5, "list the dependents of packages this deep", type=at_least(0))
-    for flag, about in _RAKE_SWITCHES.items():
-        parser.add_argument(flag, action="store_true", help=about)
+    for flags, about in _RAKE_SWITCHES.items():
+        parser.add_argument(*flags.split(), action="store_true", help=about)
     option("--github", "TOKEN", None, "in place of GITHUB_TOKEN")
     option("--gitlab", "TOKEN", None, "in place of GITLAB_TOKEN")
     option("--registry", "URL", None, "the npm registry (default: that of npm's configuration)")

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 import pipeline
 from pipeline import api, graph
@@ -102,10 +103,11 @@ def audit(arguments: Namespace) -> int:
     words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
     for word in set(words) - FAULTS.keys():
         raise InputError(f"--fail-on {word} is no check; there are {', '.join(FAULTS)}")
-    findings = _print(pipeline.audit(arguments.folder), arguments.json)
+    crawl = api.open(arguments.folder)
+    findings = _print(pipeline.audit(crawl), arguments.json)
     for word in set(words) - findings.keys():
         raise InputError(f"--fail-on {word}: that cannot be checked in this crawl; see the notes")
-    facts = api.open(arguments.folder).status()
+    facts = crawl.status()
     if words and (facts["given_up"] or not facts["done"] + facts["failed"]):
         cause = (
             f"{min(facts['given_up'])} was given up" if facts["given_up"] else "no page was fetched"
@@ -117,10 +119,17 @@ def audit(arguments: Namespace) -> int:
 
 
 def diff(arguments: Namespace) -> int:
-    old, new = api.open(arguments.old), api.open(arguments.new)
-    if arguments.map:
-        graph.draw(new, arguments.map, since=old, screenshots=arguments.screenshots)
-    _print(pipeline.diff(old, new), arguments.json)
+    from pipeline.analysis.diff import Comparison
+    from pipeline.drawing import output
+    from pipeline.drawing.picture import Map
+
+    old, new = api.open(arguments.old)._reader, api.open(arguments.new)._reader
+    changes = Comparison(old, new)
+    if arguments.map:  # the map and the lists share the comparison, which reads every body
+        kind = output.kind_of(file := Path(os.path.expanduser(arguments.map)))
+        drawn = Map.of(new, changes=changes, takes_screenshots=arguments.screenshots)
+        output.to_file(file, drawn.standalone(kind))
+    _print(changes.findings(), arguments.json)
     return 0
 
 

@@ -13,13 +13,9 @@ from pipeline.analysis.web import Web
 from pipeline.drawing import cards
 from pipeline.drawing.choice import choose
 from pipeline.drawing.scene import CHANGED, GONE, MARKS, NEW, Scene
-from pipeline.store.reader import Reader
 
 
-def changed_scene(
-    old: Reader, new: Reader, top: int | None, focus: str | None
-) -> tuple[Web, Scene]:
-    comparison = Comparison(old, new)
+def changed_scene(comparison: Comparison, top: int | None, focus: str | None) -> tuple[Web, Scene]:
     before, after = comparison.webs
     old_urls = comparison.moved(before.pages["url"])
     stayed = after.find(old_urls)  # a page that now redirects has moved there

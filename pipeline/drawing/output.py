@@ -23,7 +23,7 @@ def to_folder(files: Files, picture: Picture) -> list[str]:
             f"cannot write to {files}: {error.strerror}; name a file to draw somewhere else"
         ) from None
     files.each(lambda name: put(files, name, picture.images[name]), picture.images)
-    written = [put(files, "graph.dot", picture.source.encode())]
+    written = [put(files, "graph.dot", picture.paint("dot"))]
     for old in files.names(THUMBNAILS):
         if re.fullmatch(r"\d+\.png", old) and f"{THUMBNAILS}/{old}" not in picture.images:
             files.remove(f"{THUMBNAILS}/{old}")

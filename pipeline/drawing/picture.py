@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from pipeline.analysis.web import Web, read_web
 from pipeline.drawing import dot
@@ -16,6 +18,9 @@ from pipeline.drawing.thumbnails import UNREADABLE, thumbnail
 from pipeline.store.layout import THUMBNAILS
 from pipeline.store.reader import Reader
 
+if TYPE_CHECKING:
+    from pipeline.analysis.diff import Comparison
+
 _WIDTH, _CENTRE_WIDTH = 448, 768  # pixels
 
 
@@ -23,9 +28,14 @@ _WIDTH, _CENTRE_WIDTH = 448, 768  # pixels
 class Picture:
     source: str  # DOT
     images: dict[str, bytes]  # the files that it names
+    _painted: dict[str, bytes] = field(default_factory=dict)
 
     def paint(self, kind: str) -> bytes:
-        return paint(self.source, self.images, kind)
+        if kind == "dot":
+            return self.source.encode()
+        if kind not in self._painted:
+            self._painted[kind] = paint(self.source, self.images, kind)
+        return self._painted[kind]
 
 
 @dataclass(frozen=True)
@@ -44,16 +54,17 @@ class Map:
         reader: Reader,
         top: int | None = None,
         focus: str | None = None,
-        old: Reader | None = None,
+        changes: Comparison | None = None,
         *,
         takes_screenshots: bool = False,
     ) -> Map:
-        if old is None:
+        if changes is None:
             scene = choose(web := read_web(reader), top, focus)
         else:
             from pipeline.drawing.changes import changed_scene
 
-            web, scene = changed_scene(old, reader, top, focus)
+            web, scene = changed_scene(changes, top, focus)
+        old = changes.readers[0] if changes else None
         own, nodes = cls(reader, web, scene, {}, old), list(scene.nodes)
         own._add({n: node.page for n, node in enumerate(nodes)})
         lacking = {n: node for n, node in enumerate(nodes) if n not in own.thumbnails}
@@ -72,21 +83,24 @@ class Map:
             nodes[n] = replace(nodes[n], page=others[n])
         return replace(own, scene=replace(scene, nodes=nodes))
 
+    @functools.cached_property
     def picture(self) -> Picture:
         names = {n: _name(self.scene.nodes[n].page) for n in self.thumbnails}
         return Picture(
             dot.source(self.scene, names), {names[n]: png for n, png in self.thumbnails.items()}
         )
 
-    def standalone_source(self) -> str:
+    def standalone(self, kind: str) -> bytes:
         """DOT cannot hold images, so one that stands alone points at the screenshots themselves."""
+        if kind != "dot":
+            return self.picture.paint(kind)
         pages = {n: self.scene.nodes[n].page for n in self.thumbnails}
         paths = {
             n: self._home(p).files.local_path(p.screenshot)
             for n, p in pages.items()
             if p.screenshot
         }
-        return dot.source(self.scene, {n: path for n, path in paths.items() if path})
+        return dot.source(self.scene, {n: path for n, path in paths.items() if path}).encode()
 
     def _home(self, page: Page) -> Reader:
         return self.old if self.old and page.mark == GONE else self.reader

@@ -75,7 +75,7 @@ def _relative(folder: str | None, home: Path | None) -> str:
 
 def _svg(drawn: Map, notes: list[str]) -> str | None:
     try:
-        return drawn.picture().paint("svg").decode()
+        return drawn.picture.paint("svg").decode()
     except WavecrawlError as error:
         notes.append(f"There is no map: {error}.")
         return None
