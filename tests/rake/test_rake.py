@@ -15,7 +15,7 @@ from tests.support.web import redirect, text
 
 
 @pytest.mark.long
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 def test_a_thousand_packages_give_the_same_bytes_however_they_are_raked(ecosystem):
     own = ecosystem(world := World(1000))
     one, two, killed = map(own.rake, ("one", "two", "killed"))

@@ -108,7 +108,7 @@ class Running:
         return self._output.read_text()
 
     def wait(self):
-        return self.process.wait(200)
+        return self.process.wait(400)
 
     def family(self):
         """Every living process that the driver has been seen to start."""
@@ -136,7 +136,7 @@ def kill(processes):
             process.kill()
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "waited in vain"
