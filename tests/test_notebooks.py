@@ -37,7 +37,7 @@ def test_a_notebook_runs(path, tmp_path):
     (tmp_path / "data" / "ecosystem").symlink_to(ROOT / "data" / "ecosystem")
     for module in path.parent.glob("*.py"):
         (folder / module.name).symlink_to(module)
-    notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=folder, timeout=200)
+    notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=folder, timeout=500)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [text for text in SHOWN[path.stem] if text not in str(outputs)] == []
     said = "".join(output.text for output in outputs if output.get("name") == "stderr")

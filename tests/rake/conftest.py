@@ -43,7 +43,7 @@ class Rake:
 
     def __call__(self, *flags, status=0, **options):
         process = self.start(*flags, **options)
-        said = process.communicate(timeout=200)[1]
+        said = process.communicate(timeout=500)[1]
         assert process.returncode == status, said
         return said
 

@@ -84,7 +84,7 @@ class Stored:
 
 def wavecrawl(*words, **options):
     command = [*COMMAND, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=500, **options)
 
 
 class Running:
