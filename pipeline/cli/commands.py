@@ -119,18 +119,28 @@ def audit(arguments: Namespace) -> int:
 
 
 def diff(arguments: Namespace) -> int:
+    old, new = api.open(arguments.old), api.open(arguments.new)
+    if arguments.map:
+        findings = _diff_with_map(old, new, arguments.map, arguments.screenshots)
+    else:
+        findings = pipeline.diff(old, new)
+    _print(findings, arguments.json)
+    return 0
+
+
+def _diff_with_map(
+    old: pipeline.Crawl, new: pipeline.Crawl, path: str, screenshots: bool
+) -> pipeline.Findings:
+    """The map and the lists share one comparison, since that reads every body."""
     from pipeline.analysis.diff import Comparison
     from pipeline.drawing import output
     from pipeline.drawing.picture import Map
 
-    old, new = api.open(arguments.old)._reader, api.open(arguments.new)._reader
-    changes = Comparison(old, new)
-    if arguments.map:  # the map and the lists share the comparison, which reads every body
-        kind = output.kind_of(file := Path(os.path.expanduser(arguments.map)))
-        drawn = Map.of(new, changes=changes, takes_screenshots=arguments.screenshots)
-        output.to_file(file, drawn.standalone(kind))
-    _print(changes.findings(), arguments.json)
-    return 0
+    kind = output.kind_of(file := Path(os.path.expanduser(path)))
+    changes = Comparison(old._reader, new._reader)
+    drawn = Map.of(new._reader, changes=changes, takes_screenshots=screenshots)
+    output.to_file(file, drawn.standalone(kind))
+    return changes.findings()
 
 
 def export(arguments: Namespace) -> int:
