@@ -235,7 +235,7 @@ class Team:
 
     def _greet(self, shift: Shift) -> None:
         def ready(greeting: resident.Greeting) -> None:
-            shift.latest.popitem()[1].release()  # this is no step for the dashboard to show
+            shift.latest.pop("greet").release()  # this is no step for the dashboard to show
             shift.has_browser, shift.process = greeting.has_browser, greeting.process
             self.shifts.append(shift)
             self._first_ready = min(self._first_ready, time.monotonic())
