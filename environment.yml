@@ -9,6 +9,7 @@ dependencies:
   - bokeh>=3.1
   - brotli-python>=1.2
   - certifi
+  - charset-normalizer>=3
   - cloudpickle
   - cssselect>=1.2
   - dask>=2025.1
@@ -20,6 +21,7 @@ dependencies:
   - lxml>=6
   - networkx>=3.2
   - numpy>=2
+  - openpyxl>=3.1
   - pandas>=2.2
   - pillow>=10.1
   - prometheus_client
@@ -30,6 +32,7 @@ dependencies:
   - python-duckdb>=1.3
   - python-graphviz>=0.20
   - python-xxhash>=3
+  - regex>=2023.12
   - requests>=2.32
   - rich>=13
   - s3fs>=2025.1
