@@ -17,6 +17,7 @@ from w3lib.encoding import html_to_unicode
 from pipeline import tasks, urls
 from pipeline.model import Reply
 from pipeline.steps.extract import markup
+from pipeline.steps.handling.text import visible_text
 
 _PSEUDO = re.compile(r"::(?:text|attr\(\s*([\w:-]+)\s*\))(?=\s*(?:,|$))")
 
@@ -70,7 +71,8 @@ class Page:
     def css(self, selector: str) -> list[Any]:
         """A list of lxml elements; of strings if it ends in ``::text`` or ``::attr(name)``.
 
-        ``::text`` gives all the text in each element, with its white space collapsed.
+        ``::text`` gives one string for each element, as a browser would show it: with line
+        breaks between blocks and tabs between cells, and without scripts or hidden parts.
         """
         elements = list(self.xpath(_translate(_PSEUDO.sub("", selector))))
         if not (endings := set(_PSEUDO.findall(selector))):
@@ -79,7 +81,7 @@ class Page:
             raise ValueError("the selectors of one list must agree in ::text or ::attr(name)")
         if name := endings.pop():
             return [each.get(name) for each in elements if name in each.attrib]
-        return [" ".join("".join(each.itertext()).split()) for each in elements]
+        return [visible_text(each) for each in elements]
 
     def resolve(self, href: str) -> str:
         """The URL that a link on this page leads to. One that is not http(s) is given back."""
