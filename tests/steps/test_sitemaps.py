@@ -80,3 +80,38 @@ def test_the_size_of_the_pieces_does_not_matter(paths, piece):
 )
 def test_any_bytes_give_only_urls(pieces):
     assert all(urls.absolute(url) == url for url in read(b"".join(pieces)).urls)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "before",
+    [
+        "",
+        "<!-- made by a plug-in -->",
+        "Deprecated: unexpected '<' in /srv/map.php, see http://php.test/\nhttp://php.test/\n",
+        "<br />\n<b>Warning</b>:  No $a in <b>/srv/map.php</b> on line <b>3</b><br />\n\ufeff",
+    ],
+)
+def test_a_sitemap_is_known_and_read_behind_a_warning(before, encoding, pack):
+    for body in (sitemap(A), sitemap(A, tag="sitemap", root="sitemapindex")):
+        body = pack((before + body.decode()).encode(encoding))
+        assert sitemaps.is_sitemap(body)
+        assert read(body).urls == [A]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"\x1f\x8b broken",
+        b"<!DOCTYPE html>" + sitemap(A),
+        b"<html><body><pre>" + sitemap(A),
+        b"<title>How to</title><textarea>" + sitemap(A),
+        b"<!-- <urlset> --><p>",
+        escape(sitemap(A).decode()).encode(),
+        b"<?xml version='1.0'?><rss><channel>",
+    ],
+)
+def test_what_only_quotes_a_sitemap_is_none(body):
+    assert not sitemaps.is_sitemap(body)

@@ -7,10 +7,10 @@ corrupts URLs with a bare ampersand. So this scans for the few elements that mat
 from __future__ import annotations
 
 import codecs
+import contextlib
 import gzip
 import html
 import io
-import itertools
 import re
 import zlib
 from collections.abc import Iterator
@@ -30,6 +30,11 @@ _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 _BARE = (("item", "link"), ("sitemap", "sitemap"))  # entries whose URL is in no <loc>
 _ROOTS = ("urlset", "sitemapindex", "rss", "feed", "rdf")
+_ROOT_TAG = re.compile(rf"<(?:[\w.-]+:)?(?:{'|'.join(_ROOTS)})[\s>]", re.IGNORECASE)
+#: A server may print warnings before the XML. PHP and Xdebug mark theirs up with these tags.
+_WARNING_TAGS = ("br", "b", "i", "font", "span", "table", "tr", "th", "td")
+_HEAD = 1 << 16  # characters within which the root element must begin
+_UNREADABLE = (ValueError, OSError, EOFError, zlib.error)
 
 
 @dataclass
@@ -43,9 +48,8 @@ def read(url: str, body: bytes) -> Sitemap:
     sitemap, found = Sitemap(), dict[str, None]()
     try:
         pieces = _text(body)
-        first = next((piece for piece in pieces if piece.strip()), "")
-        pieces = itertools.chain([first], pieces)
-        if first.lstrip().startswith("<"):
+        head = _head(body)
+        if head.startswith("<") or _ROOT_TAG.search(head):
             entries = map(urls.resolver(url), _locations(pieces, sitemap))
         else:
             entries = map(urls.absolute, _lines(pieces))
@@ -53,10 +57,36 @@ def read(url: str, body: bytes) -> Sitemap:
             if len(found) == limits.SITEMAP_URLS:
                 raise ValueError(f"it lists more than {limits.SITEMAP_URLS:,} URLs")
             found[entry] = None
-    except (ValueError, OSError, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         sitemap.fault = str(error)
     sitemap.urls = list(found)
     return sitemap
+
+
+def is_sitemap(body: bytes) -> bool:
+    """Tell from its start whether a body is a urlset or a sitemap index, gzipped or not.
+
+    Warnings may stand before it, but no other markup, so a page that quotes one is not taken.
+    """
+    for token in _tokens(iter([_head(body)[:_HEAD]])):
+        tag = (token["tag"] or "").lower()
+        if tag.split()[:2] == ["!doctype", "html"]:
+            return False
+        name = (tag.strip("/").split() or [""])[0].rpartition(":")[2]
+        if tag[:1].isalpha() and name not in _WARNING_TAGS:
+            return name in ("urlset", "sitemapindex")
+    return False
+
+
+def _head(body: bytes) -> str:
+    """Return the start of the text, without leading white space, as far as it can be read."""
+    head = ""
+    with contextlib.suppress(*_UNREADABLE):
+        for piece in _text(body):
+            head = (head + piece).lstrip()
+            if len(head) >= _HEAD:
+                break
+    return head
 
 
 def _text(body: bytes) -> Iterator[str]:
