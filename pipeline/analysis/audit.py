@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pipeline.analysis import likeness
 from pipeline.analysis.checks import CHECKS
 from pipeline.analysis.content import Content, read_content
-from pipeline.analysis.findings import Findings, caveat
+from pipeline.analysis.coverage import coverage_notes
+from pipeline.analysis.findings import Findings
+from pipeline.analysis.indexing import Indexing, read_indexing
 from pipeline.analysis.outcomes import Outcomes
 from pipeline.analysis.web import Web, read_web
 from pipeline.store.reader import Reader
@@ -21,7 +22,8 @@ _OF_BODIES = "descriptions, canonicals, noindex and duplicates are not checked"
 
 def audit(reader: Reader, web: Web | None = None, *, reads_bodies: bool = True) -> Findings:
     web, state = read_web(reader) if web is None else web, reader.state()
-    settings, outcomes, notes = state.get("settings", {}), Outcomes(reader, web), caveat(state)
+    settings, outcomes = state.get("settings", {}), Outcomes(reader, web)
+    notes = coverage_notes(state)
     pages = web.pages.to_pandas()
     tables = {"broken": outcomes.broken(), "script_links": outcomes.script_links()}
     tables["redirect_chains"], tables["redirect_loops"] = outcomes.redirects()
@@ -31,30 +33,42 @@ def audit(reader: Reader, web: Web | None = None, *, reads_bodies: bool = True) 
     else:
         notes.append("Without --sitemaps, pages that only a sitemap lists are not found.")
     is_html = pages.content_type.isin(["text/html", "application/xhtml+xml"])
-    wanted = pages[is_html & pages.status.between(200, 299) & (pages["size"] > 0)]
-    if not settings.get("bodies", True):
-        notes.append(f"It was crawled with --no-bodies, so {_OF_BODIES}.")
-    elif not reads_bodies:
-        notes.append(f"To end the run soon, {_OF_BODIES}; `wavecrawl report DIR` adds them.")
-    else:
+    is_good = pages.status.between(200, 299)
+    titled = pages[is_html & is_good & (pages["size"] > 0)]
+    if reads_bodies:
         content = read_content(reader, web)
-        is_page = content.facts.is_page.to_numpy(bool)
-        facts, sketches = (
-            content.facts[is_page].join(pages[["url", "title"]]),
-            content.sketches[is_page],
-        )
-        points_away = [
-            bool(each) and url not in each
-            for url, each in zip(facts.url, facts.canonicals, strict=True)
-        ]
-        is_indexed = ~(facts.noindex.to_numpy(bool) | np.array(points_away, bool))
-        tables["conflicts"] = _conflicts(facts, outcomes)
-        if unknown := outcomes.unknown({url for each in facts.canonicals for url in each}):
-            notes.append(f"Canonical URLs that were not fetched, and may be broken: {unknown:,}.")
-        tables |= _duplicates(Content(facts[is_indexed], sketches[is_indexed]))
-        tables |= _missing_and_repeated(wanted := facts[is_indexed], "description")
-    tables |= _missing_and_repeated(wanted, "title")
+        without_body = titled.index.difference(content.facts.index)
+        if len(without_body):
+            notes.append(
+                f"HTML pages without a stored body, as after --no-bodies: {len(without_body):,} "
+                f"of {len(titled):,}. Their {_OF_BODIES}."
+            )
+        if titled.empty or len(without_body) < len(titled):
+            own_tables, checked = _check_content(content, pages, web, outcomes, notes)
+            tables |= own_tables
+            titled = pages.loc[checked.union(without_body)]
+    else:
+        notes.append(f"To end the run soon, {_OF_BODIES}; `wavecrawl report DIR` adds them.")
+    tables |= _missing_and_repeated(titled, "title")
     return Findings(tables, CHECKS, notes + _coverage(state, outcomes))
+
+
+def _check_content(
+    content: Content, pages: pd.DataFrame, web: Web, outcomes: Outcomes, notes: list[str]
+) -> tuple[dict[str, pd.DataFrame], pd.Index]:
+    """Make the checks that need bodies. Return their tables, and the pages that are not exempt."""
+    is_page = content.facts.is_page.to_numpy(bool)
+    facts, sketches = content.facts[is_page].join(pages[["url"]]), content.sketches[is_page]
+    indexing = read_indexing(facts, web)
+    is_checked = ~indexing.is_exempt
+    notes += indexing.notes
+    canonicals = {url for each in indexing.canonicals.values() for url in each}
+    if unknown := outcomes.unknown(canonicals):
+        notes.append(f"Canonical URLs that were not fetched, and may be broken: {unknown:,}.")
+    tables = {"conflicts": _conflicts(facts, indexing, outcomes)}
+    tables |= _duplicates(Content(facts[is_checked], sketches[is_checked]))
+    tables |= _missing_and_repeated(facts[is_checked], "description")
+    return tables, facts.index[is_checked]
 
 
 def _extremes(pages: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -99,13 +113,13 @@ def _duplicates(content: Content) -> dict[str, pd.DataFrame]:
     return {"duplicates": exact, "near_duplicates": near}
 
 
-def _conflicts(facts: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
-    canonicals = dict(zip(facts.url, facts.canonicals, strict=True))
-    hidden, rows = set(facts.url[facts.noindex.astype(bool)]), []
-    for url, own in canonicals.items():
+def _conflicts(facts: pd.DataFrame, indexing: Indexing, outcomes: Outcomes) -> pd.DataFrame:
+    canonicals, hidden, rows = indexing.canonicals, indexing.hidden, []
+    for url, as_written, noindex in zip(facts.url, facts.canonicals, facts.noindex, strict=True):
+        own = canonicals[url]
         target = next((each for each in own if each != url), None)
         faults = {
-            "it is noindex, but in a sitemap": url in hidden and url in outcomes.listed,
+            "it is noindex, but in a sitemap": noindex and url in outcomes.listed,
             "it names several canonicals": len(own) > 1,
         }
         if target and len(own) == 1:
@@ -118,20 +132,18 @@ def _conflicts(facts: pd.DataFrame, outcomes: Outcomes) -> pd.DataFrame:
                 "its canonical names another in turn": canonicals.get(target)
                 not in (None, [], [target]),
             }
-        rows += [(url, fault, " ".join(own) or None) for fault, holds in faults.items() if holds]
+        shown = " ".join(as_written) or None
+        rows += [(url, fault, shown) for fault, holds in faults.items() if holds]
     return pd.DataFrame(rows, columns=["url", "conflict", "canonical"])
 
 
 def _coverage(state: dict[str, Any], outcomes: Outcomes) -> list[str]:
     settings, notes = state.get("settings", {}), []
-    if refused := state.get("counts", {}).get("refused"):
-        notes.append(
-            f"URLs that robots.txt or the guard on private addresses left out: {refused:,}."
-        )
     if settings.get("render") == "none" and not state.get("totals", {}).get("renders"):
         notes.append("With --render none, links that need scripts are not found.")
-    if not (settings.get("check_external") or outcomes.has_outside):
-        notes.append("Without --check-external, links to other sites are not checked.")
+    if not settings.get("check_external"):
+        links = "links that the last run found" if outcomes.has_outside else "links"
+        notes.append(f"Without --check-external, {links} to other sites are not checked.")
     if outcomes.unverified:
         reasons = "; ".join(f"{why}: {n:,}" for why, n in outcomes.unverified.most_common(5))
         notes.append(f"Some links to other sites could not be checked ({reasons}).")

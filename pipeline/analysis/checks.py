@@ -26,4 +26,6 @@ CHANGES = {
     "ranks": "Shifts in rank",
     "new_links": "New links",
     "gone_links": "Links that are gone",
+    "unreached_pages": "Pages that one crawl did not reach",
+    "uncompared_links": "Links on pages that one crawl did not read",
 }

@@ -20,7 +20,7 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline import urls
 from pipeline.analysis import likeness
-from pipeline.analysis.web import Web
+from pipeline.analysis.web import Flags, Web
 from pipeline.steps.extract import markup
 from pipeline.store.parts import of_tasks, read_batches
 from pipeline.store.reader import Reader
@@ -64,6 +64,13 @@ def read_content(reader: Reader, web: Web) -> Content:
     facts.index = pd.Index(web.pages["task"].to_numpy()).get_indexer(facts.pop("task"))
     order = np.argsort(facts.index)
     return Content(facts.iloc[order], np.concatenate(sketches)[order])
+
+
+def has_text(web: Web) -> Flags:
+    """Say for each page whether it answered with HTML or other text, be that stored or not."""
+    pages = web.pages.select(["status", "size", "content_type"]).to_pandas()
+    is_text = pages.content_type.fillna("").astype(str).str.contains("|".join(_TEXTS))
+    return np.asarray(is_text & pages.status.between(200, 299) & (pages["size"] > 0), np.bool_)
 
 
 def _in_threads(batches: Iterator[pa.Table]) -> Iterator[tuple[list[list[Any]], likeness.Sketches]]:

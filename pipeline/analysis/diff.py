@@ -17,12 +17,12 @@ from PIL import Image
 
 from pipeline import urls
 from pipeline.analysis import likeness
+from pipeline.analysis.absence import Side, unreached, would_see
 from pipeline.analysis.checks import CHANGES
-from pipeline.analysis.content import read_content
-from pipeline.analysis.findings import Findings, caveat
-from pipeline.analysis.web import by_url, read_web
-from pipeline.frontier.history import Event
-from pipeline.store.parts import of_tasks
+from pipeline.analysis.content import has_text, read_content
+from pipeline.analysis.coverage import coverage_notes
+from pipeline.analysis.findings import Findings
+from pipeline.analysis.web import read_web
 from pipeline.store.reader import Reader
 
 #: A look has changed if this share of a small copy's pixels differ by more than this much of 255.
@@ -36,7 +36,10 @@ class Comparison:
 
     def __init__(self, old: Reader, new: Reader) -> None:
         self.readers, self.webs = (old, new), (read_web(old), read_web(new))
-        self.notes = caveat(old.state(), "The old crawl") + caveat(new.state(), "The new crawl")
+        self.old = Side("old", old, self.webs[0], self.moved)
+        self.new = Side("new", new, self.webs[1], lambda column: column)
+        self.notes = coverage_notes(self.old.state, "The old crawl")
+        self.notes += coverage_notes(self.new.state, "The new crawl")
         origins = [
             {urls.origin_of(url) for url in web.pages["url"].take(web.seeds).to_pylist()}
             for web in self.webs
@@ -54,11 +57,11 @@ class Comparison:
         return pc.if_else(pc.starts_with(column, f"{before}/"), there, column)
 
     def findings(self) -> Findings:
-        return Findings(self.page_changes | self._links(), CHANGES, self.notes)
+        return Findings(self.page_changes | self.link_changes, CHANGES, self.notes)
 
     @functools.cached_property
     def page_changes(self) -> dict[str, pd.DataFrame]:
-        old, new = (self._rows(side) for side in (0, 1))
+        old, new = self.old.pages, self.new.pages
         both = old.add_suffix("_old").join(new.add_suffix("_new"), how="inner").sort_index()
 
         def differ(*fields: str) -> pd.DataFrame:
@@ -67,27 +70,44 @@ class Comparison:
             return both.loc[(texts[:, ::2] != texts[:, 1::2]).any(axis=1), columns].reset_index()
 
         statuses, titles = differ("status", "redirect_to"), differ("title")
-        tables = {
-            "new_pages": new.loc[
-                new.index.difference(old.index), ["status", "title"]
-            ].reset_index(),
-            "gone_pages": old.loc[
-                old.index.difference(new.index), ["status", "title"]
-            ].reset_index(),
+        failed = both.index[both.has_failed_old | both.has_failed_new]
+        tables = self._presence(both) | {
             "statuses": statuses,
-            "titles": titles[~titles.url.isin(statuses.url)],
+            "titles": titles[~titles.url.isin(statuses.url) & ~titles.url.isin(failed)],
         }
         pairs = self._pairs()
-        return tables | {"ranks": self._ranks(pairs)} | self._texts(pairs) | self._looks(pairs)
+        sound = pairs[~pairs.url.isin(failed)]
+        return tables | {"ranks": self._ranks(pairs)} | self._texts(sound) | self._looks(sound)
 
-    def _rows(self, side: int) -> pd.DataFrame:
-        """Redirects too. The title is the HTML's, since the two may have rendered other pages."""
-        rows = by_url(self.readers[side], ["status", "title", "redirect_to"])
-        columns = {name: rows[name] for name in rows.column_names}
-        if not side:
-            columns |= {name: self.moved(rows[name]) for name in ("url", "redirect_to")}
-        frame = pa.table(columns).to_pandas().astype({"status": "Int16"})
-        return frame.drop_duplicates("url").set_index("url")
+    def _presence(self, both: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return the pages that are new, those that are gone, and those that may be neither."""
+        # A redirect that stays as it was is neither, whatever has become of its target.
+        is_same_redirect = (both.redirect_to_old == both.redirect_to_new) & (
+            both.redirect_to_old.notna()
+        )
+        answers = {
+            "gone_pages": both.is_missing_new & ~both.is_missing_old,
+            "new_pages": both.is_missing_old & both.is_read_new & ~both.is_missing_new,
+        }
+        tables, doubts = {}, []
+        for name, own, other in self._directions("pages"):
+            reasons = unreached(own, other)
+            absent = own.pages.index.difference(other.pages.index).difference(list(reasons))
+            shown = absent.union(both.index[answers[name] & ~is_same_redirect])
+            tables[name] = own.pages.loc[shown, ["status", "title"]].reset_index(names="url")
+            doubts += [(url, own.name, reason) for url, reason in sorted(reasons.items())]
+            if reasons:
+                self.notes.append(
+                    f"Pages that the {other.name} crawl did not reach, which are not called "
+                    f"{name.removesuffix('_pages')}: {len(reasons):,}; see unreached_pages. "
+                    "Ranks may shift for the lack of them."
+                )
+        tables["unreached_pages"] = pd.DataFrame(doubts, columns=["url", "only_in", "reason"])
+        return tables
+
+    def _directions(self, noun: str) -> list[tuple[str, Side, Side]]:
+        """Return the name of each table, the crawl that has its rows, and the other crawl."""
+        return [(f"gone_{noun}", self.old, self.new), (f"new_{noun}", self.new, self.old)]
 
     def _pairs(self) -> pd.DataFrame:
         """The rows in each web of the pages that both have."""
@@ -109,14 +129,19 @@ class Comparison:
         return ranks[["url", "rank_old", "rank_new", "place_old", "place_new"]]
 
     def _texts(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        if not all(each.state().get("settings", {}).get("bodies", True) for each in self.readers):
-            self.notes.append("A crawl was made with --no-bodies, so texts are not compared.")
-            return {}
         old, new = map(read_content, self.readers, self.webs)
         before, after = (
             old.facts.index.get_indexer(pairs.old),
             new.facts.index.get_indexer(pairs.new),
         )
+        is_text = has_text(self.webs[0])[pairs.old] & has_text(self.webs[1])[pairs.new]
+        if lacking := np.count_nonzero(is_text & ((before < 0) | (after < 0))):
+            self.notes.append(
+                "Pages whose texts are not compared, since a crawl has no body of theirs, as "
+                f"after --no-bodies: {lacking:,} of {np.count_nonzero(is_text):,}."
+            )
+            if not ((before >= 0) & (after >= 0)).any():
+                return {}
         kept = np.flatnonzero((before >= 0) & (after >= 0))
         kept = kept[
             old.facts.text_hash.to_numpy()[before[kept]]
@@ -164,42 +189,30 @@ class Comparison:
                 return float((np.abs(old - new).max(axis=2) > _SHADE).mean())
         return 0.0
 
-    def _links(self) -> dict[str, pd.DataFrame]:
-        """A link that needs scripts counts only if its page was read by a browser both times."""
-        with duckdb.connect() as database:
-            for name, reader in zip(("old", "new"), self.readers, strict=True):
-                links = reader.table("links", ["source", "target", "text", "found_in"])
-                rendered = _read_in_browser(reader)
-                if name == "old":
-                    ends = {end: self.moved(links[end]) for end in ("source", "target")}
-                    links = pa.table(ends | {rest: links[rest] for rest in ("text", "found_in")})
-                    rendered = self.moved(rendered)
-                database.register(f"{name}_links", links)
-                database.register(f"{name}_read", pa.table({"url": rendered}))
-            for name, own in zip(("old", "new"), ("gone_pages", "new_pages"), strict=True):
-                database.register(
-                    f"{name}_only",
-                    pa.table({"url": pa.array(self.page_changes[own].url, pa.string())}),
+    @functools.cached_property
+    def link_changes(self) -> dict[str, pd.DataFrame]:
+        """The links in only one crawl. They count if the other has read or lacks their page."""
+        tables, doubts = {}, []
+        for name, own, other in self._directions("links"):
+            with duckdb.connect() as database:
+                database.register("own", own.links)
+                database.register("other", other.links)
+                links = database.sql(
+                    "select source, target, text, found_in from own "
+                    "anti join other using (source, target) order by source, target"
+                ).df()
+            absent = self.page_changes[name.replace("links", "pages")].url
+            is_shown = would_see(own, other, links) | links.source.isin(absent).to_numpy()
+            links = links.drop(columns="found_in")
+            tables[name] = links[is_shown]
+            doubts.append(links[~is_shown].assign(only_in=own.name))
+            if len(doubts[-1]):
+                self.notes.append(
+                    f"Links on pages that the {other.name} crawl did not read or render, which are "
+                    f"not called {name.removesuffix('_links')}: {len(doubts[-1]):,}; "
+                    "see uncompared_links."
                 )
-            query = """
-                select source, target, text from {0}_links
-                anti join {1}_links using (source, target)
-                where found_in = 'html' or source in (from {1}_read union from {0}_only)
-                order by source, target
-            """
-            return {
-                "new_links": database.sql(query.format("new", "old")).df(),
-                "gone_links": database.sql(query.format("old", "new")).df(),
-            }
-
-
-def _read_in_browser(reader: Reader) -> pa.ChunkedArray:
-    events, renders = (
-        reader.table("events", ["task", "event"]),
-        reader.table("renders", ["task", "url"]),
-    )
-    read = events.filter(pc.field("event") == int(Event.RENDERED))["task"].to_numpy()
-    return of_tasks(renders, read)["url"]
+        return tables | {"uncompared_links": pd.concat(doubts)}
 
 
 def _small(png: bytes) -> npt.NDArray[np.int16]:

@@ -55,12 +55,3 @@ class Findings(Mapping[str, pd.DataFrame]):
 
     def _json(self) -> dict[str, Any]:
         return {**{name: self._rows(name) for name in self}, "notes": self.notes}
-
-
-def caveat(state: Mapping[str, Any], name: str = "The crawl") -> list[str]:
-    """If there are pages that the crawl has not come to."""
-    counts = state.get("counts", {})
-    left = sum(counts.get(each, 0) for each in ("waiting", "running", "too_deep"))
-    notes = [f"{name} is not whole; URLs waiting or beyond --max-depth: {left:,}."] * bool(left)
-    given_up = list(state.get("given_up", {}).items())[:5]
-    return notes + [f"{origin} was given up: {reason}." for origin, reason in given_up]

@@ -19,8 +19,10 @@ from pipeline.model import Edge
 from pipeline.store.reader import Reader
 from pipeline.tasks import name_of
 
-#: With these, other sites turn away crawlers, and say nothing of the page.
-_REBUFFS = (401, 403, 405, 406, 429, 451, 999)
+#: With these, other sites turn away crawlers or are briefly down, and say nothing of the page.
+_INCONCLUSIVE = (401, 403, 405, 406, 408, 429, 451, 502, 503, 504, *range(520, 525), 999)
+#: OpenSSL's words for a chain that lacks a certificate, which a browser would fetch by itself.
+_INCOMPLETE_CHAIN = "unable to get local issuer certificate"
 _COLUMNS = ["url", "status", "error", "redirect_to"]
 
 _Row = dict[str, Any]
@@ -36,6 +38,11 @@ class Outcomes:
         self._rows = {row["url"]: row for row in pages.filter(odd).to_pylist()}
         self.unverified = Counter[str]()
         self._add_outside()
+
+    @property
+    def has_outside(self) -> bool:
+        """Whether any link to another site has been checked."""
+        return bool(self._outside)
 
     def follow(self, url: str) -> tuple[list[str], _Row | None, bool]:
         """The URLs on the way, the last one's row unless it is fine or unknown; if it loops."""
@@ -74,7 +81,10 @@ class Outcomes:
         return frame.astype({"status": "Int16"}).sort_values(["target", "source"])
 
     def redirects(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Chains and loops, each from where it is entered."""
+        """Return chains and loops, each from where it is entered.
+
+        A chain ends where it leaves the site, whose owner cannot shorten the rest.
+        """
         onward = {url: row["redirect_to"] for url, row in self._rows.items() if row["redirect_to"]}
         linked = Counter(self._links_to(onward)["target"].to_pylist())
         chains, loops, inner = [], [], set(onward.values())
@@ -83,8 +93,10 @@ class Outcomes:
                 way, _, is_loop = self.follow(url)
                 if is_loop:
                     loops.append((url, " > ".join(way[1:]), linked[url]))
-                elif len(way) > 2:
-                    chains.append((url, len(way) - 1, " > ".join(way[1:]), linked[url]))
+                    continue
+                hops = next((n for n, hop in enumerate(way) if hop in self._outside), len(way) - 1)
+                if hops > 1:
+                    chains.append((url, hops, " > ".join(way[1 : hops + 1]), linked[url]))
         return (
             pd.DataFrame(chains, columns=["url", "hops", "chain", "links_in"]),
             pd.DataFrame(loops, columns=["url", "chain", "links_in"]),
@@ -112,24 +124,7 @@ class Outcomes:
     @functools.cached_property
     def listed(self) -> dict[str, str]:
         """The URLs of the sitemaps, each with one sitemap that has it."""
-        sources, targets = [], []
-        for part in self._reader.parts("events", ["task", "edges"]):
-            edges = part["edges"].combine_chunks()
-            packed = edges.flatten().to_numpy()
-            if (is_listed := paths.is_kind(packed, Edge.START)).any():
-                sources += (
-                    part["task"].to_numpy()[pc.list_parent_indices(edges)][is_listed].tolist()
-                )
-                targets += paths.targets(packed[is_listed])
-        if not sources:
-            return {}
-        texts = self._reader.table("tasks", ["task"])["task"]
-        pairs = zip(
-            texts.take(targets).to_pylist(),
-            map(name_of, texts.take(sources).to_pylist()),
-            strict=True,
-        )
-        return dict(sorted(pairs, reverse=True))
+        return sitemap_entries(self._reader)
 
     def _links_to(self, targets: Collection[str], *more: str) -> pa.Table:
         columns, wanted = ["target", "source", *more], pa.array(list(targets), pa.string())
@@ -139,10 +134,39 @@ class Outcomes:
 
     def _add_outside(self) -> None:
         rows = self._reader.table("externals", [*_COLUMNS, "skipped"])
-        rows = rows.filter(pc.invert(pc.is_in(rows["url"], self._fetched.combine_chunks())))
-        self.has_outside = bool(len(rows))
+        fetched = self._fetched.combine_chunks()
+        rows = rows.filter(pc.invert(pc.is_in(rows["url"], fetched)))
+        self._outside = set(rows["url"].to_pylist())
         for row in rows.to_pylist():
-            if row["skipped"] or row["status"] in _REBUFFS:
-                self.unverified[row["skipped"] or f"status {row['status']}"] += 1
-            elif not row["redirect_to"]:
+            if row["skipped"]:
+                self.unverified[row["skipped"]] += 1
+            elif row["status"] in _INCONCLUSIVE:
+                self.unverified[f"status {row['status']}"] += 1
+            elif _INCOMPLETE_CHAIN in (row["error"] or ""):
+                self.unverified["its certificate chain is incomplete"] += 1
+            else:
                 self._rows[row["url"]] = row
+        onward = rows.filter(pc.invert(pc.is_in(rows["redirect_to"], fetched))).to_pylist()
+        for row in onward:
+            if row["redirect_to"] and row["redirect_to"] not in self._outside:
+                self.unverified["it redirects to a URL that was not requested"] += 1
+
+
+def sitemap_entries(reader: Reader) -> dict[str, str]:
+    """Return the URLs that the sitemaps list, each with one sitemap that has it."""
+    sources, targets = [], []
+    for part in reader.parts("events", ["task", "edges"]):
+        edges = part["edges"].combine_chunks()
+        packed = edges.flatten().to_numpy()
+        if (is_listed := paths.is_kind(packed, Edge.START)).any():
+            sources += part["task"].to_numpy()[pc.list_parent_indices(edges)][is_listed].tolist()
+            targets += paths.targets(packed[is_listed])
+    if not sources:
+        return {}
+    texts = reader.table("tasks", ["task"])["task"]
+    pairs = zip(
+        texts.take(targets).to_pylist(),
+        map(name_of, texts.take(sources).to_pylist()),
+        strict=True,
+    )
+    return dict(sorted(pairs, reverse=True))

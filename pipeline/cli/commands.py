@@ -100,6 +100,8 @@ def report(arguments: Namespace) -> int:
 
 
 def audit(arguments: Namespace) -> int:
+    from pipeline.analysis.coverage import shortfall
+
     words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
     for word in set(words) - FAULTS.keys():
         raise InputError(f"--fail-on {word} is no check; there are {', '.join(FAULTS)}")
@@ -107,14 +109,13 @@ def audit(arguments: Namespace) -> int:
     findings = _print(pipeline.audit(crawl), arguments.json)
     for word in set(words) - findings.keys():
         raise InputError(f"--fail-on {word}: that cannot be checked in this crawl; see the notes")
-    facts = crawl.status()
-    if words and (facts["given_up"] or not facts["done"] + facts["failed"]):
-        cause = (
-            f"{min(facts['given_up'])} was given up" if facts["given_up"] else "no page was fetched"
-        )
-        raise WavecrawlError(f"{cause}, so the site cannot pass (--fail-on)")
+    failures = []
     if found := [f"{len(findings[word]):,} {word}" for word in words if len(findings[word])]:
-        raise WavecrawlError(f"the audit has found {', '.join(found)} (--fail-on)")
+        failures.append(f"the audit has found {', '.join(found)} (--fail-on)")
+    if words and (gap := shortfall(crawl._reader)):
+        failures.append(f"the site cannot pass (--fail-on), since {gap.cause}; {gap.remedy}")
+    if failures:
+        raise WavecrawlError(", and ".join(failures))
     return 0
 
 

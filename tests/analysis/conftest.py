@@ -113,7 +113,7 @@ def site(client, tmp_path_factory):
             "/robots.txt": text("User-agent: *\nDisallow: /shut"),
             "/fine": article("elsewhere", "/never"),
             "/large": text("x" * 500_000),
-            "/moved": redirect("/never"),
+            "/moved": redirect("/fine"),
             "/rebuff": text("no robots", 403),
         }
     )

@@ -56,12 +56,13 @@ def test_each_planted_fault_is_found_and_nothing_else(site):
     assert findings["deepest"].url[0].endswith("/est") and findings["slowest"].url[0].endswith(
         "/slow"
     )
-    [note] = findings.notes
+    [exempt, note] = findings.notes
+    assert "are not checked: 8 of" in exempt
     assert "status 403: 1" in note and "robots.txt disallows it: 1" in note
     assert not site.status()["given_up"]
 
 
-def test_outside_links_are_asked_for_once_and_not_followed(site, client, tmp_path):
+def test_outside_links_are_asked_for_once_and_their_links_are_not(site, client, tmp_path):
     asked = sorted(hit.path for hit in site.outside.pages_asked())
     assert asked == ["/fine", "/gone", "/large", "/moved", "/rebuff"]
     assert all(url.startswith(site.host.url) for url in site.pages.url.compute())
@@ -89,7 +90,7 @@ def test_without_bodies_the_rest_is_checked(crawl, host, out):
     crawl(bodies=False)
     done = wavecrawl("audit", out, "--fail-on", "broken")
     assert (done.returncode, "2  Repeated titles" in done.stdout) == (0, True)
-    assert "--no-bodies, so descriptions" in done.stdout and "[duplicates]" not in done.stdout
+    assert "--no-bodies: 2 of 2" in done.stdout and "[duplicates]" not in done.stdout
     assert wavecrawl("audit", out, "--fail-on", "duplicates").returncode == 2
 
 

@@ -45,13 +45,15 @@ def test_what_has_changed_is_listed_and_marked(crawl, host, serve, tmp_path, is_
     assert [row["url"] for row in found.pop("ranks")][:1] in (["/same"], ["/rising"])
     expected = {
         "new_pages": ["/new"],
-        "gone_pages": ["/gone"],
+        "gone_pages": ["/gone", "/status"],
         "statuses": ["/moved", "/status"],
         "titles": ["/title"],
         "texts": ["/text", "/data", "/look"],
         "looks": ["/look"],
         "new_links": ["/ /new", "/look /rising"],
         "gone_links": ["/ /gone"],
+        "unreached_pages": [],
+        "uncompared_links": [],
     }
     if is_elsewhere:
         del expected["texts"], expected["looks"]
@@ -70,6 +72,6 @@ def test_what_has_changed_is_listed_and_marked(crawl, host, serve, tmp_path, is_
 
     cards = etree.parse(tmp_path / "map.svg").xpath("//*[@class='node']")
     words = [" ".join("".join(card.itertext()).split()) for card in cards]
-    for mark in ("new /new", "gone /gone", "changed /title", "changed /status"):
+    for mark in ("new /new", "gone /gone", "changed /title", "gone /status"):
         assert sum(each.endswith(mark) for each in words) == 1, words
     assert not any("changed /rising" in each for each in words)
