@@ -17,6 +17,7 @@ from pipeline.settings import Settings
 from pipeline.store.replies import conditions
 
 _FILE = "replies-1.sqlite"  # the number is that of its format
+_LOCK_SECONDS = 25  # how long to wait for another crawl's write
 
 
 class Cache:
@@ -24,9 +25,10 @@ class Cache:
         self._path, self._settings = os.path.join(folder, _FILE), settings
         try:
             os.makedirs(folder, exist_ok=True)
-            self._database = sqlite3.connect(self._path, timeout=8)
+            self._database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS)
+            self._use_rollback_journal()
             self._database.executescript(
-                "pragma journal_mode = wal; pragma synchronous = normal;"
+                "pragma synchronous = normal;"
                 "create table if not exists replies"
                 " (request text primary key, time real, status integer, headers text, body blob)"
             )
@@ -70,14 +72,30 @@ class Cache:
     def close(self) -> None:
         self._database.close()
 
+    def _use_rollback_journal(self) -> None:
+        """Convert a cache with a write-ahead log, whose shared memory does not work over NFS.
+
+        SQLite refuses while another program has such a cache open. A later crawl converts it then.
+        """
+        try:
+            self._database.execute("pragma journal_mode = delete")
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, zlib.error) as error:
+            remedy = "let the program that holds it end" if _is_busy(error) else "delete it"
             raise WavecrawlError(
-                f"the cache {self._path} fails: {error}; delete it and run the same command"
+                f"the cache {self._path} fails: {error}; {remedy} and run the same command"
             ) from None
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
 def request_of(task: tasks.Task) -> str:

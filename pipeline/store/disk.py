@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import os
 import secrets
 import shutil
@@ -15,6 +16,8 @@ import pyarrow as pa
 
 from pipeline.store import layout, lock
 from pipeline.store.files import Data, Files
+
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
 class Disk(Files):
@@ -53,7 +56,7 @@ class Disk(Files):
         with open(self._root / name, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            _make_durable(file.fileno())
 
     def put(self, name: str, data: Data) -> None:
         path = self._root / name
@@ -76,7 +79,7 @@ class Disk(Files):
             raise OSError(errno.EXDEV, f"a symbolic link leads out of {top.name}/")
         target.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "rb") as file:
-            os.fsync(file.fileno())
+            _make_durable(file.fileno())
         os.replace(path, target)
         self.sync(map(str, Path(name).parents))
 
@@ -94,7 +97,7 @@ class Disk(Files):
         for folder in folders:
             descriptor = os.open(self._root / folder, os.O_RDONLY)
             try:
-                os.fsync(descriptor)
+                _make_durable(descriptor)
             finally:
                 os.close(descriptor)
 
@@ -106,3 +109,19 @@ class Disk(Files):
 
     def is_locked(self, name: str) -> bool:
         return lock.is_held(self.locate(name))
+
+
+def _make_durable(descriptor: int) -> None:
+    """Make a file or a folder survive a loss of power.
+
+    On macOS, fsync leaves the data in the drive's cache. F_FULLFSYNC empties that too, but some
+    file systems, such as network shares, do not have it.
+    """
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(descriptor)

@@ -6,6 +6,9 @@ import contextlib
 import errno
 import os
 import shutil
+import threading
+import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +23,13 @@ class Media:
 
     def __init__(self, files: Files) -> None:
         self._files = files
+        self._published: dict[str, list[str]] = {}  # places in the crawl folder, by `_folded`
+        self._publishing = threading.Lock()
+
+    def protect(self, places: Iterable[str]) -> None:
+        """Keep these published files from being replaced under another spelling of their names."""
+        for place in places:
+            self._published.setdefault(_folded(place), []).append(place)
 
     def progress(self, key: str) -> tuple[int, str] | None:
         """From where it can be resumed, and the validator of what lies before that."""
@@ -52,9 +62,28 @@ class Media:
         validator.unlink(missing_ok=True)
         if (found := data.stat().st_size) != size:
             raise OSError(errno.ESPIPE, f"{found:,} of its {size:,} bytes have arrived")
-        self._files.put_file(place := f"{layout.MEDIA}/{name}", os.fspath(data))
+        place = f"{layout.MEDIA}/{name}"
+        if self._files.local_path(place) is None:  # a bucket tells all names apart
+            self._files.put_file(place, os.fspath(data))
+        else:
+            with self._publishing:
+                self._refuse_alias(place)
+                self._files.put_file(place, os.fspath(data))
+                self.protect([place])
         return self._files.locate(place)
+
+    def _refuse_alias(self, place: str) -> None:
+        """Raise if the disk takes `place` for a published file whose name is spelled otherwise."""
+        for other in self._published.get(_folded(place), ()):
+            with contextlib.suppress(FileNotFoundError):
+                if other != place and os.path.samefile(*map(self._files.locate, (place, other))):
+                    raise OSError(errno.EEXIST, f"this disk does not tell that name from {other}")
 
     def _paths(self, key: str) -> tuple[Path, Path]:
         data = Path(self._files.workshop(), digest(key))
         return data, data.with_suffix(".validator")
+
+
+def _folded(name: str) -> str:
+    """Return what names have in common that differ only in case or in Unicode normalisation."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())

@@ -78,9 +78,11 @@ class Downloading:
 
     @functools.cached_property
     def _owners(self) -> dict[str, str]:
-        """The key of the task that each file is from."""
+        """The key of the task that each file is from. It is read before the first is published."""
         parts = self._store.read("pages", ["file", "key"])
-        return {row["file"]: row["key"] for part in parts for row in part.drop_null().to_pylist()}
+        owners = {row["file"]: row["key"] for part in parts for row in part.drop_null().to_pylist()}
+        self._media.protect(owners)
+        return owners
 
     def _published(self, reply: Reply, task: tasks.Task, done: Future[None]) -> None:
         self._publishing -= 1

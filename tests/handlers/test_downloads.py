@@ -131,6 +131,30 @@ def test_a_name_that_cannot_be_had_fails_its_task_alone(crawl, host, given, out,
     assert not (tmp_path / "out").exists()
 
 
+def test_names_that_the_disk_takes_for_one_lose_no_file(crawl, host, given, out):
+    host.fallback = lambda hit: reply(hit.path)
+    crawl(handlers=given(), max_pages=1)
+    # With these links a folder has two spellings, as it does on macOS.
+    for folder, alias in (("A", "a"), ("\u00e9", "e\u0301")):
+        (out / "media" / folder).mkdir(parents=True)
+        if not (out / "media" / alias).exists():
+            (out / "media" / alias).symlink_to(folder)
+    names = ["A/1", "a/1", "\u00e9/1", "e\u0301/1", "B", "b", "A/2"]
+    (handlers := given()).on_start(
+        lambda: [Task(f"{host.url}/{n}", save_as=name) for n, name in enumerate(names)]
+    )
+    crawl(handlers=handlers)
+    names.append("a/2")
+    pages = crawl(handlers=handlers).pages()
+    refused = [n for n in range(len(names)) if pages[f"/{n}"]["error"]]
+    assert len(refused) == (4 if (out / "MEDIA").exists() else 3)
+    for n, name in enumerate(names):
+        if n in refused:
+            assert "this disk does not tell that name from" in pages[f"/{n}"]["error"]
+        else:
+            assert (out / "media" / name).read_text() == f"/{n}"
+
+
 def test_a_killed_download_resumes(start, host, stored, tmp_path):
     release, whole = threading.Event(), served()
 
