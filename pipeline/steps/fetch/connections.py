@@ -10,6 +10,7 @@ import contextlib
 import http.client
 import re
 import socket
+import ssl
 import threading
 import time
 from dataclasses import dataclass
@@ -17,11 +18,13 @@ from typing import Any
 
 import urllib3
 from requests.adapters import HTTPAdapter
+from urllib3.util.ssl_ import create_urllib3_context
 
 from pipeline.steps import addresses
 from pipeline.steps.fetch.transport import Transfer
 
-_HEAD_LINE = re.compile(rb"HTTP/|[\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|\Z")
+_HEAD_LINE = re.compile(rb"[\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|\Z")
+_BARE_RETURN = re.compile(rb"\r(?!\n)")
 _MOST_BAD_LINES = 100
 
 
@@ -54,12 +57,18 @@ class _Head:
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
+        self._expects_status = True
 
     def readline(self, most: int) -> Any:
         for _ in range(_MOST_BAD_LINES):
-            if _HEAD_LINE.match(line := self._stream.readline(most)):
+            line = self._stream.readline(most)
+            if _HEAD_LINE.match(line) or (self._expects_status and line.startswith(b"HTTP/")):
                 break
-        return line
+        is_cut = not (line.endswith(b"\n") or len(line) == most or self._expects_status)
+        if is_cut and current.call.transfer.url.startswith("https:"):
+            raise ConnectionError("the connection was closed in the middle of the headers")
+        self._expects_status = line in (b"\r\n", b"\n")  # the head may have been an interim one
+        return _BARE_RETURN.sub(b" ", line)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -113,7 +122,16 @@ def _loosely(target: str) -> str:
 
 
 class _SecureConnection(_Connection, urllib3.connection.HTTPSConnection):
-    pass
+    ssl_context: ssl.SSLContext | None
+    ssl_version: int | None
+    ca_certs: str | None
+
+    def connect(self) -> None:
+        """Trust any certificate in --ca-file, as libcurl does, even one that is not a root."""
+        if self.ssl_context is None and self.ca_certs and not self.ssl_version:
+            self.ssl_context = create_urllib3_context()  # type: ignore[no-untyped-call]
+            self.ssl_context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        super().connect()  # type: ignore[no-untyped-call]
 
 
 class _Pool(urllib3.HTTPConnectionPool):

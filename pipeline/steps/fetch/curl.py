@@ -1,10 +1,15 @@
-"""The default transport: libcurl's multi interface, with kept connections and HTTP/2."""
+"""The default transport: libcurl's multi interface, with kept connections and HTTP/2.
+
+libcurl refuses some replies that browsers read, such as one with a header line without a colon,
+and has no option to accept them. An origin that sends one is fetched with requests from then on.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import math
+import re
 import resource
 import selectors
 import socket
@@ -14,9 +19,10 @@ from typing import Any
 import certifi
 import pycurl
 
+from pipeline import urls
 from pipeline.settings import Settings
 from pipeline.steps import addresses
-from pipeline.steps.fetch.transport import Transfer
+from pipeline.steps.fetch.transport import Transfer, Transport
 
 _LASTING_FAULTS = {
     pycurl.E_UNSUPPORTED_PROTOCOL,
@@ -24,6 +30,9 @@ _LASTING_FAULTS = {
     pycurl.E_PEER_FAILED_VERIFICATION,
     pycurl.E_SSL_CACERT_BADFILE,
 }
+_MALFORMED_REPLY = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite of its name
+#: The words of libcurl's versions for a TLS connection that was closed without close_notify.
+_ABRUPT_CLOSE = re.compile("unexpected (tls )?eof|closed abruptly", re.IGNORECASE)
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -39,6 +48,7 @@ class _Handle:
         self.is_paused = False
         self._head: list[bytes] = []
         self._body = io.BytesIO()
+        self._limit: int | None = None  # of the body; None until the headers have been taken
         self._sent: dict[str, str] = {}
         self._opened = self._refused = False
         curl.setopt(pycurl.NOSIGNAL, 1)
@@ -59,6 +69,7 @@ class _Handle:
 
     def prepare(self, transfer: Transfer) -> None:
         self.transfer, curl = transfer, self.curl
+        self._limit = None
         self._opened = self._refused = False
         curl.setopt(pycurl.URL, transfer.url)
         if transfer.request_headers != self._sent:
@@ -68,7 +79,8 @@ class _Handle:
             )
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
         curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.most_bytes if transfer.job else 0)
-        curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
+        is_watched = transfer.skips_media or not transfer.job
+        curl.setopt(pycurl.WRITEFUNCTION, self._keep_start if is_watched else self._body.write)
         curl.setopt(pycurl.PREREQFUNCTION, self._sending if transfer.on_sending else None)
         if transfer.task:
             self._customise(transfer)
@@ -93,9 +105,8 @@ class _Handle:
     def _stream(self, chunk: bytes) -> int:
         download = self.transfer.download
         assert download
-        if download.is_wanted is None:  # pycurl answers no question from within a callback
-            status = [line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1]
-            download.begin(int(status), dict(_header_pairs(self._head)))
+        if download.is_wanted is None:
+            download.begin(self._status(), dict(_header_pairs(self._head)))
         if not download.is_wanted:
             return 0 if download.fault else self._keep_start(chunk)
         if not download.spool.has_room():
@@ -107,14 +118,19 @@ class _Handle:
     def complete(self, code: int, message: str) -> Transfer:
         transfer = self.transfer
         transfer.status = self.curl.getinfo(pycurl.RESPONSE_CODE) or None
-        transfer.take_headers(_header_pairs(self._head))
+        if self._limit is None:
+            transfer.take_headers(_header_pairs(self._head))
+        if code == pycurl.E_RECV_ERROR and _ABRUPT_CLOSE.search(message) and self._ends_at_close():
+            code = pycurl.E_OK
+        if code == pycurl.E_FILESIZE_EXCEEDED or (code and self._announces_media()):
+            transfer.too_large = True
         transfer.body, self._body = self._body.getvalue(), io.BytesIO()
         self._head.clear()
         del self.transfer
         if (download := transfer.download) and download.is_wanted is None and transfer.status:
             download.begin(transfer.status, transfer.headers)  # no byte of a body has come
-        if code == pycurl.E_FILESIZE_EXCEEDED or transfer.too_large:
-            transfer.too_large = True
+        if transfer.too_large:
+            transfer.exceed_limit()
         elif code and self._refused and not self._opened:
             transfer.refused = True
         elif code == pycurl.E_OPERATION_TIMEDOUT:
@@ -123,15 +139,45 @@ class _Handle:
             transfer.fail(message or f"curl error {code}", transient=code not in _LASTING_FAULTS)
         return transfer
 
+    def _status(self) -> int:
+        """Read the status from the head, since pycurl answers no question within a callback."""
+        return int([line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1][:3])
+
+    def _has_whole_head(self) -> bool:
+        return (self.transfer.status or 0) >= 200 and not self._head[-1].strip()
+
+    def _ends_at_close(self) -> bool:
+        """Return whether nothing but the end of the connection marks the end of this body."""
+        headers = self.transfer.headers
+        is_chunked = "chunked" in headers.get("transfer-encoding", "").lower()
+        is_http2 = self.curl.getinfo(pycurl.INFO_HTTP_VERSION) == pycurl.CURL_HTTP_VERSION_2_0
+        has_framing = is_http2 or is_chunked or "content-length" in headers
+        return self._has_whole_head() and not has_framing
+
+    def _announces_media(self) -> bool:
+        """Return whether the headers alone show that the body is to be skipped."""
+        transfer = self.transfer
+        if not (transfer.skips_media and self._has_whole_head()):
+            return False
+        return transfer.announces_more_than(transfer.body_limit())
+
     def _sending(self, *ends: object) -> int:
         assert self.transfer.on_sending
         self.transfer.on_sending(time.monotonic())
         return pycurl.PREREQFUNC_OK
 
     def _keep_start(self, chunk: bytes) -> int:
+        """Keep a chunk, and stop the transfer once the body is known to be past its limit."""
+        transfer = self.transfer
+        if self._limit is None:
+            transfer.status = self._status()
+            transfer.take_headers(_header_pairs(self._head))
+            self._limit = transfer.body_limit(chunk)
+            if self._limit < transfer.most_bytes and transfer.announces_more_than(self._limit):
+                self._limit = 0
         self._body.write(chunk)
-        self.transfer.too_large = self._body.tell() > self.transfer.most_bytes
-        return 0 if self.transfer.too_large else len(chunk)
+        transfer.too_large = self._body.tell() > self._limit
+        return 0 if transfer.too_large else len(chunk)
 
     def _open_socket(self, purpose: int, address: Any) -> socket.socket | int:
         if self.transfer.guarded and not addresses.is_public(address.addr[0]):
@@ -163,6 +209,8 @@ class CurlTransport:
         self._idle: list[_Handle] = []
         self._busy: dict[pycurl.Curl, _Handle] = {}
         self._downloads: set[_Handle] = set()
+        self._lenient: Transport | None = None
+        self._malformed_origins: set[str] = set()  # which `_lenient` fetches from
         self._due = math.inf
         self._selector = selectors.DefaultSelector()
         self._bell, self._button = socket.socketpair()
@@ -174,6 +222,8 @@ class CurlTransport:
         self._multi.setopt(pycurl.M_TIMERFUNCTION, self._set_timer)
 
     def start(self, transfer: Transfer) -> None:
+        if self._lenient and urls.origin_of(transfer.url) in self._malformed_origins:
+            return self._lenient.start(transfer)
         handle = self._idle.pop() if self._idle and not transfer.task else _Handle(self._settings)
         if transfer.download:
             self._downloads.add(handle)
@@ -198,10 +248,12 @@ class CurlTransport:
             self._due = math.inf
             multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         _, good, bad = multi.info_read()
-        ended = []
+        ended = self._lenient.poll(0) if self._lenient else []
         for curl, code, message in [*((curl, 0, "") for curl in good), *bad]:
             multi.remove_handle(curl)
             ended.append((handle := self._busy.pop(curl)).complete(code, message))
+            if code == _MALFORMED_REPLY and ended[-1].status and ended[-1].error:
+                self._become_lenient(ended[-1])
             if ended[-1].task:
                 self._downloads.discard(handle)
                 curl.close()
@@ -214,12 +266,24 @@ class CurlTransport:
             self._button.send(b"!")
 
     def close(self) -> None:
+        if self._lenient:
+            self._lenient.close()
         for curl in self._busy:
             self._multi.remove_handle(curl)
         for handle in (*self._idle, *self._busy.values()):
             handle.curl.close()
         for part in (self._multi, self._selector, self._bell, self._button):
             part.close()
+
+    def _become_lenient(self, refused: Transfer) -> None:
+        """Leave an origin to requests. The caller repeats the request, so that it is paced."""
+        if self._lenient is None:
+            from pipeline.steps.fetch.sessions import PlainRequestsTransport
+
+            self._lenient = PlainRequestsTransport(self._settings, on_news=self.wake)
+        self._malformed_origins.add(urls.origin_of(refused.url))
+        refused.status, refused.headers = None, {}  # half a head would be another reply
+        refused.needs_repeat = refused.method in ("GET", "HEAD")
 
     def _watch(self, what: int, descriptor: int, multi: Any, data: Any) -> None:
         with contextlib.suppress(KeyError):

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pipeline import limits
 from pipeline.model import Headers, Job
+from pipeline.steps.fetch.content_types import BodyKind, body_kind
 from pipeline.steps.fetch.downloads import Download
 from pipeline.tasks import Task
+
+#: OpenSSL's ways to say that it found no path from a certificate to an authority.
+_NO_ISSUER = re.compile("unable to (get (local )?issuer|verify the first) certificate")
+_NO_ISSUER_ADVICE = (
+    "unable to get local issuer certificate: the site's certificate chain may be incomplete, "
+    "or from a private authority; --ca-file can supply the missing certificate"
+)
+#: In X-Robots-Tag, a word before a colon names a crawler, unless it is a directive with a value.
+_CRAWLER_NAME = re.compile(r"(?<![\w-])(?!max-|unavailable_after)[a-z][\w-]*:", re.IGNORECASE)
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +36,7 @@ class Transfer:
     method: str = "GET"
     payload: bytes | None = field(default=None, repr=False)
     guarded: bool = True  # private addresses are refused
+    skips_media: bool = False  # the headers of a long video, archive or the like are enough
     request_headers: Headers = field(default_factory=dict, repr=False)
     #: For a transport to call with `time.monotonic()`, in any thread, as the request goes out.
     on_sending: Callable[[float], None] | None = field(default=None, repr=False)
@@ -35,9 +48,12 @@ class Transfer:
     set_cookies: list[str] = field(default_factory=list, repr=False)
     body: bytes = field(default=b"", repr=False)  # as sent; only its start if `too_large`
     too_large: bool = False
+    is_body_skipped: bool = False  # by `skips_media`; the body is empty, and that is no error
     refused: bool = False
     error: str | None = None
     transient: bool = False  # another attempt may end differently
+    #: The transport could not read the reply but will read the next, so a repeat needs no attempt.
+    needs_repeat: bool = False
 
     def take_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
         headers = self.headers
@@ -46,15 +62,60 @@ class Transfer:
                 self.set_cookies.append(value)
             elif name not in headers:
                 headers[name] = value
+            elif name == "x-robots-tag" and value != headers[name]:
+                headers[name] = _join_robots_tags(headers[name], value)
             elif name not in ("location", "retry-after") and value != headers[name]:
                 headers[name] += f", {value}"
 
+    def body_limit(self, start: bytes = b"") -> int:
+        """Return how many bytes of the body are wanted, given the headers and its first bytes."""
+        if self._body_kind(start) is BodyKind.OPAQUE:
+            return min(self.most_bytes, limits.CHECKED_BYTES)
+        return self.most_bytes
+
+    def announces_more_than(self, size: int) -> bool:
+        """Return whether the headers promise a body of more than `size` bytes."""
+        length = self.headers.get("content-length", "")
+        if not length.isdecimal() or float(length) <= size:
+            return False
+        has_body = self.method != "HEAD" and self.status not in (204, 304)
+        return has_body and "transfer-encoding" not in self.headers
+
+    def exceed_limit(self) -> None:
+        """Record that the body is longer than `body_limit`, so it is skipped or too large."""
+        self.is_body_skipped = self._body_kind() is not BodyKind.TEXT
+        self.too_large = not self.is_body_skipped
+        if self.is_body_skipped:
+            self.body = b""
+
+    def _body_kind(self, start: bytes = b"") -> BodyKind:
+        """Return the kind of the body. One that must not be skipped counts as text."""
+        if self.skips_media and not self.download and 200 <= (self.status or 0) < 300:
+            return body_kind(self.url, self.headers, start)
+        return BodyKind.TEXT
+
     def fail(self, error: str, *, transient: bool) -> None:
+        if _NO_ISSUER.search(error):
+            error, transient = _NO_ISSUER_ADVICE, False
         self.error, self.transient = error, transient
 
     def time_out(self) -> None:
         what = "the download stalled for" if self.download else "no complete reply within"
         self.fail(f"{what} {self.timeout:g} s (--timeout)", transient=True)
+
+
+def _join_robots_tags(*lines: str) -> str:
+    """Join X-Robots-Tag headers, with the directives for all crawlers first.
+
+    A crawler's name holds for all that follows it, so it would capture a later line.
+    """
+    general, specific = [], []
+    for line in lines:
+        name = _CRAWLER_NAME.search(line)
+        boundary = name.start() if name else len(line)
+        general.append(line[:boundary].strip(", "))
+        specific.append(line[boundary:])
+    return ", ".join(filter(None, general + specific))
 
 
 class Transport(Protocol):

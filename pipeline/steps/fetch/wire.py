@@ -34,8 +34,7 @@ class Wire:
         if self._rules.secrets and (secrets := self._rules.secrets_for(transfer.url)):
             headers = headers | secrets
         if cookie := self.jars.header(transfer.url):
-            given = headers.get("Cookie")
-            headers = headers | {"Cookie": f"{given}; {cookie}" if given else cookie}
+            headers = headers | {"Cookie": cookie}
         transfer.request_headers = headers
         transfer.guarded = not self._rules.may_be_private(urls.host_of(origin))
         transfer.started_at = time.time()
@@ -50,7 +49,8 @@ class Wire:
             except ValueError as error:
                 if not transfer.too_large:
                     transfer.fail(str(error), transient=False)
-            transfer.too_large |= len(transfer.body) > transfer.most_bytes
+            if len(transfer.body) > transfer.most_bytes and not transfer.error:
+                transfer.exceed_limit()
         return bool(transfer.set_cookies) and self.jars.take(transfer.url, transfer.set_cookies)
 
 
