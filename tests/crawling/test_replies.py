@@ -169,7 +169,7 @@ def test_only_the_headers_of_long_media_are_kept(get, host):
 
 
 @pytest.mark.parametrize(
-    "rest", [b"Content-Length: 400000\r\n\r\nstart", b"\r\n" + LONG], ids=["length", "stream"]
+    "rest", [b"Content-Length: 400000\r\n\r\n", b"\r\n" + LONG], ids=["length", "stream"]
 )
 def test_skipped_media_is_not_waited_for(get, host, rest):
     release, was_released = threading.Event(), []

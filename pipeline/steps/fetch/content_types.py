@@ -42,7 +42,7 @@ _EXTENSIONS = {
     """,
 }
 _KIND_OF_EXTENSION = {name: kind for kind, names in _EXTENSIONS.items() for name in names.split()}
-_SNIFFED_BYTES = 1024
+SNIFFED_BYTES = 1024
 
 
 def body_kind(url: str, headers: Headers, start: bytes = b"") -> BodyKind:
@@ -72,4 +72,4 @@ def body_kind(url: str, headers: Headers, start: bytes = b"") -> BodyKind:
 
 def _is_binary(start: bytes) -> bool:
     is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return b"\0" in start[:_SNIFFED_BYTES] and not is_utf16
+    return b"\0" in start[:SNIFFED_BYTES] and not is_utf16

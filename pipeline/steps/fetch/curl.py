@@ -19,9 +19,10 @@ from typing import Any
 import certifi
 import pycurl
 
-from pipeline import urls
+from pipeline import limits, urls
 from pipeline.settings import Settings
 from pipeline.steps import addresses
+from pipeline.steps.fetch.content_types import SNIFFED_BYTES
 from pipeline.steps.fetch.transport import Transfer, Transport
 
 _LASTING_FAULTS = {
@@ -48,7 +49,7 @@ class _Handle:
         self.is_paused = False
         self._head: list[bytes] = []
         self._body = io.BytesIO()
-        self._limit: int | None = None  # of the body; None until the headers have been taken
+        self._has_taken_head = False
         self._sent: dict[str, str] = {}
         self._opened = self._refused = False
         curl.setopt(pycurl.NOSIGNAL, 1)
@@ -69,7 +70,7 @@ class _Handle:
 
     def prepare(self, transfer: Transfer) -> None:
         self.transfer, curl = transfer, self.curl
-        self._limit = None
+        self._has_taken_head = False
         self._opened = self._refused = False
         curl.setopt(pycurl.URL, transfer.url)
         if transfer.request_headers != self._sent:
@@ -79,8 +80,7 @@ class _Handle:
             )
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
         curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.most_bytes if transfer.job else 0)
-        is_watched = transfer.skips_media or not transfer.job
-        curl.setopt(pycurl.WRITEFUNCTION, self._keep_start if is_watched else self._body.write)
+        curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
         curl.setopt(pycurl.PREREQFUNCTION, self._sending if transfer.on_sending else None)
         if transfer.task:
             self._customise(transfer)
@@ -105,8 +105,9 @@ class _Handle:
     def _stream(self, chunk: bytes) -> int:
         download = self.transfer.download
         assert download
-        if download.is_wanted is None:
-            download.begin(self._status(), dict(_header_pairs(self._head)))
+        if download.is_wanted is None:  # pycurl answers no question from within a callback
+            status = [line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1]
+            download.begin(int(status), dict(_header_pairs(self._head)))
         if not download.is_wanted:
             return 0 if download.fault else self._keep_start(chunk)
         if not download.spool.has_room():
@@ -115,15 +116,26 @@ class _Handle:
         download.write(chunk)
         return len(chunk)
 
+    def wants_more(self) -> bool | None:
+        """Return whether the rest of the body is wanted, or None if that is not yet known."""
+        if not (self._has_taken_head or self._has_whole_head()):
+            return None
+        self._take_head()
+        transfer, size = self.transfer, self._body.tell()
+        with self._body.getbuffer() as body:
+            limit = transfer.body_limit(bytes(body[:SNIFFED_BYTES]))
+        if size > limit or transfer.announces_more_than(limit):
+            return False
+        return True if size and limit == transfer.most_bytes else None
+
     def complete(self, code: int, message: str) -> Transfer:
         transfer = self.transfer
-        transfer.status = self.curl.getinfo(pycurl.RESPONSE_CODE) or None
-        if self._limit is None:
-            transfer.take_headers(_header_pairs(self._head))
+        self._take_head()
         if code == pycurl.E_RECV_ERROR and _ABRUPT_CLOSE.search(message) and self._ends_at_close():
             code = pycurl.E_OK
-        if code == pycurl.E_FILESIZE_EXCEEDED or (code and self._announces_media()):
-            transfer.too_large = True
+        may_be_long = bool(code) or self._body.tell() > limits.CHECKED_BYTES
+        is_unwanted = transfer.skips_media and may_be_long and self.wants_more() is False
+        transfer.too_large |= is_unwanted or code == pycurl.E_FILESIZE_EXCEEDED
         transfer.body, self._body = self._body.getvalue(), io.BytesIO()
         self._head.clear()
         del self.transfer
@@ -139,12 +151,17 @@ class _Handle:
             transfer.fail(message or f"curl error {code}", transient=code not in _LASTING_FAULTS)
         return transfer
 
-    def _status(self) -> int:
-        """Read the status from the head, since pycurl answers no question within a callback."""
-        return int([line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1][:3])
-
     def _has_whole_head(self) -> bool:
-        return (self.transfer.status or 0) >= 200 and not self._head[-1].strip()
+        if not self._head or self._head[-1].strip():
+            return False
+        status: int = self.curl.getinfo(pycurl.RESPONSE_CODE)
+        return status >= 200  # or the head was an interim one, or a proxy's
+
+    def _take_head(self) -> None:
+        if not self._has_taken_head:
+            self._has_taken_head = True
+            self.transfer.status = self.curl.getinfo(pycurl.RESPONSE_CODE) or None
+            self.transfer.take_headers(_header_pairs(self._head))
 
     def _ends_at_close(self) -> bool:
         """Return whether nothing but the end of the connection marks the end of this body."""
@@ -154,30 +171,15 @@ class _Handle:
         has_framing = is_http2 or is_chunked or "content-length" in headers
         return self._has_whole_head() and not has_framing
 
-    def _announces_media(self) -> bool:
-        """Return whether the headers alone show that the body is to be skipped."""
-        transfer = self.transfer
-        if not (transfer.skips_media and self._has_whole_head()):
-            return False
-        return transfer.announces_more_than(transfer.body_limit())
-
     def _sending(self, *ends: object) -> int:
         assert self.transfer.on_sending
         self.transfer.on_sending(time.monotonic())
         return pycurl.PREREQFUNC_OK
 
     def _keep_start(self, chunk: bytes) -> int:
-        """Keep a chunk, and stop the transfer once the body is known to be past its limit."""
-        transfer = self.transfer
-        if self._limit is None:
-            transfer.status = self._status()
-            transfer.take_headers(_header_pairs(self._head))
-            self._limit = transfer.body_limit(chunk)
-            if self._limit < transfer.most_bytes and transfer.announces_more_than(self._limit):
-                self._limit = 0
         self._body.write(chunk)
-        transfer.too_large = self._body.tell() > self._limit
-        return 0 if transfer.too_large else len(chunk)
+        self.transfer.too_large = self._body.tell() > self.transfer.most_bytes
+        return 0 if self.transfer.too_large else len(chunk)
 
     def _open_socket(self, purpose: int, address: Any) -> socket.socket | int:
         if self.transfer.guarded and not addresses.is_public(address.addr[0]):
@@ -209,6 +211,7 @@ class CurlTransport:
         self._idle: list[_Handle] = []
         self._busy: dict[pycurl.Curl, _Handle] = {}
         self._downloads: set[_Handle] = set()
+        self._undecided: set[_Handle] = set()  # their bodies may yet be skipped
         self._lenient: Transport | None = None
         self._malformed_origins: set[str] = set()  # which `_lenient` fetches from
         self._due = math.inf
@@ -227,6 +230,8 @@ class CurlTransport:
         handle = self._idle.pop() if self._idle and not transfer.task else _Handle(self._settings)
         if transfer.download:
             self._downloads.add(handle)
+        elif transfer.skips_media:
+            self._undecided.add(handle)
         handle.prepare(transfer)
         self._busy[handle.curl] = handle
         self._multi.add_handle(handle.curl)
@@ -249,17 +254,9 @@ class CurlTransport:
             multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         _, good, bad = multi.info_read()
         ended = self._lenient.poll(0) if self._lenient else []
-        for curl, code, message in [*((curl, 0, "") for curl in good), *bad]:
-            multi.remove_handle(curl)
-            ended.append((handle := self._busy.pop(curl)).complete(code, message))
-            if code == _MALFORMED_REPLY and ended[-1].status and ended[-1].error:
-                self._become_lenient(ended[-1])
-            if ended[-1].task:
-                self._downloads.discard(handle)
-                curl.close()
-            else:
-                self._idle.append(handle)
-        return ended
+        ended += [self._end(curl, pycurl.E_OK, "") for curl in good]
+        ended += [self._end(*failure) for failure in bad]
+        return ended + self._cut_media()
 
     def wake(self) -> None:
         with contextlib.suppress(OSError):  # already rung, or closed
@@ -274,6 +271,34 @@ class CurlTransport:
             handle.curl.close()
         for part in (self._multi, self._selector, self._bell, self._button):
             part.close()
+
+    def _end(self, curl: pycurl.Curl, code: int, message: str) -> Transfer:
+        self._multi.remove_handle(curl)
+        handle = self._busy.pop(curl)
+        self._undecided.discard(handle)
+        transfer = handle.complete(code, message)
+        if code == _MALFORMED_REPLY and transfer.status and transfer.error:
+            self._become_lenient(transfer)
+        if transfer.task:
+            self._downloads.discard(handle)
+            curl.close()
+        else:
+            self._idle.append(handle)
+        return transfer
+
+    def _cut_media(self) -> list[Transfer]:
+        """End the transfers whose bodies are not wanted.
+
+        This is done between polls and not in a callback, so that no Python runs for each chunk.
+        """
+        cut = []
+        for handle in list(self._undecided):
+            wants_more = handle.wants_more()
+            if wants_more:
+                self._undecided.remove(handle)
+            elif wants_more is False:
+                cut.append(self._end(handle.curl, pycurl.E_FILESIZE_EXCEEDED, ""))
+        return cut
 
     def _become_lenient(self, refused: Transfer) -> None:
         """Leave an origin to requests. The caller repeats the request, so that it is paced."""
