@@ -1,4 +1,4 @@
-"""A real Chromium, with a mouse and a keyboard."""
+"""A real Chromium: in a render loop of its own, or with a mouse and a keyboard."""
 
 import asyncio
 import base64
@@ -6,11 +6,56 @@ import contextlib
 import json
 import threading
 
-from pipeline.model import Orders, Pace, Rules
+import pytest
+
+from pipeline import urls
+from pipeline.model import Document, Orders, Pace, Rules
 from pipeline.settings import Settings
+from pipeline.steps.contact import Contact
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.locate import find_browser
+from pipeline.steps.render.loop import RenderLoop
 from tests.support.runs import wait_until
+
+#: The headless shell and the full browser differ in their flags, processes and prefetching.
+both_browsers = pytest.mark.parametrize("browser", ["chromium-headless-shell", "chromium"])
+
+
+def document(url, response, cookies=()):
+    """Return what a worker would be given to render, had `url` answered with `response`."""
+    head, _, body = response.partition(b"\r\n\r\n")
+    lines = (line.partition(": ") for line in head.decode().split("\r\n")[1:])
+    headers = {name.lower(): value for name, _, value in lines}
+    return Document(0, url, headers, body, list(cookies))
+
+
+def paths_found(rendered):
+    """Return the paths of the links that a render added."""
+    return {url.removeprefix(urls.origin_of(url)) for url in rendered.links["target"].to_pylist()}
+
+
+@contextlib.contextmanager
+def renderer(seed, browser=None, **settings):
+    """Yield a function that renders documents at the same time, and returns the results."""
+    hosts, orders = frozenset([urls.host_of(seed)]), Orders(Pace(0, 1, None, {}))
+    path, contact = find_browser(browser), Contact(lambda: False)
+    assert path, f"{browser} is not installed"
+    loop = RenderLoop(Rules(Settings(**settings), hosts, {}, orders), path, contact)
+
+    def render(*documents):
+        results, waiting = [], list(documents)
+        while len(results) < len(documents):
+            contact.renew()
+            report = loop.exchange(waiting, 1)
+            assert not report.broken
+            results, waiting = results + report.rendered, []
+        return results
+
+    try:
+        yield render
+    finally:
+        contact.end()
+        loop.close()
 
 
 class Tab:

@@ -26,6 +26,8 @@ _FEATURES_OFF = (
     "LocalNetworkAccessChecks",  # the gate decides that
     "BackForwardCache",
     "Prerender2",  # it would fetch pages outside the pacing
+    "Reporting",  # reports are sent by the network service, which interception does not see
+    "NetworkErrorLogging",
     "ProcessPerSiteUpToMainFrameThreshold",  # one hung page would hang its site's other tabs
     "RenderDocument",
     "PaintHolding",
@@ -34,6 +36,13 @@ _FEATURES_OFF = (
     "MediaRouter",
     "OptimizationHints",
     "Translate",
+)
+_FEATURES_ON = (
+    "CDPScreenshotNewSurface",  # a capture needs no further frames
+    # Interception does not see what speculation rules prefetch, and no flag turns them off.
+    # With no room in their queue, they never start.
+    "PrefetchSchedulerTesting:kPrefetchSchedulerTestingActiveSetSizeLimitForBase/0"
+    "/kPrefetchSchedulerTestingActiveSetSizeLimitForBurst/0",
 )
 _FLAGS = (
     "--headless",
@@ -45,18 +54,21 @@ _FLAGS = (
     "--disable-quic",
     "--disable-gpu",
     "--disable-extensions",
+    "--disable-blink-features=FetchLaterAPI",  # beacons that interception cannot recognise
     "--disable-breakpad",
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
     "--block-new-web-contents",
+    # UDP would pass the proxy by. The headless shell reads the first flag, and Chromium the second.
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-color-profile=srgb",
     "--hide-scrollbars",
     "--mute-audio",
     "--password-store=basic",
     "--use-mock-keychain",
-    "--enable-features=CDPScreenshotNewSurface",  # a capture needs no further frames
+    f"--enable-features={','.join(_FEATURES_ON)}",
     f"--disable-features={','.join(_FEATURES_OFF)}",
 )
 
@@ -67,7 +79,6 @@ class StartError(Exception):
 
 class Browser:
     channel: Channel
-    context: str  # off the record, so that cookies never reach the profile
 
     def __init__(self) -> None:
         self.gone = asyncio.Event()
@@ -112,16 +123,12 @@ class Browser:
         self._last_words = asyncio.create_task(_last_line(process.stderr))
         try:
             async with asyncio.timeout(_START_SECONDS):
-                created = await self.channel.call("Target.createBrowserContext")
+                await self.channel.call("Browser.getVersion")
         except (ProtocolError, TimeoutError):
             _kill(process)
             raise StartError(
                 f"{path} did not start: {await self._last_words or 'no answer'}"
             ) from None
-        self.context = created["browserContextId"]
-        self.channel.tell(
-            "Browser.setDownloadBehavior", behavior="deny", browserContextId=self.context
-        )
 
     async def _proxy_flags(self, rules: Rules) -> list[str]:
         if rules.settings.proxy:

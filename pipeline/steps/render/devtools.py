@@ -112,4 +112,8 @@ class Channel:
 
     async def attach(self, target: str) -> Channel:
         attached = await self.call("Target.attachToTarget", targetId=target, flatten=True)
-        return Channel(self._connection, attached["sessionId"])
+        return self.of_session(attached["sessionId"])
+
+    def of_session(self, session: str) -> Channel:
+        """Return the channel to a target that is attached already."""
+        return Channel(self._connection, session)

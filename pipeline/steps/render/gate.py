@@ -10,12 +10,15 @@ import contextlib
 import ipaddress
 import socket
 
+import aiohappyeyeballs
+
 from pipeline.model import Rules
 from pipeline.steps import addresses
 
 _GRANTED, _FORBIDDEN, _UNREACHABLE = (
     bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2, 4)
 )
+_ATTEMPT_DELAY = 0.25  # before the next address is tried as well, as RFC 8305 advises
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -47,18 +50,18 @@ async def _destination(
 
 
 async def _connect(name: str, port: int, rules: Rules) -> _Streams:
+    """Race the addresses of a host that the guard permits, and return the first connection."""
     host = f"[{name}]" if ":" in name else name
-    exempt = rules.may_be_private(host if port in (80, 443) else f"{host}:{port}")
+    if port not in (80, 443):
+        host = f"{host}:{port}"
     found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-    fault: OSError = PermissionError()
-    for address in (str(entry[4][0]) for entry in found):
-        if exempt or addresses.is_public(address):
-            try:
-                async with asyncio.timeout(rules.settings.timeout / len(found)):
-                    return await asyncio.open_connection(address, port)
-            except OSError as error:
-                fault = error
-    raise fault
+    if not rules.may_be_private(host):
+        found = [entry for entry in found if addresses.is_public(str(entry[4][0]))]
+    if not found:
+        raise PermissionError
+    async with asyncio.timeout(rules.settings.timeout):
+        winner = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=_ATTEMPT_DELAY)
+    return await asyncio.open_connection(sock=winner)
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -1,95 +1,243 @@
-"""What happens to a tab's requests: the page comes from memory, and the tab stays on it."""
+"""What happens to a browser's requests: a page comes from memory, stays put, and only reads.
+
+Requests are intercepted for the browser as a whole. A tab's own interception would miss the
+frames that run in other processes, and would let go of what a page sends as its tab closes.
+"""
 
 from __future__ import annotations
 
+import asyncio
 import base64
-from typing import Any
+from collections.abc import Coroutine, Iterable
 from urllib.parse import unquote, urlsplit
 
 from pipeline import urls
-from pipeline.model import Document, Rules
+from pipeline.model import Headers, Rules
 from pipeline.steps import addresses
 from pipeline.steps.extract.markup import media_type
-from pipeline.steps.render.devtools import Channel, Message
-from pipeline.steps.render.traffic import AWAITED, Traffic
+from pipeline.steps.render.client import HttpClient
+from pipeline.steps.render.devtools import Channel, Message, ProtocolError
+from pipeline.steps.render.frames import Frame, Frames, Page
+from pipeline.steps.render.readonly import body_of, headers_of, only_reads
+from pipeline.steps.render.robots import RobotsCache
+from pipeline.steps.render.traffic import AWAITED
 
 # The body is decoded and whole, and is to be shown rather than saved.
 _WITHHELD = {"content-encoding", "content-length", "transfer-encoding", "content-disposition"}
+#: Chromium fails a request that is given one of these, or a `Proxy-` header.
+_RESERVED = {"Content-Length", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
+_MAX_LEFT_FOR = 100
+_PROBE_BYTES = 1024  # of a reply whose status is all that matters
 
 
 class Interceptor:
-    def __init__(self, channel: Channel, frame: str, rules: Rules) -> None:
-        self.left_for: list[str] = []  # where the page tried to send its reader
-        self.traffic = Traffic()
-        self._channel, self._frame, self._rules = channel, frame, rules
-        self._expected: tuple[Document, str] | None = None
-        channel.on("Fetch.requestPaused", self._paused)
-        channel.on("Fetch.authRequired", self._challenged)
+    """Decides on every request of one browser. A request of no known page does not go out."""
 
-    async def enable(self) -> None:
-        """A paused request is slow, so pause only those awaited or in need of a decision."""
-        proxied = bool(self._rules.settings.proxy)
-        with_secrets = [f"{origin}/*" for origin, headers in self._rules.secrets.items() if headers]
-        patterns = [{"urlPattern": each} for each in (["*"] if proxied else with_secrets)]
-        patterns += [{"resourceType": kind} for kind in ("Document", *AWAITED)]
-        await self._channel.call("Fetch.enable", patterns=patterns, handleAuthRequests=proxied)
-
-    def expect(self, document: Document, encoding: str) -> None:
-        self._expected = document, encoding
+    def __init__(
+        self, channel: Channel, rules: Rules, client: HttpClient, robots: RobotsCache
+    ) -> None:
+        self.frames = Frames()
+        self.pages: dict[str, Page] = {}  # by browser context
+        self._channel = channel
+        self._rules, self._client, self._robots = rules, client, robots
+        self._not_in_ca_file: set[str] = set()  # origins
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._channel.on("Fetch.requestPaused", self._paused)
+        self._channel.on("Fetch.authRequired", self._challenged)
+        self._channel.tell("Fetch.enable", handleAuthRequests=bool(rules.settings.proxy))
 
     def _paused(self, event: Message) -> None:
-        request, key = event["request"], event["requestId"]
-        url = urls.absolute(request["url"]) or ""
         if "responseStatusCode" in event or "responseErrorReason" in event:
-            self.traffic.answered(event)
-            self._channel.tell("Fetch.continueRequest", requestId=key)
-        elif event["resourceType"] == "Document" and event["frameId"] == self._frame:
-            if self._expected:
-                self._supply(key, *self._expected)
-                self._expected, self.left_for = None, []
-                self.traffic.clear()
-                return
-            if url and request["method"] == "GET" and len(self.left_for) < 100:
-                self.left_for.append(url)
-            self._channel.tell("Fetch.failRequest", requestId=key, errorReason="Aborted")
-        elif url and self._is_refused(urls.host_of(url)):
-            self._channel.tell("Fetch.failRequest", requestId=key, errorReason="AccessDenied")
-            self.traffic.unanswered.discard(event.get("redirectedRequestId"))
+            self._note_response(event)
+            self._channel.tell("Fetch.continueRequest", requestId=event["requestId"])
         else:
-            self._let_through(event, url)
+            self._spawn(self._decide_or_refuse(event))
 
-    def _let_through(self, event: Message, url: str) -> None:
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _note_response(self, event: Message) -> None:
+        key, frame = event["requestId"], self.frames.get(event["frameId"])
+        if frame is None:
+            return
+        traffic, reason = frame.page.traffic, event.get("responseErrorReason")
+        if reason is None:
+            headers = {
+                each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())
+            }
+            traffic.answered(key, event["responseStatusCode"], headers.get("content-type", ""))
+        elif reason == "Aborted" or not traffic.is_own_script(key):
+            traffic.dropped(key)
+        else:
+            self._spawn(self._explain_failure(event, frame))
+
+    async def _explain_failure(self, event: Message, frame: Frame) -> None:
+        """Ask again for a script that did not load, to learn whether that is a failure.
+
+        Chromium gives one and the same reason for a lost connection, for an address that the
+        guard refused, and for another origin's 404 page, which it hides from the page.
+        """
+        key, traffic = event["requestId"], frame.page.traffic
+        url = urls.absolute(event["request"]["url"]) or ""
+        secrets = self._secrets(url, frame.authors() | frame.page.routes[key])
+        reply = await self._client.request(url, _wire_headers(event) | secrets, _PROBE_BYTES)
+        status, content_type = reply.status, reply.headers.get("content-type", "")
+        if reply.refused:
+            traffic.dropped(key)
+        elif status is None:
+            traffic.failed(key, reply.error or "no reply")
+        elif status < 400 and (status in urls.REDIRECTS or "html" not in content_type):
+            traffic.failed(key, "a network or TLS error in the browser")
+        else:
+            traffic.answered(key, status, content_type)
+
+    async def _decide_or_refuse(self, event: Message) -> None:
+        try:
+            await self._decide(event)
+        except Exception:  # a request that stayed paused would hold up its page
+            self._refuse(event)
+            raise
+
+    async def _decide(self, event: Message) -> None:
+        request, kind = event["request"], event["resourceType"]
+        url, headers = urls.absolute(request["url"]), headers_of(request)
+        if "prefetch" in headers.get("Sec-Purpose", headers.get("Purpose", "")):
+            return self._refuse(event)
+        frame = await self._frame_of(event)
+        if frame is None or frame.page.is_over or url is None or "Service-Worker" in headers:
+            return self._refuse(event)
+        if kind == "Document" and frame.parent is None:
+            return self._navigate(event, frame.page, url)
+        if not only_reads(request, kind):
+            return self._answer_emptily(event)
+        host = urls.host_of(url)
+        if not self._rules.may_be_private(host) and addresses.is_plainly_private(host):
+            return self._refuse(event)
+        if kind == "Document" and not await self._robots.allows(url, headers.get("Cookie")):
+            return self._refuse(event)
+        await self._send(event, frame, url)
+
+    async def _frame_of(self, event: Message) -> Frame | None:
+        frame_id = event["frameId"]
+        if frame := self.frames.get(frame_id):
+            return frame
+        try:
+            answer = await self._channel.call("Target.getTargetInfo", targetId=frame_id)
+        except ProtocolError:  # a frame that shares its parent's process is no target
+            answer = {}
+        target = answer.get("targetInfo")
+        if target is None or target["type"] == "iframe":
+            return await self.frames.wait_for(frame_id, self._rules.settings.timeout)
+        page = self.pages.get(target["browserContextId"])
+        if page and target["type"] == "shared_worker":  # any frame may have started it
+            return Frame(page, Frame(page), {"null"})
+        return None
+
+    def _navigate(self, event: Message, page: Page, url: str) -> None:
+        """Supply the document to its main frame, and keep the frame from going anywhere else."""
+        if not page.is_supplied:
+            page.is_supplied = True
+            return self._fulfil(event, 200, _document_headers(page).items(), page.document.body)
+        if event["request"]["method"] == "GET" and len(page.left_for) < _MAX_LEFT_FOR:
+            page.left_for.append(url)
+        self._refuse(event)
+
+    async def _send(self, event: Message, frame: Frame, url: str) -> None:
+        key, page, origin = event["requestId"], frame.page, urls.origin_of(url)
+        route = page.routes.get(event.get("redirectedRequestId", ""), set()) | {origin}
+        page.routes[key] = route
+        if event["resourceType"] == "Document":
+            frame.origins.add(origin)
+        headers = headers_of(event["request"])
+        authors = frame.authors() | route
+        if frame.parent and "Origin" in headers:  # "null" gives away a sandboxed frame
+            authors.add(headers["Origin"])
+        secrets = self._secrets(url, authors)
         changes: Message = {}
-        if url and (secrets := self._rules.secrets_for(url)):
-            # Chromium does not carry these over to a redirect.
-            own = {name.title(): value for name, value in event["request"]["headers"].items()}
-            changes["headers"] = _entries(own | secrets)
-        if event["resourceType"] in AWAITED and event["frameId"] == self._frame:
-            self.traffic.asked(event)
+        if event["resourceType"] in AWAITED and frame.parent is None:
+            page.traffic.asked(event, url)
             changes["interceptResponse"] = True
-        self._channel.tell("Fetch.continueRequest", requestId=event["requestId"], **changes)
+        needs_relay = "Host" in secrets or self._may_need_ca_file(origin)
+        if needs_relay and await self._relay(event, page, url, secrets):
+            return
+        if secrets:  # Chromium does not carry these over to a redirect
+            allowed = {name: value for name, value in secrets.items() if not _is_reserved(name)}
+            changes["headers"] = _entries((headers | allowed).items())
+        self._channel.tell("Fetch.continueRequest", requestId=key, **changes)
 
-    def _is_refused(self, host: str) -> bool:
-        return not self._rules.may_be_private(host) and addresses.is_plainly_private(host)
+    def _may_need_ca_file(self, origin: str) -> bool:
+        has_file = bool(self._rules.settings.ca_file)
+        return has_file and origin.startswith("https:") and origin not in self._not_in_ca_file
 
-    def _supply(self, key: str, document: Document, encoding: str) -> None:
-        headers = {
-            name: value
-            for name, value in document.headers.items()
-            if name not in _WITHHELD and (name + value).isprintable() and _is_token(name)
+    def _secrets(self, url: str, authors: set[str]) -> Headers:
+        """Return the secret headers for `url`, unless a third party is among the authors."""
+        rules = self._rules
+        for origin in authors - {urls.origin_of(url)}:
+            if origin not in rules.secrets or urls.host_of(origin) not in rules.seed_hosts:
+                return {}
+        return rules.secrets_for(url) or {}
+
+    async def _relay(self, event: Message, page: Page, url: str, secrets: Headers) -> bool:
+        """Make a request in place of Chromium, which takes neither a CA file nor a Host header.
+
+        Return False if the CA file does not vouch for the server, so that Chromium should try
+        its own authorities.
+        """
+        key, request = event["requestId"], event["request"]
+        headers = _wire_headers(event) | secrets
+        max_bytes, body = self._rules.settings.max_bytes, body_of(request) or b""
+        reply = await self._client.request(url, headers, max_bytes, request["method"], body)
+        if reply.error and reply.status is None and not reply.transient and "Host" not in secrets:
+            self._not_in_ca_file.add(urls.origin_of(url))
+            return False
+        if reply.too_large:
+            reply.fail(f"larger than {max_bytes:,} bytes (--max-bytes)", transient=False)
+        if reply.error or reply.status is None:
+            if reply.error:
+                page.traffic.failed(key, reply.error)
+            page.traffic.dropped(key)
+            self._refuse(event, "Failed")
+        else:
+            page.traffic.answered(key, reply.status, reply.headers.get("content-type", ""))
+            cookies = [("set-cookie", value) for value in reply.set_cookies]
+            self._fulfil(event, reply.status, [*reply.headers.items(), *cookies], reply.body)
+        return True
+
+    def _answer_emptily(self, event: Message) -> None:
+        """Answer in the server's place, so that a script that waits for the reply goes on."""
+        headers = headers_of(event["request"])
+        permissions = {
+            "access-control-allow-origin": headers.get("Origin", "*"),
+            "access-control-allow-credentials": "true",
+            "access-control-allow-methods": headers.get("Access-Control-Request-Method", "*"),
+            "access-control-allow-headers": headers.get("Access-Control-Request-Headers", "*"),
+            "access-control-max-age": "0",
+            "cache-control": "no-store",
         }
-        if media_type(headers) != "application/xhtml+xml":
-            # Left to guess, Chromium would not choose UTF-8 and would spell links differently.
-            stated = headers.get("content-type", "").partition(";")[2]
-            headers["content-type"] = (
-                f"text/html;{'charset=utf-8' if encoding == 'utf-8' else stated}"
-            )
+        self._drop_redirect(event)
+        self._fulfil(event, 204, permissions.items(), b"")
+
+    def _refuse(self, event: Message, reason: str = "Aborted") -> None:
+        self._drop_redirect(event)
+        self._channel.tell("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+
+    def _drop_redirect(self, event: Message) -> None:
+        """Stop waiting for the request that was redirected to this one, if there is one."""
+        if frame := self.frames.get(event["frameId"]):
+            frame.page.traffic.dropped(event.get("redirectedRequestId", ""))
+
+    def _fulfil(
+        self, event: Message, status: int, headers: Iterable[tuple[str, str]], body: bytes
+    ) -> None:
         self._channel.tell(
             "Fetch.fulfillRequest",
-            requestId=key,
-            responseCode=200,
-            responseHeaders=_entries(headers),
-            body=base64.b64encode(document.body).decode(),
+            requestId=event["requestId"],
+            responseCode=status,
+            responsePhrase="-",  # without one, Chromium refuses a status that it does not know
+            responseHeaders=_entries(pair for pair in headers if _may_be_passed_on(*pair)),
+            body=base64.b64encode(body).decode(),
         )
 
     def _challenged(self, event: Message) -> None:
@@ -103,9 +251,32 @@ class Interceptor:
         )
 
 
-def _is_token(name: str) -> bool:
-    return name.isascii() and name.replace("-", "").replace("_", "").isalnum()
+def _document_headers(page: Page) -> Headers:
+    headers = page.document.headers
+    if media_type(headers) == "application/xhtml+xml":
+        return headers
+    # Left to guess, Chromium would not choose UTF-8 and would spell links differently.
+    stated = headers.get("content-type", "").partition(";")[2]
+    parameters = "charset=utf-8" if page.encoding == "utf-8" else stated
+    if not parameters.isprintable():
+        parameters = ""
+    return headers | {"content-type": f"text/html;{parameters}"}
 
 
-def _entries(headers: dict[str, Any]) -> list[Message]:
-    return [{"name": name, "value": value} for name, value in headers.items()]
+def _wire_headers(event: Message) -> Headers:
+    """Return a request's headers as a transport takes them, with their UTF-8 read as Latin-1."""
+    headers = headers_of(event["request"])
+    return {name: value.encode().decode("latin-1") for name, value in headers.items()}
+
+
+def _is_reserved(name: str) -> bool:
+    return name in _RESERVED or name.startswith("Proxy-")
+
+
+def _may_be_passed_on(name: str, value: str) -> bool:
+    is_token = name.isascii() and name.replace("-", "").replace("_", "").isalnum()
+    return is_token and value.isprintable() and name not in _WITHHELD
+
+
+def _entries(headers: Iterable[tuple[str, str]]) -> list[Message]:
+    return [{"name": name, "value": value} for name, value in headers]

@@ -12,14 +12,19 @@ from pipeline.model import Document, Rendered, RenderReport, Rules
 from pipeline.steps.contact import Contact
 from pipeline.steps.extract.markup import MarkupReader
 from pipeline.steps.render.browser import Browser, StartError
+from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import ProtocolError
+from pipeline.steps.render.interception import Interceptor
 from pipeline.steps.render.outcome import outcome
+from pipeline.steps.render.robots import RobotsCache
 from pipeline.steps.render.room import Room
 from pipeline.steps.render.tab import PageError, Tab, Visit
+from pipeline.steps.render.targets import watch_shared_workers
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
 _TAB_VISITS, _BROWSER_VISITS = 125, 500
-_IDLE_TAB_SECONDS = 1.0  # its page would go on polling the site
+_CLEARING_SECONDS = 5.0  # a page that takes longer to unload loses its tab
+_HOUSEKEEPING_SECONDS = 0.5
 _ATTEMPTS = 4
 
 
@@ -30,9 +35,12 @@ class RenderLoop:
         self._rules, self._path, self._contact = rules, path, contact
         self._reader = MarkupReader(rules.settings.user_agent)
         self._browser: Browser | None = None
+        self._interceptor: Interceptor  # of that browser
+        self._client = HttpClient(rules)
+        self._robots = RobotsCache(rules, self._client)
         self._retired: list[Browser] = []
         self._starting = asyncio.Lock()
-        self._idle: dict[Tab, float] = {}
+        self._idle: dict[Tab, asyncio.Task[bool]] = {}  # with the task that clears it
         self._visits: dict[asyncio.Task[None], float] = {}  # when each began
         self._room = Room()
         self._changed = threading.Condition()  # guards the three below
@@ -73,16 +81,13 @@ class RenderLoop:
     async def _keep_house(self) -> None:
         while not self._contact.ended:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), _IDLE_TAB_SECONDS / 2)
-            for tab, since in list(self._idle.items()):
-                if self._loop.time() - since > _IDLE_TAB_SECONDS:
-                    del self._idle[tab]
-                    tab.close()
+                await asyncio.wait_for(self._ended.wait(), _HOUSEKEEPING_SECONDS)
             for browser in [browser for browser in self._retired if not browser.users]:
                 self._retired.remove(browser)
                 browser.close()
         for browser in filter(None, (self._browser, *self._retired)):
             browser.close()
+        self._client.close()
 
     def _begin(self, documents: list[Document]) -> None:
         for document in documents:
@@ -90,20 +95,24 @@ class RenderLoop:
             visit.add_done_callback(self._visits.pop)
 
     async def _render(self, document: Document) -> None:
-        page = self._reader.read(document.url, document.headers, document.body)
+        """Report a result for the document, or else that the browser does not start."""
         try:
+            page = self._reader.read(document.url, document.headers, document.body)
             for _ in range(_ATTEMPTS):
                 if await self._attempt(document, page.encoding, visit := Visit()):
                     break
             rendered = outcome(document.id, document.url, visit, page, self._reader)
-        except (StartError, OSError) as error:
+        except StartError as error:
             with self._changed:
                 self._broken = str(error)
                 self._changed.notify_all()
             return
-        except Exception as error:  # one page's oddity must not leave its render owed for ever
+        except asyncio.CancelledError:  # the loop is closing
+            raise
+        except BaseException as error:  # a panic in a Rust extension is no Exception
             visit = Visit(error=f"{type(error).__name__}: {error}")
-            rendered = outcome(document.id, document.url, visit, page, self._reader)
+            empty = self._reader.read(document.url, {}, b"")
+            rendered = outcome(document.id, document.url, visit, empty, self._reader)
         with self._changed:
             self._rendered.append(rendered)
             self._changed.notify_all()
@@ -111,10 +120,11 @@ class RenderLoop:
     async def _attempt(self, document: Document, encoding: str, visit: Visit) -> bool:
         """False if it failed in a way that may not be the page's doing."""
         timeout, tab = self._rules.settings.timeout, None
-        async with self._using_browser() as browser:
+        async with self._using_browser() as (browser, interceptor):
             try:
+                tab = await self._idle_tab(browser)
                 async with asyncio.timeout(timeout):
-                    tab = self._idle_tab(browser) or await Tab.open(browser, self._rules)
+                    tab = tab or await Tab.open(browser, interceptor, self._rules)
                     await _unless_crashed(
                         tab, asyncio.create_task(tab.show(document, encoding, visit))
                     )
@@ -127,33 +137,56 @@ class RenderLoop:
             except ProtocolError as error:
                 crashed = browser.gone.is_set() or (tab and tab.crashed.is_set())
                 visit.error = "the browser crashed on this page" if crashed else str(error)
-                if tab:
-                    tab.close()
                 return False
-            if tab and tab.is_clean and tab.visits < _TAB_VISITS:
-                self._idle[tab] = self._loop.time()
-            elif tab:
-                tab.close()
-            # The page before may have been in the way.
-            return tab is not None and (tab.has_page or tab.visits == 1)
+            finally:
+                if tab and tab.is_responsive and tab.visits < _TAB_VISITS:
+                    self._idle[tab] = asyncio.create_task(_clear_or_close(tab))
+                elif tab:
+                    tab.close()
+            return tab is not None
 
-    def _idle_tab(self, browser: Browser) -> Tab | None:
-        self._idle = {tab: since for tab, since in self._idle.items() if tab.browser is browser}
-        return self._idle.popitem()[0] if self._idle else None
+    async def _idle_tab(self, browser: Browser) -> Tab | None:
+        """Return the tab that has been idle for longest, once it is cleared."""
+        for tab in list(self._idle):
+            clearing = self._idle.pop(tab, None) if tab.browser is browser else None
+            if clearing and await clearing:
+                return tab
+        return None
 
     @contextlib.asynccontextmanager
-    async def _using_browser(self) -> AsyncIterator[Browser]:
+    async def _using_browser(self) -> AsyncIterator[tuple[Browser, Interceptor]]:
         async with self._starting:
             if (old := self._browser) and (old.gone.is_set() or old.visits >= _BROWSER_VISITS):
                 self._retired.append(old)
                 self._browser = None
-            browser = self._browser = self._browser or await Browser.start(self._path, self._rules)
+                self._idle.clear()
+            browser = self._browser or await self._start_browser()
         browser.visits += 1
         browser.users += 1
         try:
-            yield browser
+            yield browser, self._interceptor
         finally:
             browser.users -= 1
+
+    async def _start_browser(self) -> Browser:
+        try:
+            self._browser = browser = await Browser.start(self._path, self._rules)
+        except OSError as error:
+            raise StartError(str(error)) from error
+        watch_shared_workers(browser.channel)
+        self._interceptor = Interceptor(browser.channel, self._rules, self._client, self._robots)
+        return browser
+
+
+async def _clear_or_close(tab: Tab) -> bool:
+    """Return whether the tab could be readied for another page."""
+    try:
+        async with asyncio.timeout(_CLEARING_SECONDS):
+            await _unless_crashed(tab, asyncio.create_task(tab.clear()))
+    except (TimeoutError, ProtocolError, PageError):
+        tab.close()
+        return False
+    return True
 
 
 async def _unless_crashed(tab: Tab, showing: asyncio.Task[None]) -> None:

@@ -1,4 +1,8 @@
-"""One tab, which shows document after document."""
+"""One tab, which shows document after document.
+
+Each tab has a browser context of its own, so two open pages share no storage. Between two
+documents the context is emptied of all but its caches, which keep renders fast.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,25 @@ import asyncio
 import base64
 import contextlib
 import json
+import re
 from dataclasses import dataclass
 from http.cookiejar import Cookie
 from importlib import resources
 from typing import Any
 
-from pipeline import limits
+from pipeline import limits, urls
 from pipeline.model import Document, Rules
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
+from pipeline.steps.render.frames import Frame, Page
 from pipeline.steps.render.interception import Interceptor
+from pipeline.steps.render.targets import watch_frames
+from pipeline.steps.render.traffic import Traffic
 
 WIDTH, HEIGHT = 1024, 768
-_WATCH, _READ = (
-    resources.files(__package__).joinpath(name).read_text() for name in ("watch.js", "read.js")
-)
+_STORAGE = "cookies,local_storage,indexeddb,cache_storage,file_systems,service_workers"
+_MAX_POPUPS = 100
+_READ = resources.files(__package__).joinpath("read.js").read_text()
 
 
 class PageError(Exception):
@@ -39,56 +47,92 @@ class Visit:
 
 
 class Tab:
-    def __init__(self, browser: Browser, target: str, channel: Channel, rules: Rules) -> None:
+    def __init__(
+        self, browser: Browser, interceptor: Interceptor, context: str, rules: Rules
+    ) -> None:
         self.browser = browser
         self.crashed = asyncio.Event()
         self.visits = 0
-        self.is_clean = True  # its last page came to rest
-        self.has_page = False  # the current document has replaced the one before
-        self._target, self._channel, self._settings = target, channel, rules.settings
-        self._interceptor = Interceptor(channel, target, rules)
-        self._cookies: list[Message] = []
-        channel.on("Inspector.targetCrashed", lambda _: self.crashed.set())
-        channel.on("Page.javascriptDialogOpening", self._dialog)
+        self.is_responsive = True  # its last page was read to the end
+        self._interceptor, self._context, self._settings = interceptor, context, rules.settings
+        self._target: str
+        self._channel: Channel
 
     @classmethod
-    async def open(cls, browser: Browser, rules: Rules) -> Tab:
-        created = await browser.channel.call(
-            "Target.createTarget",
-            url="about:blank",
-            browserContextId=browser.context,
-            newWindow=True,
-        )
-        channel = await browser.channel.attach(created["targetId"])
-        tab = cls(browser, created["targetId"], channel, rules)
-        metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
-        await asyncio.gather(
-            channel.call("Page.enable"),
-            channel.call("Emulation.setDeviceMetricsOverride", **metrics),
-            channel.call("Page.addScriptToEvaluateOnNewDocument", source=_WATCH),
-            tab._interceptor.enable(),
-        )
+    async def open(cls, browser: Browser, interceptor: Interceptor, rules: Rules) -> Tab:
+        # A context is off the record, so cookies never reach the profile.
+        created = await browser.channel.call("Target.createBrowserContext")
+        tab = cls(browser, interceptor, created["browserContextId"], rules)
+        try:
+            await tab._start()
+        except BaseException:
+            tab.close()
+            raise
         return tab
 
     def close(self) -> None:
-        self.browser.channel.tell("Target.closeTarget", targetId=self._target)
+        self._forget_page()
+        self.browser.channel.tell("Target.disposeBrowserContext", browserContextId=self._context)
+
+    async def clear(self) -> None:
+        """Unload the page, and then remove whatever it and its frames have stored."""
+        call = self._channel.call
+        await call("Page.navigate", url="about:blank")
+        await self._evaluate("window.name = ''")
+        self._forget_page()
+        await asyncio.gather(
+            # For an origin that is not a valid one, Chromium clears the data of all origins.
+            call("Storage.clearDataForOrigin", origin="*", storageTypes=_STORAGE),
+            call("Page.resetNavigationHistory"),
+        )
 
     async def show(self, document: Document, encoding: str, visit: Visit) -> None:
-        call = self._channel.call
+        """Render a document into `visit`. The tab must be new or cleared."""
         self.visits += 1
-        self.is_clean = self.has_page = False
-        if (cookies := list(map(_cookie, document.cookies))) != self._cookies:
-            self._cookies = cookies
-            for cookie in cookies:  # one by one, since Chromium may refuse some
-                self._channel.tell("Network.setCookie", **cookie)
-        self._interceptor.expect(document, encoding)
+        self.is_responsive = False
+        page = Page(document, encoding, Traffic(document.url))
+        self._interceptor.pages[self._context] = page
+        main_frame = Frame(page, origins={urls.origin_of(document.url)})
+        self._interceptor.frames.add(self._target, main_frame)
+        for cookie in document.cookies:  # one by one, since Chromium may refuse some
+            self._channel.tell("Network.setCookie", **_cookie(cookie, document.url))
+        try:
+            await self._show(page, visit)
+        finally:
+            page.is_over = True
+        self.is_responsive = True
+
+    async def _start(self) -> None:
+        browser, context = self.browser.channel, {"browserContextId": self._context}
+        browser.tell("Browser.setDownloadBehavior", behavior="deny", **context)
+        created = await browser.call(
+            "Target.createTarget", url="about:blank", newWindow=True, **context
+        )
+        self._target = created["targetId"]
+        self._channel = channel = await browser.attach(self._target)
+        channel.on("Inspector.targetCrashed", lambda _: self.crashed.set())
+        channel.on("Page.javascriptDialogOpening", self._dialog)
+        watch_frames(channel, self._interceptor.frames)
+        metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
+        await channel.call("Emulation.setDeviceMetricsOverride", **metrics)
+
+    def _forget_page(self) -> None:
+        if page := self._interceptor.pages.pop(self._context, None):
+            self._interceptor.frames.forget(page)
+
+    async def _show(self, page: Page, visit: Visit) -> None:
+        call, document = self._channel.call, page.document
         navigation = await call("Page.navigate", url=document.url)
         if fault := navigation.get("errorText"):
             raise PageError(f"the browser refused the page: {fault}")
-        self.has_page = True
-        state = await self._settle(visit)
-        rested, opened = state["left"] > 0, state["opened"]
-        if not rested:
+        state = await self._settle(page.traffic, visit)
+        if not state["loaded"]:
+            page.traffic.time_out()
+        for line in state["brokenScripts"].splitlines():
+            kind, _, url = line.partition(" ")
+            page.traffic.broke(url.partition("#")[0], is_module=kind == "module")
+        visit.error = page.traffic.script_error() or visit.error
+        if state["left"] <= 0:
             await call("Page.stopLoading")
         world = await call("Page.createIsolatedWorld", frameId=self._target)
         has_shadows = state["hasShadows"] or b"shadowrootmode" in document.body.lower()
@@ -97,7 +141,7 @@ class Tab:
         visit.dom = dom = json.loads(
             await self._evaluate(reading, contextId=world["executionContextId"])
         )
-        visit.left_for = (*self._interceptor.left_for, *opened.split("\n")[: 100 * bool(opened)])
+        visit.left_for = (*page.left_for, *state["opened"].splitlines()[:_MAX_POPUPS])
         if document.for_handler:
             whole = "document.documentElement.outerHTML.toWellFormed()"
             visit.html = await self._evaluate(whole, contextId=world["executionContextId"])
@@ -108,13 +152,11 @@ class Tab:
             area = {"clip": clip, "captureBeyondViewport": True}
         capture = await call("Page.captureScreenshot", optimizeForSpeed=True, **area)
         visit.screenshot = base64.b64decode(capture["data"])
-        self.is_clean = rested and not visit.left_for
 
-    async def _settle(self, visit: Visit) -> Message:
+    async def _settle(self, traffic: Traffic, visit: Visit) -> Message:
         """Wait until neither scripts nor the network are busy. Gives what watch.js says then."""
         timeout, selector = self._settings.timeout, self._settings.wait_for
         bounds = [600 * timeout, 1000 * min(limits.SETTLE_SECONDS, timeout / 5), selector]
-        traffic = self._interceptor.traffic
         while True:
             scripts, traffic.scripts = traffic.scripts, []
             settling = f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})"
@@ -148,11 +190,16 @@ class Tab:
         self._channel.tell("Page.handleJavaScriptDialog", accept=event["type"] == "beforeunload")
 
 
-def _cookie(cookie: Cookie) -> Message:
+def _cookie(cookie: Cookie, page_url: str) -> Message:
+    """Return the parameters of `Network.setCookie` for a cookie of the page's site."""
+    # http.cookiejar keeps the letter case of an attribute, and has no public way to list them.
+    attributes = {name.lower() for name in cookie._rest}  # type: ignore[attr-defined]
     fields: Message = {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
-    fields |= {"secure": cookie.secure, "httpOnly": cookie.has_nonstandard_attr("HttpOnly")}
-    if cookie.domain.startswith("."):
-        return fields | {"domain": cookie.domain}
-    # http.cookiejar adds ".local" to a name without a dot.
-    name = cookie.domain.replace("localhost.local", "localhost")
+    fields |= {"secure": cookie.secure, "httpOnly": "httponly" in attributes}
+    name = cookie.domain
+    page_name = re.sub(r":\d+$", "", urls.host_of(page_url))
+    if name.removeprefix(".") == f"{page_name}.local" and "." not in page_name:
+        name = page_name  # http.cookiejar adds ".local" to a name without a dot
+    if name.startswith("."):
+        return fields | {"domain": name}
     return fields | {"url": f"{'https' if cookie.secure else 'http'}://{name}/"}

@@ -75,6 +75,16 @@
     ServiceWorkerContainer.prototype.register = () => new Promise(() => {});
   }
 
+  // Interception sees a reply begin, so only the page can tell that a script broke off.
+  // A wrong hash or a missing CORS header gives the same event, so such scripts are left out.
+  const brokenScripts = [];
+  addEventListener("error", ({ target }) => {
+    if (!(target instanceof HTMLScriptElement) || target.integrity) return;
+    const isModule = target.type === "module";
+    const needsCors = (isModule || target.crossOrigin) && !target.src.startsWith(`${origin}/`);
+    if (!needsCors) brokenScripts.push(`${isModule ? "module" : "classic"} ${target.src}`);
+  }, true);
+
   const arrived = new Set();
   new PerformanceObserver((list) => {
     for (const entry of list.getEntries()) arrived.add(entry.name.split("#")[0]);
@@ -119,7 +129,14 @@
       await until(isIdle, restBy);
       await stillness();
     } while (!isIdle() && performance.now() < restBy);
-    return { found, hasShadows, left: restBy - performance.now(), opened: opened.join("\n") };
+    return {
+      found,
+      hasShadows,
+      loaded: restBy > 0,
+      left: restBy - performance.now(),
+      opened: opened.join("\n"),
+      brokenScripts: brokenScripts.join("\n"),
+    };
   };
   Object.defineProperty(window, "__wavecrawlSettle", { value: settle });
 })();

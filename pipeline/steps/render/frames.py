@@ -1,0 +1,71 @@
+"""Which page a frame belongs to, and whose documents have had a say in it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+
+from pipeline.model import Document
+from pipeline.steps.render.traffic import Traffic
+
+
+@dataclass(eq=False)
+class Page:
+    """One document's stay in a tab."""
+
+    document: Document
+    encoding: str
+    traffic: Traffic
+    is_supplied: bool = False  # the browser has been given the document
+    is_over: bool = False  # it has been read, and may make no further request
+    left_for: list[str] = field(default_factory=list)  # where it tried to send its reader
+    #: By request, the origins that it has been to so far. Each may have redirected it.
+    routes: dict[str, set[str]] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Frame:
+    """A page's main frame, or a frame within it. A dedicated worker counts as its frame."""
+
+    page: Page
+    parent: Frame | None = None
+    #: Every origin that it has loaded from, since a document can choose the one that follows it.
+    origins: set[str] = field(default_factory=set)
+
+    def authors(self) -> set[str]:
+        """Return the origins that may be behind a request of this frame."""
+        return self.origins | (self.parent.authors() if self.parent else set())
+
+
+class Frames:
+    """The frames of all tabs of one browser, by their DevTools id."""
+
+    def __init__(self) -> None:
+        self._frames: dict[str, Frame] = {}
+        self._added = asyncio.Event()
+
+    def get(self, frame_id: str) -> Frame | None:
+        return self._frames.get(frame_id)
+
+    def add(self, frame_id: str, frame: Frame) -> None:
+        self._frames[frame_id] = frame
+        self._added.set()
+
+    def add_child(self, frame_id: str, parent_id: str) -> None:
+        """Note a new frame. One that only moves to another process keeps its history."""
+        parent = self._frames.get(parent_id)
+        if parent and frame_id not in self._frames:
+            self.add(frame_id, Frame(parent.page, parent))
+
+    def forget(self, page: Page) -> None:
+        self._frames = {key: each for key, each in self._frames.items() if each.page is not page}
+
+    async def wait_for(self, frame_id: str, seconds: float) -> Frame | None:
+        """Return a frame once it is known. Its first request can overtake the news of it."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while frame_id not in self._frames:
+                    self._added.clear()
+                    await self._added.wait()
+        return self._frames.get(frame_id)

@@ -1,0 +1,67 @@
+"""robots.txt for the frames of rendered pages.
+
+The worker that renders a page may not be the one that fetched it, and a frame may come from any
+origin. So the render loop reads robots.txt itself, when a frame first needs it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+
+from pipeline import limits, urls
+from pipeline.frontier.robots import Robots
+from pipeline.model import Headers, Rules
+from pipeline.steps.render.client import HttpClient
+
+_RETRY_SECONDS = 60  # after which a robots.txt that could not be read is asked for again
+
+
+class RobotsCache:
+    """Reads each origin's robots.txt once, however many frames ask at the same time."""
+
+    def __init__(self, rules: Rules, client: HttpClient) -> None:
+        self._rules, self._client = rules, client
+        self._readings: dict[str, asyncio.Task[Robots | None]] = {}  # by origin
+        self._expiry: dict[str, float] = {}
+
+    async def allows(self, url: str, cookie: str | None) -> bool:
+        """Return whether a frame may load `url`. `cookie` is that of the frame's request.
+
+        The page's load event waits for the frame, so a slow robots.txt counts as a refusal
+        until it has arrived.
+        """
+        if not self._obeys_robots(urls.host_of(url)):
+            return True
+        origin = urls.origin_of(url)
+        if self._expiry.get(origin, -math.inf) < time.monotonic():
+            self._expiry[origin] = time.monotonic() + limits.ROBOTS_LIFETIME
+            self._readings[origin] = asyncio.create_task(self._read(origin, cookie))
+        reading = self._readings[origin]
+        patience = min(limits.SETTLE_SECONDS, self._rules.settings.timeout / 5)
+        await asyncio.wait([reading], timeout=patience)
+        robots = reading.result() if reading.done() else None
+        return robots is not None and robots.allows(url)
+
+    def _obeys_robots(self, host: str) -> bool:
+        return host not in self._rules.hosts or self._rules.hosts[host].robots
+
+    async def _read(self, origin: str, cookie: str | None) -> Robots | None:
+        """Follow RFC 9309: a missing file allows all, and one out of reach (None) nothing."""
+        url, user_agent = f"{origin}/robots.txt", self._rules.settings.user_agent
+        for _ in range(limits.ROBOTS_REDIRECTS + 1):
+            headers: Headers = {"User-Agent": user_agent.encode().decode("latin-1")}
+            if urls.origin_of(url) == origin:  # another host's redirect must not earn secrets
+                headers |= {"Cookie": cookie} if cookie else {}
+                headers |= self._rules.secrets_for(url) or {}
+            reply = await self._client.request(url, headers, limits.ROBOTS_BYTES)
+            status, location = reply.status, reply.headers.get("location")
+            if status is None or status >= 500 or status == 429 or (reply.error and status < 300):
+                self._expiry[origin] = time.monotonic() + _RETRY_SECONDS
+                return None
+            target = urls.from_header(url, location) if location else None
+            if status not in urls.REDIRECTS or target is None:
+                return Robots(url, reply.body if status < 300 else b"", user_agent)
+            url = target
+        return Robots(url, b"", user_agent)
