@@ -25,7 +25,7 @@ demo:
 	@$(PYTHON) scripts/demo.py serve
 
 test: setup build/verdaccio/installed
-	@scripts/install-programs pdfimages nginx python3-doc
+	@scripts/install-programs pdfimages nginx python3-doc full-chromium
 	$(BIN)/python -m pytest -n 3 --dist worksteal -m 'not long' $(FLAGS)
 
 test-long: setup build/verdaccio/installed

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import socket
 import ssl
 
@@ -27,6 +28,7 @@ _REPORT_AND_STORE = """
         store();
         onpagehide = store;
         setInterval(store, 2);
+        (function again() { store(); indexedDB.open('b'); requestAnimationFrame(again) })();
         await new Promise(resolve => indexedDB.open('a').onsuccess = resolve);
         await caches.open('a');
         top.postMessage(found, '*');
@@ -47,17 +49,23 @@ def _cookies(url, *lines):
 @both_browsers
 def test_a_render_finds_nothing_that_another_has_stored(host, serve, browser):
     other = serve({"/": scripted(_REPORT_AND_STORE)})
-    collect = "let left = 2; onmessage = ({data}) => { data.forEach(add); --left || add('/done') };"
-    given = "if (document.cookie.includes('given=1')) add('/given');"
-    body = scripted(collect + given + _REPORT_AND_STORE).partition(b"\r\n\r\n")[2].decode()
-    body += f"<iframe src={other.url}></iframe><script src=/kept.js></script>"
     host.routes = {"/kept.js": _script("", b"Cache-Control: max-age=600\r\n")}
-    plain = document(host.url + "/", reply(body))
-    logged_in = document(host.url + "/", reply(body), _cookies(host.url + "/", "given=1"))
+    numbers = itertools.count()
+
+    def storing(frames, *cookies):
+        code = f"""let left = {frames + 1};
+            onmessage = ({{data}}) => {{ data.forEach(add); --left || add('/done') }};
+            if (document.cookie.includes('given=1')) add('/given'); {_REPORT_AND_STORE}"""
+        body = scripted(code).partition(b"\r\n\r\n")[2].decode() + "<script src=/kept.js></script>"
+        url = f"{host.url}/{next(numbers)}"
+        framed = reply(body + f"<iframe src={other.url}></iframe>" * frames)
+        return document(url, framed, _cookies(url, *cookies))
+
     with renderer(host.url, browser, allow_private=True, wait_for="[href='/done']") as render:
-        assert [paths_found(render(logged_in)[0]) for _ in range(2)] == [{"/done", "/given"}] * 2
+        for frames in (0, 0, 1, 1, 0):  # a page with frames is unloaded, and another sealed
+            assert paths_found(render(storing(frames, "given=1"))[0]) == {"/done", "/given"}
         assert host.count("/kept.js") == 1
-        assert [paths_found(each) for each in render(plain, plain)] == [{"/done"}] * 2
+        assert [paths_found(each) for each in render(storing(0), storing(0))] == [{"/done"}] * 2
 
 
 def test_cookies_of_a_dotless_name_or_an_address_reach_the_page(serve):

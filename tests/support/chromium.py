@@ -18,7 +18,9 @@ from pipeline.steps.render.loop import RenderLoop
 from tests.support.runs import wait_until
 
 #: The headless shell and the full browser differ in their flags, processes and prefetching.
-both_browsers = pytest.mark.parametrize("browser", ["chromium-headless-shell", "chromium"])
+both_browsers = pytest.mark.parametrize(
+    "browser", sorted({find_browser(None), find_browser("chromium")} - {None})
+)
 
 
 def document(url, response, cookies=()):

@@ -19,6 +19,7 @@ class Page:
     traffic: Traffic
     is_supplied: bool = False  # the browser has been given the document
     is_over: bool = False  # it has been read, and may make no further request
+    is_alone: bool = True  # it has started no frame and no worker
     left_for: list[str] = field(default_factory=list)  # where it tried to send its reader
     #: By request, the origins that it has been to so far. Each may have redirected it.
     routes: dict[str, set[str]] = field(default_factory=dict)
@@ -56,6 +57,7 @@ class Frames:
         """Note a new frame. One that only moves to another process keeps its history."""
         parent = self._frames.get(parent_id)
         if parent and frame_id not in self._frames:
+            parent.page.is_alone = False
             self.add(frame_id, Frame(parent.page, parent))
 
     def forget(self, page: Page) -> None:

@@ -110,6 +110,8 @@ class Interceptor:
             return self._refuse(event)
         if kind == "Document" and frame.parent is None:
             return self._navigate(event, frame.page, url)
+        if not frame.page.is_supplied:  # the page before it in the tab is still there
+            return self._refuse(event)
         if not only_reads(request, kind):
             return self._answer_emptily(event)
         host = urls.host_of(url)
@@ -132,6 +134,7 @@ class Interceptor:
             return await self.frames.wait_for(frame_id, self._rules.settings.timeout)
         page = self.pages.get(target["browserContextId"])
         if page and target["type"] == "shared_worker":  # any frame may have started it
+            page.is_alone = False
             return Frame(page, Frame(page), {"null"})
         return None
 
@@ -160,6 +163,8 @@ class Interceptor:
             page.traffic.asked(event, url)
             changes["interceptResponse"] = True
         needs_relay = "Host" in secrets or self._may_need_ca_file(origin)
+        if needs_relay and event["resourceType"] == "Media":  # it would be downloaded whole
+            return self._refuse(event)
         if needs_relay and await self._relay(event, page, url, secrets):
             return
         if secrets:  # Chromium does not carry these over to a redirect

@@ -24,7 +24,7 @@ from pipeline.steps.render.targets import watch_shared_workers
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
 _TAB_VISITS, _BROWSER_VISITS = 125, 500
 _CLEARING_SECONDS = 5.0  # a page that takes longer to unload loses its tab
-_HOUSEKEEPING_SECONDS = 0.5
+_IDLE_TAB_SECONDS = 1.0  # after which its page is unloaded
 _ATTEMPTS = 4
 
 
@@ -40,7 +40,7 @@ class RenderLoop:
         self._robots = RobotsCache(rules, self._client)
         self._retired: list[Browser] = []
         self._starting = asyncio.Lock()
-        self._idle: dict[Tab, asyncio.Task[bool]] = {}  # with the task that clears it
+        self._idle: dict[Tab, float] = {}  # since when
         self._visits: dict[asyncio.Task[None], float] = {}  # when each began
         self._room = Room()
         self._changed = threading.Condition()  # guards the three below
@@ -81,9 +81,13 @@ class RenderLoop:
     async def _keep_house(self) -> None:
         while not self._contact.ended:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), _HOUSEKEEPING_SECONDS)
+                await asyncio.wait_for(self._ended.wait(), _IDLE_TAB_SECONDS / 2)
+            for tab, since in self._idle.items():
+                if self._loop.time() - since > _IDLE_TAB_SECONDS:
+                    tab.unload()
             for browser in [browser for browser in self._retired if not browser.users]:
                 self._retired.remove(browser)
+                self._idle = {tab: t for tab, t in self._idle.items() if tab.browser is not browser}
                 browser.close()
         for browser in filter(None, (self._browser, *self._retired)):
             browser.close()
@@ -122,7 +126,7 @@ class RenderLoop:
         timeout, tab = self._rules.settings.timeout, None
         async with self._using_browser() as (browser, interceptor):
             try:
-                tab = await self._idle_tab(browser)
+                tab = await self._cleared_tab(browser, document.url)
                 async with asyncio.timeout(timeout):
                     tab = tab or await Tab.open(browser, interceptor, self._rules)
                     await _unless_crashed(
@@ -140,18 +144,25 @@ class RenderLoop:
                 return False
             finally:
                 if tab and tab.is_responsive and tab.visits < _TAB_VISITS:
-                    self._idle[tab] = asyncio.create_task(_clear_or_close(tab))
+                    self._idle[tab] = self._loop.time()
                 elif tab:
                     tab.close()
-            return tab is not None
+            # The page before may have been in the way.
+            return tab is not None and (tab.has_page or tab.visits == 1)
 
-    async def _idle_tab(self, browser: Browser) -> Tab | None:
-        """Return the tab that has been idle for longest, once it is cleared."""
-        for tab in list(self._idle):
-            clearing = self._idle.pop(tab, None) if tab.browser is browser else None
-            if clearing and await clearing:
-                return tab
-        return None
+    async def _cleared_tab(self, browser: Browser, url: str) -> Tab | None:
+        """Return an idle tab that is ready for `url`, or None if a new one must be opened."""
+        tab = next((tab for tab in reversed(self._idle) if tab.browser is browser), None)
+        if tab is None:
+            return None
+        del self._idle[tab]
+        try:
+            async with asyncio.timeout(_CLEARING_SECONDS):
+                await _unless_crashed(tab, asyncio.create_task(tab.clear(url)))
+        except (TimeoutError, ProtocolError, PageError):
+            tab.close()
+            return None
+        return tab
 
     @contextlib.asynccontextmanager
     async def _using_browser(self) -> AsyncIterator[tuple[Browser, Interceptor]]:
@@ -159,7 +170,6 @@ class RenderLoop:
             if (old := self._browser) and (old.gone.is_set() or old.visits >= _BROWSER_VISITS):
                 self._retired.append(old)
                 self._browser = None
-                self._idle.clear()
             browser = self._browser or await self._start_browser()
         browser.visits += 1
         browser.users += 1
@@ -176,17 +186,6 @@ class RenderLoop:
         watch_shared_workers(browser.channel)
         self._interceptor = Interceptor(browser.channel, self._rules, self._client, self._robots)
         return browser
-
-
-async def _clear_or_close(tab: Tab) -> bool:
-    """Return whether the tab could be readied for another page."""
-    try:
-        async with asyncio.timeout(_CLEARING_SECONDS):
-            await _unless_crashed(tab, asyncio.create_task(tab.clear()))
-    except (TimeoutError, ProtocolError, PageError):
-        tab.close()
-        return False
-    return True
 
 
 async def _unless_crashed(tab: Tab, showing: asyncio.Task[None]) -> None:

@@ -54,7 +54,9 @@ class Tab:
         self.crashed = asyncio.Event()
         self.visits = 0
         self.is_responsive = True  # its last page was read to the end
+        self.has_page = False  # the current document has replaced the one before
         self._interceptor, self._context, self._settings = interceptor, context, rules.settings
+        self._has_rested = False  # its last page
         self._target: str
         self._channel: Channel
 
@@ -74,22 +76,27 @@ class Tab:
         self._forget_page()
         self.browser.channel.tell("Target.disposeBrowserContext", browserContextId=self._context)
 
-    async def clear(self) -> None:
-        """Unload the page, and then remove whatever it and its frames have stored."""
+    def unload(self) -> None:
+        """End the last page, which would go on running in an idle tab."""
+        if self._context in self._interceptor.pages:
+            self._forget_page()
+            self._channel.tell("Page.navigate", url="about:blank")
+
+    async def clear(self, next_url: str) -> None:
+        """Remove whatever the last page and its frames have stored, and let them store no more."""
         call = self._channel.call
-        await call("Page.navigate", url="about:blank")
-        await self._evaluate("window.name = ''")
+        if not (self._may_stay_for(next_url) and await self._evaluate("__wavecrawlSeal()")):
+            await call("Page.navigate", url="about:blank")
+            await self._evaluate("true")  # answered once the blank page has replaced the other
         self._forget_page()
-        await asyncio.gather(
-            # For an origin that is not a valid one, Chromium clears the data of all origins.
-            call("Storage.clearDataForOrigin", origin="*", storageTypes=_STORAGE),
-            call("Page.resetNavigationHistory"),
-        )
+        # For an origin that is not a valid one, Chromium clears the data of all origins.
+        await call("Storage.clearDataForOrigin", origin="*", storageTypes=_STORAGE)
+        await call("Page.resetNavigationHistory")
 
     async def show(self, document: Document, encoding: str, visit: Visit) -> None:
         """Render a document into `visit`. The tab must be new or cleared."""
         self.visits += 1
-        self.is_responsive = False
+        self.is_responsive = self.has_page = False
         page = Page(document, encoding, Traffic(document.url))
         self._interceptor.pages[self._context] = page
         main_frame = Frame(page, origins={urls.origin_of(document.url)})
@@ -112,9 +119,17 @@ class Tab:
         self._channel = channel = await browser.attach(self._target)
         channel.on("Inspector.targetCrashed", lambda _: self.crashed.set())
         channel.on("Page.javascriptDialogOpening", self._dialog)
-        watch_frames(channel, self._interceptor.frames)
+        watch_frames(channel, self._target, self._interceptor.frames)
         metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         await channel.call("Emulation.setDeviceMetricsOverride", **metrics)
+
+    def _may_stay_for(self, next_url: str) -> bool:
+        """Return whether storage.js is enough to keep the last page from touching the next."""
+        page = self._interceptor.pages.get(self._context)
+        if page is None or not (page.is_alone and self._has_rested) or page.left_for:
+            return False
+        url = page.document.url  # the same URL would be a reload, which restores its state
+        return url != next_url and urls.origin_of(url) == urls.origin_of(next_url)
 
     def _forget_page(self) -> None:
         if page := self._interceptor.pages.pop(self._context, None):
@@ -125,6 +140,7 @@ class Tab:
         navigation = await call("Page.navigate", url=document.url)
         if fault := navigation.get("errorText"):
             raise PageError(f"the browser refused the page: {fault}")
+        self.has_page = True
         state = await self._settle(page.traffic, visit)
         if not state["loaded"]:
             page.traffic.time_out()
@@ -132,7 +148,8 @@ class Tab:
             kind, _, url = line.partition(" ")
             page.traffic.broke(url.partition("#")[0], is_module=kind == "module")
         visit.error = page.traffic.script_error() or visit.error
-        if state["left"] <= 0:
+        self._has_rested = state["left"] > 0
+        if not self._has_rested:
             await call("Page.stopLoading")
         world = await call("Page.createIsolatedWorld", frameId=self._target)
         has_shadows = state["hasShadows"] or b"shadowrootmode" in document.body.lower()

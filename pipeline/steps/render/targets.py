@@ -11,13 +11,14 @@ from importlib import resources
 from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Frames
 
-_BEACONS, _WATCH = (
-    resources.files(__package__).joinpath(name).read_text() for name in ("beacons.js", "watch.js")
+_BEACONS, _STORAGE, _WATCH = (
+    resources.files(__package__).joinpath(name).read_text()
+    for name in ("beacons.js", "storage.js", "watch.js")
 )
 _AUTO_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 
 
-def watch_frames(channel: Channel, frames: Frames) -> None:
+def watch_frames(channel: Channel, frame_id: str, frames: Frames) -> None:
     """Prepare a tab or a frame and all that it starts, and tell `frames` of each new frame."""
 
     def frame_attached(event: Message) -> None:
@@ -26,15 +27,18 @@ def watch_frames(channel: Channel, frames: Frames) -> None:
     def target_attached(event: Message) -> None:
         child = channel.of_session(event["sessionId"])
         if event["targetInfo"]["type"] == "iframe":
-            watch_frames(child, frames)
+            watch_frames(child, event["targetInfo"]["targetId"], frames)
             child.tell("Runtime.runIfWaitingForDebugger")
         else:
             _start_worker(child)
+            if frame := frames.get(frame_id):
+                frame.page.is_alone = False
 
     channel.on("Page.frameAttached", frame_attached)
     channel.on("Target.attachedToTarget", target_attached)
     channel.tell("Page.enable")
-    channel.tell("Page.addScriptToEvaluateOnNewDocument", source=_BEACONS + _WATCH)
+    for source in (_BEACONS, _STORAGE, _WATCH):
+        channel.tell("Page.addScriptToEvaluateOnNewDocument", source=source)
     channel.tell("Target.setAutoAttach", **_AUTO_ATTACH)
 
 

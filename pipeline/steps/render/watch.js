@@ -81,7 +81,7 @@
   addEventListener("error", ({ target }) => {
     if (!(target instanceof HTMLScriptElement) || target.integrity) return;
     const isModule = target.type === "module";
-    const needsCors = (isModule || target.crossOrigin) && !target.src.startsWith(`${origin}/`);
+    const needsCors = (isModule || target.crossOrigin) && !target.src.startsWith(`${location.origin}/`);
     if (!needsCors) brokenScripts.push(`${isModule ? "module" : "classic"} ${target.src}`);
   }, true);
 
