@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import socket
 import ssl
+import threading
 
 import pytest
 import trustme
@@ -84,6 +85,20 @@ def test_cookies_of_a_dotless_name_or_an_address_reach_the_page(serve):
         assert paths_found(render(document(url, shown, _cookies(url, *lines)))[0]) == {"/open=1"}
 
 
+@both_browsers
+def test_a_frame_of_another_site_does_not_send_the_cookies(host, serve, browser):
+    asking = "fetch('%s', {method: 'POST', mode: 'no-cors', credentials: 'include'})"
+    other = serve(
+        {"/": scripted(asking % f"{host.url}/foreign" + ".then(() => top.postMessage(0, '*'))")}
+    )
+    code = f"""{asking % "/own"}; onmessage = () => add('/done');
+        document.write('<iframe src={other.url}></iframe>')"""
+    with renderer(host.url, browser, allow_private=True, wait_for="a") as render:
+        render(document(host.url + "/", scripted(code), _cookies(host.url + "/", "given=1")))
+    sent = {hit.path: hit.headers.get("cookie") for hit in host.pages_asked()}
+    assert sent == {"/own": "given=1", "/foreign": None}
+
+
 def _tls(authority):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
@@ -154,6 +169,16 @@ def test_a_script_of_the_site_that_does_not_load_is_an_error(host, serve):
         assert render(loading(harmless))[0].error is None
     with renderer(host.url) as render:  # the address guard refuses the sibling
         assert render(loading([sibling.url + "/guarded.js"]))[0].error is None
+
+
+def test_a_script_that_is_never_answered_is_an_error(host):
+    rendered = threading.Event()
+    host.routes = {"/late.js": lambda _: rendered.wait() and b""}
+    late = document(host.url + "/", scripted("onload = () => import('/late.js')"))
+    with renderer(host.url, timeout=15) as render:
+        error = render(late)[0].error
+    rendered.set()
+    assert error == f"the script {host.url}/late.js did not load: no reply in time"
 
 
 @pytest.mark.parametrize("raised", [BaseException, OSError])

@@ -48,6 +48,7 @@ _FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
     "--no-first-run",
+    "--no-startup-window",  # it would load a start page
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",

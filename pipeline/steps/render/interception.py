@@ -7,14 +7,13 @@ frames that run in other processes, and would let go of what a page sends as its
 from __future__ import annotations
 
 import asyncio
-import base64
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from urllib.parse import unquote, urlsplit
 
 from pipeline import urls
 from pipeline.model import Headers, Rules
 from pipeline.steps import addresses
-from pipeline.steps.extract.markup import media_type
+from pipeline.steps.render import answers
 from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
 from pipeline.steps.render.frames import Frame, Frames, Page
@@ -22,10 +21,6 @@ from pipeline.steps.render.readonly import body_of, headers_of, only_reads
 from pipeline.steps.render.robots import RobotsCache
 from pipeline.steps.render.traffic import AWAITED
 
-# The body is decoded and whole, and is to be shown rather than saved.
-_WITHHELD = {"content-encoding", "content-length", "transfer-encoding", "content-disposition"}
-#: Chromium fails a request that is given one of these, or a `Proxy-` header.
-_RESERVED = {"Content-Length", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 _MAX_LEFT_FOR = 100
 _PROBE_BYTES = 1024  # of a reply whose status is all that matters
 
@@ -113,7 +108,8 @@ class Interceptor:
         if not frame.page.is_supplied:  # the page before it in the tab is still there
             return self._refuse(event)
         if not only_reads(request, kind):
-            return self._answer_emptily(event)
+            self._drop_redirect(event)
+            return answers.fulfil_with_nothing(self._channel, event)
         host = urls.host_of(url)
         if not self._rules.may_be_private(host) and addresses.is_plainly_private(host):
             return self._refuse(event)
@@ -133,16 +129,17 @@ class Interceptor:
         if target is None or target["type"] == "iframe":
             return await self.frames.wait_for(frame_id, self._rules.settings.timeout)
         page = self.pages.get(target["browserContextId"])
-        if page and target["type"] == "shared_worker":  # any frame may have started it
+        if page and target["type"] == "shared_worker":
             page.is_alone = False
-            return Frame(page, Frame(page), {"null"})
+            # Any frame may have started it, so it counts as a frame of an opaque origin.
+            return Frame(page, parent=Frame(page), origins={"null"})
         return None
 
     def _navigate(self, event: Message, page: Page, url: str) -> None:
         """Supply the document to its main frame, and keep the frame from going anywhere else."""
         if not page.is_supplied:
             page.is_supplied = True
-            return self._fulfil(event, 200, _document_headers(page).items(), page.document.body)
+            return answers.fulfil_with_page(self._channel, event, page)
         if event["request"]["method"] == "GET" and len(page.left_for) < _MAX_LEFT_FOR:
             page.left_for.append(url)
         self._refuse(event)
@@ -158,19 +155,15 @@ class Interceptor:
         if frame.parent and "Origin" in headers:  # "null" gives away a sandboxed frame
             authors.add(headers["Origin"])
         secrets = self._secrets(url, authors)
-        changes: Message = {}
-        if event["resourceType"] in AWAITED and frame.parent is None:
+        is_awaited = event["resourceType"] in AWAITED and frame.parent is None
+        if is_awaited:
             page.traffic.asked(event, url)
-            changes["interceptResponse"] = True
         needs_relay = "Host" in secrets or self._may_need_ca_file(origin)
         if needs_relay and event["resourceType"] == "Media":  # it would be downloaded whole
             return self._refuse(event)
         if needs_relay and await self._relay(event, page, url, secrets):
             return
-        if secrets:  # Chromium does not carry these over to a redirect
-            allowed = {name: value for name, value in secrets.items() if not _is_reserved(name)}
-            changes["headers"] = _entries((headers | allowed).items())
-        self._channel.tell("Fetch.continueRequest", requestId=key, **changes)
+        answers.proceed(self._channel, event, secrets, is_awaited=is_awaited)
 
     def _may_need_ca_file(self, origin: str) -> bool:
         has_file = bool(self._rules.settings.ca_file)
@@ -207,43 +200,18 @@ class Interceptor:
         else:
             page.traffic.answered(key, reply.status, reply.headers.get("content-type", ""))
             cookies = [("set-cookie", value) for value in reply.set_cookies]
-            self._fulfil(event, reply.status, [*reply.headers.items(), *cookies], reply.body)
+            pairs = [*reply.headers.items(), *cookies]
+            answers.fulfil(self._channel, event, reply.status, pairs, reply.body)
         return True
-
-    def _answer_emptily(self, event: Message) -> None:
-        """Answer in the server's place, so that a script that waits for the reply goes on."""
-        headers = headers_of(event["request"])
-        permissions = {
-            "access-control-allow-origin": headers.get("Origin", "*"),
-            "access-control-allow-credentials": "true",
-            "access-control-allow-methods": headers.get("Access-Control-Request-Method", "*"),
-            "access-control-allow-headers": headers.get("Access-Control-Request-Headers", "*"),
-            "access-control-max-age": "0",
-            "cache-control": "no-store",
-        }
-        self._drop_redirect(event)
-        self._fulfil(event, 204, permissions.items(), b"")
 
     def _refuse(self, event: Message, reason: str = "Aborted") -> None:
         self._drop_redirect(event)
-        self._channel.tell("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+        answers.fail(self._channel, event, reason)
 
     def _drop_redirect(self, event: Message) -> None:
         """Stop waiting for the request that was redirected to this one, if there is one."""
         if frame := self.frames.get(event["frameId"]):
             frame.page.traffic.dropped(event.get("redirectedRequestId", ""))
-
-    def _fulfil(
-        self, event: Message, status: int, headers: Iterable[tuple[str, str]], body: bytes
-    ) -> None:
-        self._channel.tell(
-            "Fetch.fulfillRequest",
-            requestId=event["requestId"],
-            responseCode=status,
-            responsePhrase="-",  # without one, Chromium refuses a status that it does not know
-            responseHeaders=_entries(pair for pair in headers if _may_be_passed_on(*pair)),
-            body=base64.b64encode(body).decode(),
-        )
 
     def _challenged(self, event: Message) -> None:
         proxy = urlsplit(self._rules.settings.proxy or "")
@@ -256,32 +224,7 @@ class Interceptor:
         )
 
 
-def _document_headers(page: Page) -> Headers:
-    headers = page.document.headers
-    if media_type(headers) == "application/xhtml+xml":
-        return headers
-    # Left to guess, Chromium would not choose UTF-8 and would spell links differently.
-    stated = headers.get("content-type", "").partition(";")[2]
-    parameters = "charset=utf-8" if page.encoding == "utf-8" else stated
-    if not parameters.isprintable():
-        parameters = ""
-    return headers | {"content-type": f"text/html;{parameters}"}
-
-
 def _wire_headers(event: Message) -> Headers:
     """Return a request's headers as a transport takes them, with their UTF-8 read as Latin-1."""
     headers = headers_of(event["request"])
     return {name: value.encode().decode("latin-1") for name, value in headers.items()}
-
-
-def _is_reserved(name: str) -> bool:
-    return name in _RESERVED or name.startswith("Proxy-")
-
-
-def _may_be_passed_on(name: str, value: str) -> bool:
-    is_token = name.isascii() and name.replace("-", "").replace("_", "").isalnum()
-    return is_token and value.isprintable() and name not in _WITHHELD
-
-
-def _entries(headers: Iterable[tuple[str, str]]) -> list[Message]:
-    return [{"name": name, "value": value} for name, value in headers]

@@ -87,7 +87,8 @@ class RenderLoop:
                     tab.unload()
             for browser in [browser for browser in self._retired if not browser.users]:
                 self._retired.remove(browser)
-                self._idle = {tab: t for tab, t in self._idle.items() if tab.browser is not browser}
+                for tab in [tab for tab in self._idle if tab.browser is browser]:
+                    del self._idle[tab]
                 browser.close()
         for browser in filter(None, (self._browser, *self._retired)):
             browser.close()

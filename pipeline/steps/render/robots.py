@@ -50,10 +50,13 @@ class RobotsCache:
     async def _read(self, origin: str, cookie: str | None) -> Robots | None:
         """Follow RFC 9309: a missing file allows all, and one out of reach (None) nothing."""
         url, user_agent = f"{origin}/robots.txt", self._rules.settings.user_agent
+        has_left = False  # another host's redirect must not choose where secrets go
         for _ in range(limits.ROBOTS_REDIRECTS + 1):
+            has_left |= urls.host_of(url) != urls.host_of(origin)
             headers: Headers = {"User-Agent": user_agent.encode().decode("latin-1")}
-            if urls.origin_of(url) == origin:  # another host's redirect must not earn secrets
-                headers |= {"Cookie": cookie} if cookie else {}
+            if cookie and urls.origin_of(url) == origin and not has_left:
+                headers["Cookie"] = cookie
+            if not has_left:
                 headers |= self._rules.secrets_for(url) or {}
             reply = await self._client.request(url, headers, limits.ROBOTS_BYTES)
             status, location = reply.status, reply.headers.get("location")

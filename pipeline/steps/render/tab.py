@@ -56,6 +56,7 @@ class Tab:
         self.is_responsive = True  # its last page was read to the end
         self.has_page = False  # the current document has replaced the one before
         self._interceptor, self._context, self._settings = interceptor, context, rules.settings
+        self._rest_seconds = min(limits.SETTLE_SECONDS, rules.settings.timeout / 5)
         self._has_rested = False  # its last page
         self._target: str
         self._channel: Channel
@@ -142,8 +143,7 @@ class Tab:
             raise PageError(f"the browser refused the page: {fault}")
         self.has_page = True
         state = await self._settle(page.traffic, visit)
-        if not state["loaded"]:
-            page.traffic.time_out()
+        page.traffic.time_out(self._rest_seconds / 2)  # a younger request has not had its chance
         for line in state["brokenScripts"].splitlines():
             kind, _, url = line.partition(" ")
             page.traffic.broke(url.partition("#")[0], is_module=kind == "module")
@@ -173,7 +173,7 @@ class Tab:
     async def _settle(self, traffic: Traffic, visit: Visit) -> Message:
         """Wait until neither scripts nor the network are busy. Gives what watch.js says then."""
         timeout, selector = self._settings.timeout, self._settings.wait_for
-        bounds = [600 * timeout, 1000 * min(limits.SETTLE_SECONDS, timeout / 5), selector]
+        bounds = [600 * timeout, 1000 * self._rest_seconds, selector]
         while True:
             scripts, traffic.scripts = traffic.scripts, []
             settling = f"__wavecrawlSettle(...{json.dumps([*bounds, scripts])})"

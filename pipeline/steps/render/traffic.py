@@ -7,6 +7,7 @@ parsed scripts and styles, and makes a render a third dearer. watch.js counts th
 from __future__ import annotations
 
 import asyncio
+import time
 
 from pipeline import urls
 from pipeline.steps.render.devtools import Message
@@ -18,7 +19,7 @@ class Traffic:
     def __init__(self, page_url: str) -> None:
         #: Interception sees a reply begin, and only the page can tell when a script is whole.
         self.scripts: list[str] = []
-        self.unanswered: set[str] = set()
+        self.unanswered: dict[str, float] = {}  # since when, by request
         self._site = urls.site_of(urls.host_of(page_url))
         self._own_scripts: dict[str, str] = {}  # by open request, the URL that the page named
         self._failures: dict[str, str] = {}  # the reason, by such a URL
@@ -29,7 +30,7 @@ class Traffic:
     def asked(self, event: Message, url: str) -> None:
         """Note a request for `url` that is about to go out."""
         key, earlier = event["requestId"], event.get("redirectedRequestId")
-        self.unanswered.add(key)
+        self.unanswered[key] = time.monotonic()
         if earlier:
             if earlier in self._own_scripts:
                 self._own_scripts[key] = self._own_scripts[earlier]
@@ -69,13 +70,14 @@ class Traffic:
     def dropped(self, key: str) -> None:
         """Stop waiting for a request, without counting it as a failure."""
         self._own_scripts.pop(key, None)
-        self.unanswered.discard(key)
+        self.unanswered.pop(key, None)
         self._progress.set()
 
-    def time_out(self) -> None:
-        """Count the requests that are still open as failed."""
-        for key in list(self.unanswered):
-            self.failed(key, "no reply in time (--timeout)")
+    def time_out(self, seconds: float) -> None:
+        """Count the requests that have been open for longer than `seconds` as failed."""
+        for key, since in list(self.unanswered.items()):
+            if time.monotonic() - since > seconds:
+                self.failed(key, "no reply in time")
 
     def script_error(self) -> str | None:
         """Return the error for a script of the page's own site that did not load, if any."""

@@ -132,7 +132,6 @@
     return {
       found,
       hasShadows,
-      loaded: restBy > 0,
       left: restBy - performance.now(),
       opened: opened.join("\n"),
       brokenScripts: brokenScripts.join("\n"),
