@@ -26,6 +26,7 @@ WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
 
 def _open(out: Path) -> tuple[Store, Frontier]:
     store = Store(Disk(out))
+    store.begin()
     frontier = Frontier(Settings(scope="any"), FileShelf(str(out)), time.monotonic)
     replay(frontier, store.read, [])
     return store, frontier

@@ -59,6 +59,7 @@ def _rows(urls: pa.StringArray, ids: npt.NDArray[np.uint32], found: Found) -> di
     ]
     marks = [pa.repeat(value, len(owners)) for value in (False, "html")]
     links = [urls.take(owners), targets, pc.utf8_slice_codeunits(targets, -12), *marks, ids[owners]]
+    links.append(pa.nulls(len(owners), pa.string()))
     return {
         "pages": pa.table([urls, urls, *pages, ids], schema=schemas.FETCHED),
         "links": pa.table(links, schema=schemas.LINKS),

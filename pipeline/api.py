@@ -131,7 +131,10 @@ def _plan(
             values.setdefault("user_agent", agent)
     typed = [urls] if isinstance(urls, str) else urls
     file = None if config is None else os.fspath(config)
-    return make_plan(typed, values, file, has_client=client is not None, handlers=own)
+    has_client, has_session = client is not None, session is not None
+    return make_plan(
+        typed, values, file, has_client=has_client, has_session=has_session, handlers=own
+    )
 
 
 def _run(

@@ -87,7 +87,8 @@ def _line(progress: Progress, rate: float) -> str:
         )
     parts.append(f"{rate:,.{int(rate < 100)}f} pages/s")
     longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
-    waits = [
-        f"; {host} asks to wait {math.ceil(until - time.time()):,} s" for host, until in longest[:2]
-    ]
+    waits = []
+    for host, until in longest[:2]:
+        why = "is down, next try in" if host in progress.outages else "asks to wait"
+        waits.append(f"; {host} {why} {math.ceil(until - time.time()):,} s")
     return f"{progress.phase}: {', '.join(parts)}{''.join(waits)}"

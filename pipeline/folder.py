@@ -154,11 +154,15 @@ class Crawl:
         import dask
         import dask.dataframe as dd
 
+        options: dict[str, Any] = {"storage_options": {"use_listings_cache": False}}
+        schema = schemas.PUBLIC.get(table)  # records have their own
+        if schema:
+            options["dataset"] = {"schema": schema}  # a column that the parts lack is null
         # Left alone, Dask would turn bytes, lists and dicts into strings.
-        with dask.config.set(
-            {"dataframe.convert-string": table in ("pages", "links", "renders", "externals")}
-        ):
-            frame: dd.DataFrame = dd.read_parquet(
-                self._reader.files.locate(table), storage_options={"use_listings_cache": False}
-            )
+        with dask.config.set({"dataframe.convert-string": bool(schema) and table != "bodies"}):
+            frame: dd.DataFrame
+            if schema and not self._reader.part_numbers(table):
+                frame = dd.from_pandas(schema.empty_table().to_pandas(), npartitions=1)
+            else:
+                frame = dd.read_parquet(self._reader.files.locate(table), **options)
         return frame

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline import urls
@@ -126,11 +126,13 @@ class Handlers:
         *,
         delay: float | None = None,
         per_host: int | None = None,
-        robots: bool = True,
+        robots: bool | None = None,
         cooldown: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         """Bring a host into scope, with settings of its own.
+
+        A further call for the same host adds to the earlier ones, and changes only what it names.
 
         Parameters
         ----------
@@ -153,11 +155,15 @@ class Handlers:
             values["cooldown"] = parse_values({"timeout": cooldown}, lambda _: "cooldown")[
                 "timeout"
             ]
-        self._hosts[urls.host_of(seed.url)] = HostRule(**values, robots=bool(robots))
+        if robots is not None:
+            values["robots"] = bool(robots)
         secrets = parse_headers(parse_values({"header": headers})["header"])
         secrets |= {"Authorization": seed.authorization} if seed.authorization else {}
         place = seed.url.partition("?")[0].rstrip("/")
-        self._secrets |= dict.fromkeys([place, f"https:{place.partition(':')[2]}"], secrets)
+        for each in (place, f"https:{place.partition(':')[2]}"):
+            self._secrets[each] = self._secrets.get(each, {}) | secrets
+        host = urls.host_of(seed.url)
+        self._hosts[host] = replace(self._hosts.get(host, HostRule()), **values)
 
 
 def unknown_handler(name: object, known: Iterable[str]) -> str:

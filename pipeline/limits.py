@@ -14,7 +14,10 @@ ROBOTS_REDIRECTS = 10
 ROBOTS_LIFETIME = 24 * 3600.0
 CRAWL_DELAY = 600.0
 RETRY_AFTER = 7200.0
-FAILURES_IN_A_ROW = 30
+FAILURES_IN_A_ROW = 30  # on a host that has served no page
+FAILURES_WHILE_UP = 1000  # in a row, on a host that still serves an earlier page
+PATTERN_SECONDS = 2.0  # of processor time: for one URL, and as a reserve that each URL refills
+PATTERN_SECONDS_PER_URL = 0.005
 
 CHECKED_BYTES = 64 * 1024  # of an outside link's body, after which its transfer is cut
 SITEMAP_BYTES = 100 * 1024 * 1024

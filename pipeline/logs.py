@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import logging.handlers
 import time
 from collections.abc import Iterator
 
@@ -24,14 +25,26 @@ class _LogFile(logging.FileHandler):
         """A full disk is reported once, by the commit that meets it."""
 
 
-@contextlib.contextmanager
-def run_log(path: str, verbose: bool, also: logging.Handler) -> Iterator[logging.Logger]:
-    # Not from the global registry, so that two crawls in one process keep their logs apart.
-    log = logging.Logger("wavecrawl", logging.DEBUG if verbose else logging.INFO)
-    log.addHandler(file := _LogFile(path, encoding="utf-8", errors="replace"))
-    log.addHandler(also)
-    try:
-        yield log
-    finally:
-        with contextlib.suppress(OSError):
-            file.close()
+class RunLog(logging.Logger):
+    """The log of one run. What is logged before its file can be opened is held until then.
+
+    It is not in the global registry, so two crawls in one process keep their logs apart.
+    """
+
+    def __init__(self, verbose: bool, console: logging.Handler) -> None:
+        super().__init__("wavecrawl", logging.DEBUG if verbose else logging.INFO)
+        self._held = logging.handlers.MemoryHandler(capacity=1)  # without a target it keeps all
+        self.addHandler(self._held)
+        self.addHandler(console)
+
+    @contextlib.contextmanager
+    def writing_to(self, path: str) -> Iterator[None]:
+        file = _LogFile(path, encoding="utf-8", errors="replace")
+        self._held.setTarget(file)
+        self._held.flush()
+        try:
+            yield
+        finally:
+            self._held.setTarget(None)
+            with contextlib.suppress(OSError):
+                file.close()

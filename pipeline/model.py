@@ -15,6 +15,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from pipeline import urls
+from pipeline.links import LinkPolicy
 from pipeline.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Job(NamedTuple):
     for_render: bool = False  # only its body is wanted
     conditions: Headers | None = None  # validators of an earlier reply, and a Range
     offset: int = 0  # how much of a download the driver has
+    is_start: bool = False  # a seed, or where a seed's redirects lead
 
 
 @dataclass(frozen=True)
@@ -133,19 +135,38 @@ class Rules:
     handlers: bytes | None = field(default=None, repr=False)  # pickled functions, by name
     #: For each of those, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict, repr=False)
+    #: Those that the user gave, with which each site's jar begins.
+    cookies: list[Cookie] = field(default_factory=list, repr=False)
 
     def secrets_for(self, url: str) -> Headers | None:
-        """Those of the longest path that it lies below."""
+        """Return the secret headers for a URL. Those given for a longer path override the rest."""
         origin = urls.origin_of(url)
+        secrets = self.secrets.get(origin)
         for place in self._paths.get(origin, ()):
             if url.startswith(place) and url[len(place) :][:1] in "/?":
-                return self.secrets[place]
-        return self.secrets.get(origin)
+                secrets = (secrets or {}) | self.secrets[place]
+        return secrets
+
+    def obeys_robots(self, host: str) -> bool:
+        if self.settings.ignore_robots and urls.without_www(host) in self._own_hosts:
+            return False
+        return host not in self.hosts or self.hosts[host].robots
+
+    @functools.cached_property
+    def link_policy(self) -> LinkPolicy:
+        """Handlers count as a login, since one of their tasks may log in."""
+        has_login = any(self.secrets.values()) or self.cookies or self.session or self.handlers
+        own_hosts = self._own_hosts if self.settings.ignore_nofollow else frozenset()
+        return LinkPolicy(bool(has_login), own_hosts)
+
+    @functools.cached_property
+    def _own_hosts(self) -> frozenset[str]:
+        return frozenset(map(urls.without_www, self.seed_hosts))
 
     @functools.cached_property
     def _paths(self) -> dict[str, list[str]]:
         paths: dict[str, list[str]] = {}
-        for place in sorted(self.secrets, key=len, reverse=True):
+        for place in sorted(self.secrets, key=len):
             if place.count("/") > 2:
                 paths.setdefault(urls.origin_of(place), []).append(place)
         return paths
@@ -166,6 +187,14 @@ class Feed:
     recalls: int = 0
     orders: Orders | None = field(default=None, repr=False)  # until that recall is confirmed
     share: int | None = None  # of --concurrency
+    #: For each origin that has answered before, a URL by which to test whether it is up.
+    witnesses: dict[str, str] = field(default_factory=dict)
+    #: Whether a host that has never answered can be tried from another worker.
+    can_move: bool = False
+    #: The hosts that another worker has already tried in vain.
+    second_tries: set[str] = field(default_factory=set)
+    #: Whether the default handler has asked for the body of a video or the like.
+    wants_media: bool = False
 
 
 @dataclass(slots=True)
@@ -181,9 +210,20 @@ class Reply:
     seconds: float = 0.0
     changed_cookies: bool = False
     reused: str | None = None  # "cache" or "unchanged", if the body did not come from the server
-    dom: str | None = None  # as a browser showed it, for a task with `render`
+    dom: str | None = None  # as a browser showed it, for its handler
     size: int | None = None  # of a download
     path: str | None = None  # where that lies
+    is_body_skipped: bool = False  # a video or the like, of which the headers are enough
+    is_rendered: bool = False  # a browser has had its turn, even if that gave no `dom`
+    #: Whether its handler runs on both the body and the `dom`, to see which gives it more.
+    compares: bool = False
+
+    def length(self) -> int | None:
+        """Return the size of the body, or None if it was skipped and the server named none."""
+        if not self.is_body_skipped:
+            return len(self.body) if self.size is None else self.size
+        stated = self.headers.get("content-length", "")
+        return int(stated) if stated.isdecimal() and len(stated) < 19 else None
 
     def has_failed(self) -> bool:
         """The transfer failed, or the server could not answer. A 404 is an answer."""
@@ -202,6 +242,13 @@ class Piece:
     validator: str | None  # without one, the download cannot be resumed
 
 
+class Outage(NamedTuple):
+    """A worker's finding that an origin does not answer. Its jobs come back with the report."""
+
+    reason: str
+    witness: str | None  # None if the origin has never answered
+
+
 @dataclass
 class FetchReport:
     """What a fetch loop has finished. The replies to `fetched` stay on the worker."""
@@ -215,6 +262,7 @@ class FetchReport:
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     gaps: dict[str, float] = field(default_factory=dict)  # Crawl-delay, by host
     given_up: dict[str, str] = field(default_factory=dict)  # reason, by origin
+    outages: dict[str, Outage] = field(default_factory=dict)  # by origin
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
     answered: bool = False
@@ -227,7 +275,7 @@ class FetchReport:
 
     def has_news(self) -> bool:
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
-        return bool(ended or self.pauses or self.recalls)
+        return bool(ended or self.pauses or self.recalls or self.outages)
 
 
 @dataclass(frozen=True)
@@ -239,7 +287,7 @@ class Document:
     headers: Headers = field(repr=False)
     body: bytes = field(repr=False)
     cookies: list[Cookie] = field(default_factory=list, repr=False)
-    for_handler: bool = False  # which waits for the DOM
+    for_handler: bool = False  # its task has no row yet, since its handler waits for the DOM
 
 
 #: `Extracted.groups` for what a browser cannot show, and for a page that runs no script.
@@ -261,6 +309,11 @@ class Extracted:
     skipped: list[int] = field(default_factory=list)
     postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)  # for seconds
     to_render: list[Reply] = field(default_factory=list, repr=False)  # before their handlers run
+    #: The tasks that were handled after their render. For one whose reply `compares`, the value
+    #: counts what its handler got from the DOM alone.
+    shown: dict[int, int | None] = field(default_factory=dict)
+    has_read_links: bool = False  # some handler has asked for `page.links`
+    wants_media: bool = False  # some handler has asked for a body that was skipped
     rest: str | None = None  # under which the worker holds the replies that are still handled
     seconds: float = 0.0
 
@@ -269,6 +322,14 @@ class Extracted:
         others = [job for job, _ in self.postponed]
         others += (reply.job for reply in (*self.refetched, *self.to_render))
         return {*self.ids.tolist(), *(job.id for job in others)}
+
+
+#: How the error begins of a page that was read although `--wait-for` did not match.
+WAIT_FOR_MISSED = "nothing matched --wait-for"
+
+
+def is_failed_render(error: str | None) -> bool:
+    return error is not None and not error.startswith(WAIT_FOR_MISSED)
 
 
 @dataclass(frozen=True)
@@ -283,7 +344,10 @@ class Rendered:
     links: pa.Table = field(repr=False)
     found: Found = field(repr=False)
     news: int  # how many of those links lead to another page
-    dom: str | None = field(default=None, repr=False)  # for a document that is `for_handler`
+    dom: str | None = field(default=None, repr=False)  # if the crawl has handlers
+
+    def has_failed(self) -> bool:
+        return is_failed_render(self.error)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline import urls
+from pipeline import resuming, urls
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.seeds import Seed, parse_seed, read_seeds
-from pipeline.settings import Settings, parse_values
+from pipeline.settings import KEPT, Settings, parse_values
 from pipeline.steps.render.locate import find_browser, not_found
 
 if TYPE_CHECKING:  # what needs Arrow is imported only for the settings that need it
@@ -32,8 +32,12 @@ class Plan:
     packed_handlers: bytes | None = None
     since: str | None = None
     is_mapping: bool = False  # stored pages go to the handlers again, and nothing is fetched
-    #: The settings that were not left at their defaults.
+    #: The settings that the user gave for this run.
     given: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    #: What this run has that is never stored, by name; see resuming.py.
+    secrets: tuple[str, ...] = ()
+    #: Sentences on which settings come from the last run, and which have changed.
+    notices: tuple[str, ...] = ()
 
     @property
     def has_start(self) -> bool:
@@ -47,9 +51,14 @@ def make_plan(
     config: str | None = None,
     *,
     has_client: bool = False,
+    has_session: bool = False,
     handlers: Handlers | None = None,
+    is_mapping: bool = False,
 ) -> Plan:
-    """`values` are parsed settings. They override the file's, or add to its lists."""
+    """Check what the user asked for, and complete it with the settings of the crawl to resume.
+
+    `values` are parsed settings. They override the file's, or add to its lists.
+    """
     merged = _read_config(config) if config else {}
     for name, value in values.items():
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
@@ -60,8 +69,6 @@ def make_plan(
     elsewhere = sum(map(bool, (settings.scheduler, settings.mesos, has_client)))
     if elsewhere > 1:
         raise InputError("give only one of a scheduler, a Mesos master and a client")
-    if not elsewhere:
-        _check_browser(settings)
     if settings.mesos:
         from pipeline.clusters.mesos.master import Masters
 
@@ -71,8 +78,28 @@ def make_plan(
     name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
     place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
     out, since = _folders(place, settings)
+    state = {} if settings.restart else _last_state(out)
+    given = parse_values({name: None for name in settings.unset if name in KEPT}) | merged
+    kept = resuming.kept_settings(state)
+    settings = Settings(**kept | given)
+    secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
+    if not is_mapping:
+        resuming.require_secrets(out, state, secrets, settings)
+    if not elsewhere:
+        _check_browser(settings)
+    own_handlers, packed_handlers = _handlers(handlers, settings)
     plan = Plan(
-        seeds, settings, out, not elsewhere, *_handlers(handlers, settings), since, given=merged
+        seeds=seeds,
+        settings=settings,
+        out=out,
+        is_local=not elsewhere,
+        handlers=own_handlers,
+        packed_handlers=packed_handlers,
+        since=since,
+        is_mapping=is_mapping,
+        given=given,
+        secrets=secrets,
+        notices=() if is_mapping else resuming.notices(kept, given),
     )
     may_exist = settings.out and ("://" in out or Path(out).is_dir())
     if not plan.has_start and (settings.restart or not may_exist):
@@ -87,26 +114,24 @@ def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
     from pipeline.store.reader import Reader
 
     out = dated.latest(os.path.expanduser(folder))
-    if not (stored := Reader(files_at(out)).state().get("settings")):
+    if not Reader(files_at(out)).state().get("settings"):
         raise InputError(f"{folder} holds no page yet")
-    passing = (
-        "restart",
-        "retry_failed",
-        "out_mode",
-        "prefer_cache",
-        "strict",
-        "workers",
-        "dashboard",
-        "control",
-        "serve",
-        "verbose",
-        "quiet",
-    )
-    kept = parse_values({name: value for name, value in stored.items() if name not in passing})
-    plan = make_plan(
-        [], kept | values | {"out": out, "render": "none", "draw": False, "control": "off"}
-    )
-    return dataclasses.replace(plan, is_mapping=True)
+    fixed = {"out": out, "render": "none", "draw": False, "control": "off"}
+    return make_plan([], values | fixed, is_mapping=True)
+
+
+def _last_state(out: str) -> dict[str, Any]:
+    """Return the state of the last commit in a crawl folder, which is empty for a new one."""
+    if "://" not in out and not os.path.isdir(out):
+        return {}
+    from pipeline.store import journal, layout
+    from pipeline.store.files import files_at
+
+    files = files_at(out)
+    if layout.check(files, may_be_new=True) is None or files.exists(layout.WIPING):
+        return {}
+    state: journal.State = journal.read(files)["state"]
+    return state
 
 
 def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | None, bytes | None]:

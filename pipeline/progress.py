@@ -1,6 +1,6 @@
 """How far a running crawl has come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,4 @@ class Progress:
     to_render: int
     pages_this_run: int
     pauses: dict[str, float]  # until when, in Unix time, by host
+    outages: dict[str, str] = field(default_factory=dict)  # the last error, by host

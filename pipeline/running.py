@@ -22,13 +22,13 @@ from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.console import Console
 from pipeline.control.server import serving
-from pipeline.credentials import make_rules
+from pipeline.credentials import make_rules, pickled
 from pipeline.desk import Desk
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.folder import Crawl
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.replay import replay
-from pipeline.logs import run_log
+from pipeline.logs import RunLog, printable
 from pipeline.plan import Plan
 from pipeline.settings import VERSION
 from pipeline.steering import Steering
@@ -70,33 +70,40 @@ def run(
         layout.check(files, may_be_new=False)
     try:
         with contextlib.ExitStack() as stack:
-            sources = _sources(plan, stack)
-            store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
-            log_path = stack.enter_context(files.appending(layout.LOG))
-            log = stack.enter_context(run_log(log_path, settings.verbose, console))
+            log, sources = RunLog(settings.verbose, console), _sources(plan, stack)
             log.info("Wavecrawl %s starts with %s", VERSION, settings.storable())
+            store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
             if isinstance(settings.control, int):
                 stack.enter_context(serving(desk, settings.control, log))
-            shelf = stack.enter_context(
-                contextlib.closing(FileShelf(files.local_path(layout.PRIVATE)))
-            )
-            frontier, seeds = _frontier(plan, store, shelf)
-            desk.opened.set()
-            if plan.is_mapping:
-                sources = Sources(own=_reopen(frontier, Reader(files)))
-            elif frontier.counted:
-                console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
-            rules = make_rules(plan, seeds, frontier.catalog.orders(), session)
+            hook_seeds = _call_start_hook(plan, store)
+            packed_session = pickled(session) if session else None
             with (
                 _connect(plan, workers, client, log) as connection,
                 contextlib.ExitStack() as shown,
             ):
+                store.begin()  # only now, so that a --restart which cannot start wipes nothing
+                stack.enter_context(
+                    log.writing_to(stack.enter_context(files.appending(layout.LOG)))
+                )
+                shelf = FileShelf(files.local_path(layout.PRIVATE))
+                stack.callback(shelf.close)
+                frontier, seeds = _frontier(plan, store, shelf, hook_seeds)
+                desk.opened.set()
+                if plan.is_mapping:
+                    sources = Sources(own=_reopen(frontier, Reader(files)))
+                elif frontier.counted:
+                    console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
+                for notice in plan.notices:
+                    console.say(printable(notice))
+                rules = make_rules(plan, seeds, frontier.catalog.orders(), session)
+                rules.session = packed_session
                 shown.enter_context(board.mounted(connection.client, str(files)))
                 desk.update(dashboard=connection.dashboard)
                 _introduce(console, desk, frontier.catalog.steering, plan.out)
                 shown.callback(console.end_progress)
-                cookies = session.cookies if session else ()
-                driver = Driver(store, frontier, connection, rules, sources, cookies, log, desk)
+                driver = Driver(
+                    store, frontier, connection, rules, sources, plan.secrets, log, desk
+                )
                 driver.run(
                     should_stop, console.show, lambda: _lacking_pictures(plan, Reader(files))
                 )
@@ -129,28 +136,42 @@ def _introduce(console: Console, desk: Desk, steering: Steering, out: str) -> No
 
 def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
     earlier = StoredReplies(Reader(files_at(plan.since))) if plan.since else None
+    if earlier:
+        earlier.reader.check()
     if earlier and not earlier.reader.state().get("settings", {}).get("bodies", True):
         raise InputError(f"--since needs stored bodies, and {plan.since} was made with --no-bodies")
     cache = Cache(plan.settings.cache, plan.settings) if plan.settings.cache else None
     return Sources(cache and stack.enter_context(contextlib.closing(cache)), earlier)
 
 
-def _frontier(plan: Plan, store: Store, shelf: FileShelf) -> tuple[Frontier, list[str]]:
-    """With the URLs of the seeds that the folder or the start hook gives."""
-    settings, handlers, state = plan.settings, plan.handlers, store.state
-    if state.get("has_handlers") and not handlers:
+def _call_start_hook(plan: Plan, store: Store) -> list[Task]:
+    """Return the seeds that the user's start hook yields. It may also declare hosts."""
+    if store.state.get("has_handlers") and not plan.handlers:
         raise InputError(f"{store.files} was crawled with handlers; give --handlers again")
-    if plan.is_mapping:  # with this limit, no new task leaves the frontier
-        settings = dataclasses.replace(settings, max_pages=1)
-    own: list[Task] = []
-    if handlers and not plan.is_mapping:  # first, since the hook may declare hosts
+    seeds: list[Task] = []
+    if plan.handlers and not plan.is_mapping:
         from pipeline import hooks
 
-        own = hooks.start(handlers, journal.next_round(state))
+        seeds = hooks.start(plan.handlers, journal.next_round(store.state))
+    if not (store.state or plan.seeds or seeds or plan.settings.serve):
+        raise InputError(f"{store.files} would hold no seed; give a URL to start from")
+    return seeds
+
+
+def _frontier(
+    plan: Plan, store: Store, shelf: FileShelf, own: list[Task]
+) -> tuple[Frontier, list[str]]:
+    """Rebuild the frontier. Return it with the URLs of the folder's and the start hook's seeds."""
+    settings, handlers, state = plan.settings, plan.handlers, store.state
+    if plan.is_mapping:  # with this limit, no new task leaves the frontier
+        settings = dataclasses.replace(settings, max_pages=1)
     frontier = Frontier(settings, shelf, time.monotonic, handlers._hosts if handlers else None)
     frontier.catalog.adopt(_steering(plan, state))
     again = None if plan.is_mapping else state.get("try_again", [])
-    seeds = replay(frontier, store.read, again, retry_failed=settings.retry_failed)
+    retry_failed = settings.retry_failed or state.get("outcome") == "incomplete"
+    seeds = replay(
+        frontier, store.read, again, retry_failed=retry_failed, refetch=state.get("refetch", False)
+    )
     starts = [*(Task(seed.url) for seed in plan.seeds), *own]
     if not (len(frontier.ledger) or starts or settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
@@ -226,7 +247,7 @@ def _conclude(
         from pipeline import hooks
 
         hooks.end(plan.handlers, crawl)
-    if plan.settings.out_mode != "resume" and not stopped:
+    if plan.settings.out_mode != "resume" and not stopped and state["outcome"] != "incomplete":
         dated.conclude(plan.out)
 
 

@@ -35,6 +35,7 @@ LINKS = pa.schema(
         ("nofollow", pa.bool_()),
         ("found_in", pa.string()),
         ("task", pa.uint32()),
+        ("unsafe", pa.string()),
     ]
 )
 RENDERS = pa.schema(

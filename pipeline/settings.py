@@ -12,6 +12,8 @@ from importlib import metadata
 from typing import Any
 from urllib.parse import urlsplit
 
+import regex
+
 from pipeline.errors import InputError
 
 VERSION = metadata.version("wavecrawl")
@@ -76,8 +78,8 @@ def _path(value: Any) -> str:
 
 def _pattern(value: Any) -> str:
     try:
-        return re.compile(_text(value)).pattern
-    except re.error as error:
+        return regex.compile(_text(value)).pattern
+    except regex.error as error:
         raise ValueError(f"takes a regular expression, but {value!r} is none: {error}") from None
 
 
@@ -115,13 +117,29 @@ def _port(value: Any) -> int | str:
     return text if text == "off" else int(text)
 
 
-def _setting(default: Any, parse: Parser, metavar: str, about: str, *, secret: bool = False) -> Any:
-    about_it = {"parse": parse, "metavar": metavar, "about": about, "secret": secret}
+def _liftable(value: Any) -> str:
+    name = _text(value).strip().lower().lstrip("-").replace("-", "_").removeprefix("no_")
+    if name not in (names := [*KEPT, *NEVER_KEPT]):
+        raise ValueError(f"takes one of {', '.join(sorted(names))}, not {value!r}")
+    return name
+
+
+def _setting(
+    default: Any,
+    parse: Parser,
+    metavar: str,
+    about: str,
+    *,
+    secret: bool = False,
+    kept: bool = False,
+) -> Any:
+    """Declare a setting. One that is `kept` shapes the crawl, so it also holds in later runs."""
+    about_it = {"parse": parse, "metavar": metavar, "about": about, "secret": secret, "kept": kept}
     return field(default=default, metadata=about_it, repr=not secret)
 
 
-def _one_of(default: str, choices: str, about: str) -> Any:
-    return _setting(default, choice(*choices.split("|")), choices, about)
+def _one_of(default: str, choices: str, about: str, *, kept: bool = False) -> Any:
+    return _setting(default, choice(*choices.split("|")), choices, about, kept=kept)
 
 
 @dataclass(frozen=True)
@@ -139,6 +157,9 @@ class Settings:
     )
     restart: bool = _setting(False, switch, "", "wipe the crawl folder instead of resuming it")
     retry_failed: bool = _setting(False, switch, "", "run the tasks that failed again")
+    unset: tuple[str, ...] = _setting(
+        (), _liftable, "SETTING", "on a resume, lift this setting of the earlier run"
+    )
     out_mode: str = _one_of(
         "resume",
         "resume|history|last",
@@ -178,50 +199,88 @@ class Settings:
     )
     serve: bool = _setting(False, switch, "", "when nothing is left, wait for URLs to be added")
     handlers: str | None = _setting(None, _path, "FILE", "your own code: a pipeline.Handlers")
-    scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed")
+    scope: str = _one_of("site", "site|prefix|domain|any", "which links are followed", kept=True)
     include: tuple[str, ...] = _setting(
-        (), _pattern, "REGEX", "follow only URLs that match one of these"
+        (), _pattern, "REGEX", "follow only URLs that match one of these", kept=True
     )
-    exclude: tuple[str, ...] = _setting((), _pattern, "REGEX", "never follow URLs that match")
-    max_pages: int | None = _setting(None, number(int, 1), "N", "stop at exactly this many rows")
-    max_depth: int | None = _setting(None, number(int, 0), "N", "follow links this far from a seed")
-    sitemaps: bool = _setting(False, switch, "", "also start from the seeds' sitemaps")
-    check_external: bool = _setting(False, switch, "", "request each link to another site once")
-    delay: float = _setting(0.25, number(float, 0), "S", "gap between request starts, per host")
-    per_host: int = _setting(2, number(int, 1), "N", "requests in flight, and renders, per host")
-    concurrency: int | None = _setting(None, number(int, 1), "N", "requests in flight, in all")
-    timeout: float = _setting(30.0, number(float, 0.1), "S", "deadline of one fetch or render")
-    retries: int = _setting(2, number(int, 0), "N", "further attempts after a passing failure")
+    exclude: tuple[str, ...] = _setting(
+        (), _pattern, "REGEX", "never follow URLs that match", kept=True
+    )
+    max_pages: int | None = _setting(
+        None, number(int, 1), "N", "stop at exactly this many rows", kept=True
+    )
+    max_depth: int | None = _setting(
+        None, number(int, 0), "N", "follow links this far from a seed", kept=True
+    )
+    sitemaps: bool = _setting(False, switch, "", "also start from the seeds' sitemaps", kept=True)
+    check_external: bool = _setting(
+        False, switch, "", "request each link to another site once", kept=True
+    )
+    ignore_nofollow: bool = _setting(
+        False, switch, "", "follow nofollow links within the seeds' hosts", kept=True
+    )
+    ignore_robots: bool = _setting(
+        False, switch, "", "disregard the robots.txt of the seeds' hosts", kept=True
+    )
+    delay: float = _setting(
+        0.25, number(float, 0), "S", "gap between request starts, per host", kept=True
+    )
+    per_host: int = _setting(
+        2, number(int, 1), "N", "requests in flight, and renders, per host", kept=True
+    )
+    concurrency: int | None = _setting(
+        None, number(int, 1), "N", "requests in flight, in all", kept=True
+    )
+    timeout: float = _setting(
+        30.0, number(float, 0.1), "S", "deadline of one fetch or render", kept=True
+    )
+    retries: int = _setting(
+        2, number(int, 0), "N", "further attempts after a passing failure", kept=True
+    )
+    outage_wait: float = _setting(
+        900.0,
+        number(float, 0),
+        "S",
+        "longest wait for a host that has stopped answering",
+        kept=True,
+    )
     max_bytes: int = _setting(
         50_000_000,
         _size(1, 10**9, "from 1 byte to 1GB, such as 50MB"),
         "N",
         "largest body, after decompression",
+        kept=True,
     )
-    transport: str = _one_of("curl", "curl|requests", "the HTTP client")
+    transport: str = _one_of("curl", "curl|requests", "the HTTP client", kept=True)
     user_agent: str = _setting(
-        f"Wavecrawl/{VERSION}", _text, "TEXT", "the User-Agent, also matched in robots.txt"
+        f"Wavecrawl/{VERSION}",
+        _text,
+        "TEXT",
+        "the User-Agent, also matched in robots.txt",
+        kept=True,
     )
     header: tuple[str, ...] = _setting(
         (), _header, "'NAME: VALUE'", "a header for the seeds' hosts only", secret=True
     )
-    proxy: str | None = _setting(None, _proxy, "URL", "send everything through it", secret=True)
+    proxy: str | None = _setting(
+        None, _proxy, "URL", "send everything through it", secret=True, kept=True
+    )
     ca_file: str | None = _setting(
         None, _path, "FILE", "verify TLS against these certificates (PEM)"
     )
     allow_private: bool = _setting(
-        False, switch, "", "let links lead to loopback, private and link-local addresses"
+        False, switch, "", "let links lead to loopback, private and link-local addresses", kept=True
     )
-    render: str = _one_of("auto", "all|auto|none", "which pages go to the browser")
+    render: str = _one_of("auto", "all|auto|none", "which pages go to the browser", kept=True)
     render_pattern: tuple[str, ...] = _setting(
-        (), _pattern, "REGEX", "with --render auto, always render URLs that match"
+        (), _pattern, "REGEX", "with --render auto, always render URLs that match", kept=True
     )
     wait_for: str | None = _setting(
-        None, _text, "SELECTOR", "wait for this CSS selector in each render"
+        None, _text, "SELECTOR", "wait for this CSS selector in each render", kept=True
     )
     browser: str | None = _setting(None, _path, "PATH", "Chromium (default: found on PATH)")
-    full_page: bool = _setting(False, switch, "", "capture whole pages, not 1024x768")
-    bodies: bool = _setting(True, switch, "", "do not store page bodies")
+    full_page: bool = _setting(False, switch, "", "capture whole pages, not 1024x768", kept=True)
+    bodies: bool = _setting(True, switch, "", "do not store page bodies", kept=True)
     draw: bool = _setting(True, switch, "", "write no picture or report at the end")
     strict: bool = _setting(False, switch, "", "end with an error if any page failed")
     verbose: bool = _setting(False, switch, "", "log every page")
@@ -229,15 +288,31 @@ class Settings:
 
     def storable(self) -> dict[str, Any]:
         """The settings that may be written to a crawl folder."""
-        return {name: getattr(self, name) for name in _FIELDS if not _is_private(name)}
+        stored = {name: getattr(self, name) for name in _FIELDS if not _is_private(name)}
+        has_password = "@" in (self.proxy or "")
+        return stored | {"proxy": None if has_password else self.proxy}
 
 
 _FIELDS = {spec.name: spec for spec in fields(Settings)}
+#: The settings that a resume takes from the last run, unless it is given others.
+KEPT = tuple(name for name, spec in _FIELDS.items() if spec.metadata["kept"])
+#: What shapes a crawl but is never stored, so that a resume must be given it again.
+NEVER_KEPT = ("ca_file", "header", "password", "session")
 
 
 def _is_private(name: str) -> bool:
     """Secrets, and what says more about this machine than about the crawl."""
-    local = ("seeds", "out", "scheduler", "ca_file", "browser", "handlers", "since", "cache")
+    local = (
+        "seeds",
+        "out",
+        "scheduler",
+        "ca_file",
+        "browser",
+        "handlers",
+        "since",
+        "cache",
+        "unset",
+    )
     return bool(_FIELDS[name].metadata["secret"]) or name in local or name.startswith("mesos")
 
 

@@ -93,6 +93,11 @@ def is_plain(task: Task) -> bool:
     return type(task.url) is str and task.data is None and _options_of(task) == _PLAIN
 
 
+def is_repeatable(task: Task) -> bool:
+    """Say whether a bare GET of the task's URL asks for the same, and may be sent once more."""
+    return not (task.method or task.headers or task.save_as or task.force)
+
+
 def internal(handler: str, url: str) -> Task:
     return Task(
         url,

@@ -88,6 +88,11 @@ def name_of(host: str) -> str:
     return host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0]
 
 
+def without_www(host: str) -> str:
+    """Return the name that a host shares with its "www." twin."""
+    return host.removeprefix("www.")
+
+
 def is_address(name: str) -> bool:
     try:
         ipaddress.ip_address(name)

@@ -10,6 +10,7 @@ from pipeline.store.store import Commit, Store
 
 def test_a_crawl_that_has_only_just_begun(tmp_path):
     store = Store(Disk(tmp_path))
+    store.begin()
     try:
         store.commit(Commit())
         assert len(graph.to_networkx(Crawl(tmp_path))) == 0

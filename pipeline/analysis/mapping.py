@@ -19,6 +19,7 @@ from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import InputError
 from pipeline.fitness import require_all
+from pipeline.links import LinkPolicy
 from pipeline.model import Job, Reply
 from pipeline.replication.holding import Cargo
 from pipeline.steps.handling.page import Page
@@ -32,7 +33,11 @@ def map_pages(reader: Reader, function: Callable[[Page], Any], client: Client | 
     if not callable(function):
         raise InputError("map takes a function of a page; for handlers, use the `map` command")
     packed, stored = usercode.pack(function, [function]), StoredReplies(reader)
-    settings = reader.state().get("settings", {})
+    state = reader.state()
+    settings, stored_policy = state.get("settings", {}), state.get("link_policy", {})
+    policy = LinkPolicy(
+        stored_policy.get("has_login", False), frozenset(stored_policy.get("own_hosts", ()))
+    )
     if not (len(stored.entries) or settings.get("bodies", True)):
         raise InputError(f"{reader.files} was crawled with --no-bodies, so it holds no page")
     results: list[tuple[str, Any]] = []
@@ -42,7 +47,7 @@ def map_pages(reader: Reader, function: Callable[[Page], Any], client: Client | 
         require_all(client, __name__)
         threads = max(2, sum(client.nthreads().values()))
         for batch in _batches(stored, threads):
-            cargo = Cargo((packed, batch, settings.get("user_agent", "")))
+            cargo = Cargo((packed, batch, settings.get("user_agent", ""), policy))
             out.append(client.submit(_map_batch, cargo, key=f"map-{uuid.uuid4().hex}"))
             if len(out) > 2 * threads:
                 results += pickle.loads(out.popleft().result().data)
@@ -81,11 +86,11 @@ def _batches(stored: StoredReplies, threads: int) -> Iterator[list[Reply]]:
 
 
 def _map_batch(cargo: Cargo) -> Cargo:
-    packed, replies, user_agent = cargo.data
+    packed, replies, user_agent, policy = cargo.data
     function, results = pickle.loads(packed), []
     for reply in replies:
         try:
-            result = function(Page(reply, user_agent))
+            result = function(Page(reply, user_agent, policy))
             results.append(
                 (reply.job.task, list(result) if inspect.isgenerator(result) else result)
             )

@@ -43,16 +43,20 @@ def query(
 def _add_table(database: duckdb.DuckDBPyConnection, reader: Reader, table: str) -> None:
     """DuckDB opens a file twice, so it gets none that a running crawl is likely to replace."""
     files, settled = reader.files, 0
-    names = [layout.part_name(table, number) for number in layout.part_numbers(files, table)]
+    numbers = reader.part_numbers(table)
     if files.local_path(table) and not reader.is_running():
-        settled = len(names)
+        settled = len(numbers)
     elif files.local_path(table) and table in ("links", "bodies"):
-        settled = max(0, len(names) - 1)
-    parts = [read_part(files, name) for name in names[settled:]]
-    rows = database.from_arrow(pa.concat_tables(parts or [schemas.PUBLIC[table].empty_table()]))
-    if paths := [glob.escape(files.locate(name)) for name in names[:settled]]:
-        rows = database.read_parquet(paths).union(rows)
-    rows.create_view(table)
+        settled = max(0, len(numbers) - 1)
+    parts = [read_part(files, table, number) for number in numbers[settled:]]
+    rows = pa.concat_tables(parts or [schemas.PUBLIC[table].empty_table()])
+    database.register(f"_newest_{table}", rows)
+    source = f"from _newest_{table}"
+    if paths := [glob.escape(files.locate(layout.part_name(table, n))) for n in numbers[:settled]]:
+        database.read_parquet(paths, union_by_name=True).create_view(f"_settled_{table}")
+        # By name, so that a column which an earlier release did not write reads as null.
+        source = f"from _settled_{table} union all by name {source}"
+    database.execute(f"create view {table} as {source}")
 
 
 def _add_records(database: duckdb.DuckDBPyConnection, reader: Reader, text: str) -> None:

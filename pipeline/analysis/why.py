@@ -28,6 +28,7 @@ from pipeline.tasks import SITEMAP, internal, name_of
 
 def why(reader: Reader, typed: str) -> str:
     """`typed` is a URL, or a task's key."""
+    reader.check()
     state = reader.state()
     settings = Settings(**parse_values(state.get("settings", {})))
     # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
@@ -57,7 +58,9 @@ def why(reader: Reader, typed: str) -> str:
         elif link := _last_row(reader, "links", pc.field("target") == url):
             source = catalog.find(link["source"])
             reason, kind = "every link to it is nofollow", "nofollow"
-            if state.get("has_handlers") and not link["nofollow"]:
+            if link["unsafe"]:
+                reason, kind = f"a crawl only reads, and {link['unsafe']}", "unsafe"
+            elif state.get("has_handlers") and not link["nofollow"]:
                 reason, kind = "no handler has yielded it", "link"
             lines = [f"{url} is left out: {reason}"]
             lines += [*([] if source is None else _path(frontier, source)), _step(kind, url)]

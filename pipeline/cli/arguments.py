@@ -170,7 +170,7 @@ def _add_rake(parser: argparse.ArgumentParser) -> None:
 
 def says_where(name: str) -> bool:
     """Whether a setting is about where work runs and is watched."""
-    own = ("workers", "scheduler", "dashboard", "control", "proxy", "ca_file")
+    own = ("workers", "scheduler", "dashboard", "control", "proxy", "ca_file", "outage_wait")
     return name in own or name.startswith("mesos")
 
 

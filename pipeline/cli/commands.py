@@ -18,11 +18,12 @@ from pipeline.cli.arguments import says_where
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.interrupts import stop_requests
+from pipeline.logs import printable
 from pipeline.plan import Plan, make_mapping_plan, make_plan
 from pipeline.settings import flag_of, parse_values
 from pipeline.startup import settle
 
-INTERRUPTED = 130
+INCOMPLETE, INTERRUPTED = 3, 130
 
 
 def run(arguments: Namespace) -> int:
@@ -56,8 +57,16 @@ def _carry_out(plan: Plan) -> int:
         asked = stack.enter_context(
             stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
         )
-        running.run(plan, asked, workers)
-    return INTERRUPTED if asked() else 0
+        facts = running.run(plan, asked, workers).status()
+    if asked():
+        return INTERRUPTED
+    if facts["state"] != "incomplete" or plan.is_mapping:
+        return 0
+    if plan.settings.quiet:
+        print(
+            f"wavecrawl: the crawl is incomplete: {printable(facts['shortfall'])}", file=sys.stderr
+        )
+    return INCOMPLETE
 
 
 def status(arguments: Namespace) -> int:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline import limits, urls
-from pipeline.frontier import cycles, paths
+from pipeline.frontier import cycles, forwarding, paths
 from pipeline.frontier.history import Event, History
 from pipeline.frontier.ledger import UNREACHED, Flag, Ledger, Shelf, State
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
@@ -33,6 +35,8 @@ class Catalog:
         self.queues = Queues(self._least_window)
         self.pace = self.scope.steering.pace(settings, hosts)
         self.starts: set[int] = set()  # the seeds, and where their redirects lead
+        #: The starts that bring only a section of their host into scope, with that section.
+        self.sections: dict[int, str] = {}
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
         self.urgent: set[int] = set()  # what control has added, until it is done
         self.added_hosts: set[str] = set()  # of the seeds that control has added
@@ -67,6 +71,23 @@ class Catalog:
         found = self.ledger.seen.find(fingerprints([key]))[0]
         return None if found == ABSENT else int(found)
 
+    def unknown_in_scope(self, targets: list[str]) -> list[str]:
+        """Return the URLs that the crawl has not met, and that no rule on URLs would leave out."""
+        is_unknown = self.ledger.seen.find(fingerprints(targets)) == ABSENT
+        return [
+            url
+            for url in itertools.compress(targets, is_unknown)
+            if self.scope.has_origin(urls.origin_of(url))
+            and self.scope.judge(url) == State.UNPLACED
+            and not self.steering.denial(url)
+        ]
+
+    def may_go_deeper(self, ids: Ids) -> npt.NDArray[np.bool_]:
+        """Say for each task whether --max-depth lets its links be followed."""
+        if self._settings.max_depth is None:
+            return np.ones(len(ids), np.bool_)
+        return paths.depth(self.ledger, ids) < self._settings.max_depth
+
     def seed(self, tasks: list[Task]) -> None:
         encoded = list(map(encode, tasks))
         ids = np.unique(
@@ -76,23 +97,54 @@ class Catalog:
         if len(ids):
             self.history.note(ids, Event.SEED, self.ledger.urls(ids))
             changed = paths.start(self.ledger, ids)
-            self.land(ids[~self.ledger.has(ids, Flag.INTERNAL)].tolist())
+            seeds = ids[~self.ledger.has(ids, Flag.INTERNAL)].tolist()
+            self._start_from({task: 0 for task in seeds if not self._is_whole_start(task)})
+            self.land(seeds)
             self.place(changed)
 
     def land(self, starts: list[int]) -> None:
-        """Bring these tasks into scope, with all that their redirects lead to."""
-        reached = {hop for start in starts for hop in cycles.landings(self.ledger, start)}
-        ids = np.array(sorted(reached - self.starts), np.uint32)
-        if not len(ids):
+        """Bring into scope all that the redirects of these starts are known to lead to."""
+        for start in starts:
+            for source, target in cycles.redirects_after(self.ledger, start):
+                if target not in self.starts:
+                    self._start_from({target: self._section_length(source, target)})
+
+    def _is_whole_start(self, task: int) -> bool:
+        return task in self.starts and task not in self.sections
+
+    def _section_length(self, source: int, target: int) -> int:
+        """Return how much of the target's URL is to be in scope, or 0 for its whole host."""
+        before, after = self.ledger.urls(np.array([source, target], np.uint32))
+        if self._settings.scope == "any":
+            return 0
+        is_known = self.scope.has_origin(urls.origin_of(after))
+        if not self.scope.is_partial(after) and (
+            is_known or forwarding.is_whole_site(before, after)
+        ):
+            return 0
+        return forwarding.section_length(before, after)
+
+    def _start_from(self, lengths: dict[int, int]) -> None:
+        """Make these tasks starts. Each has the length of its section, or 0."""
+        if not lengths:
             return
-        self.starts |= reached
+        ids = np.array(list(lengths), np.uint32)
         landed = self.ledger.urls(ids)
-        self.history.note(ids, Event.LANDING, landed)
-        if sum(map(self.scope.widen, landed)):
+        self.history.note(ids, Event.LANDING, landed, np.array(list(lengths.values()), np.uint64))
+        if sum(map(self.add_start, lengths, landed, lengths.values())):
             self._reconsider_scope()
         self.exempt(ids)
         self.place(ids)
-        self.seed_sitemaps(landed)
+        self.seed_sitemaps([url for url, n in zip(landed, lengths.values(), strict=True) if not n])
+
+    def add_start(self, task: int, url: str, section_length: int) -> bool:
+        """Note a start, and say whether it has widened the scope."""
+        self.starts.add(task)
+        if section_length:
+            self.sections[task] = url[:section_length]
+            return self.scope.widen_to_section(url[:section_length])
+        self.sections.pop(task, None)
+        return self.scope.widen(url)
 
     def seed_sitemaps(self, starts: list[str]) -> None:
         if self._settings.sitemaps and (starts := [url for url in starts if url != NO_URL]):

@@ -85,9 +85,15 @@ def purge(frontier: Frontier, host: str) -> tuple[int, int]:
 
 
 def try_again(frontier: Frontier, host: str) -> None:
-    """Give a host that was given up, or refused for its address, another chance."""
+    """Give a host that was given up, or refused for its address, another chance.
+
+    The pages that failed before it was given up are tried again too.
+    """
+    was_given_up = any(origin in frontier.given_up for origin in _origins(frontier, host))
     for origin in _origins(frontier, host):
         frontier.reopen_origin(origin)
+    if was_given_up:
+        frontier.retry_ended(_of_host(frontier, host, State.FAILED))
     frontier.catalog.review(ids := _of_host(frontier, host, State.REFUSED))
     frontier.catalog.enqueue(ids[frontier.ledger.state[ids] == State.WAITING])
 

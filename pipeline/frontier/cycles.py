@@ -41,10 +41,12 @@ class Cycles:
         return True
 
 
-def landings(ledger: Ledger, start: int) -> list[int]:
-    """`start` and every task that its redirects are known to lead to."""
-    chain = [start]
+def redirects_after(ledger: Ledger, start: int) -> list[tuple[int, int]]:
+    """Return the source and the target of each redirect that is known to follow from `start`."""
+    chain, redirects = [start], []
     for task in chain:
         if len(chain) <= limits.REDIRECTS:
-            chain += [hop for hop in paths.redirects_from(ledger, task) if hop not in chain]
-    return chain
+            targets = [hop for hop in paths.redirects_from(ledger, task) if hop not in chain]
+            redirects += [(task, target) for target in targets]
+            chain += targets
+    return redirects

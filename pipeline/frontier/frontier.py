@@ -17,7 +17,7 @@ from pipeline.frontier.pacing import backoff
 from pipeline.frontier.seen import ABSENT
 from pipeline.model import Edge, Extracted, Found, HostRule, Ids, Job
 from pipeline.settings import Settings
-from pipeline.tasks import name_of
+from pipeline.tasks import decode, is_repeatable, name_of
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -46,6 +46,7 @@ class Frontier:
         self._attempts: Counter[int] = Counter()
         self._backing_off: list[tuple[float, int]] = []
         self._for_render: set[int] = set()
+        self._last_answered: dict[int, int] = {}  # a task, by the number of its origin
         #: Set by control, after which a job that comes back is judged again.
         self.may_be_outdated = False
         self.denied_renders: set[int] = set()  # owed, until control lets their pages in again
@@ -62,10 +63,18 @@ class Frontier:
         ledger.flags[new] |= Flag.COUNTED
         self.counted += len(new)
         ledger.move(ids[ledger.state[ids] == State.WAITING], State.RUNNING)
-        attempts, for_render = self._attempts, self._for_render
+        attempts, for_render, starts = self._attempts, self._for_render, self.catalog.starts
         with_row = ledger.has(ids, Flag.HAS_ROW).tolist()
         return [
-            Job(n, task.partition(" ")[0], task, attempts.get(n, 0), has_row, n in for_render)
+            Job(
+                n,
+                task.partition(" ")[0],
+                task,
+                attempts.get(n, 0),
+                has_row,
+                for_render=n in for_render,
+                is_start=n in starts,
+            )
             for n, task, has_row in zip(taken, ledger.tasks(ids), with_row, strict=True)
         ]
 
@@ -92,6 +101,30 @@ class Frontier:
         self._attempts[task] += 1
         heapq.heappush(self._backing_off, (due, task))
 
+    def forgive(self, origin: str) -> None:
+        """An origin is down, so its tasks get back the attempts that they have used."""
+        number, origins = self._queues.number(origin), self.ledger.origin
+        for task in [task for task in self._attempts if origins[task] == number]:
+            del self._attempts[task]
+
+    def note_answered(self, ids: Ids) -> None:
+        """Remember one of these tasks for each of their origins, for `witness_of`."""
+        ids = ids[~self.ledger.has(ids, Flag.INTERNAL | Flag.UNSCOPED)]
+        self._last_answered.update(zip(self.ledger.origin[ids].tolist(), ids.tolist(), strict=True))
+
+    def witness_of(self, origin: str) -> str | None:
+        """Return a URL by which to test whether an origin is up, if it has ever answered."""
+        task = (
+            self._last_answered.get(self._queues.number(origin))
+            if self._queues.get(origin)
+            else None
+        )
+        if task is None:
+            return None
+        [text] = self.ledger.tasks(as_ids([task]))
+        answered = decode(text)
+        return answered.url if is_repeatable(answered) else f"{origin}/robots.txt"
+
     def postpone(self, task: int, seconds: float) -> None:
         """For a job that has been fetched. No attempt is used."""
         heapq.heappush(self._backing_off, (self._clock() + seconds, task))
@@ -99,6 +132,19 @@ class Frontier:
     def reopen(self, ids: Ids) -> None:
         """Run tasks again in this run. Until they end, their rows stand."""
         self._requeue(ids)
+
+    def retry_ended(self, ids: Ids) -> None:
+        """Like `reopen`, but a later run also takes them up if this one does not come to them."""
+        self.catalog.history.note(ids, Event.REOPENED)
+        self._requeue(ids)
+
+    def link(self, sources: Ids, found: Found) -> None:
+        """Follow further links of pages that are stored."""
+        edges = found.counts, self.catalog.connect(sources, found)
+        self.catalog.history.note(sources, Event.LINKED, edges=edges)
+
+    def has_ended(self, task: int) -> bool:
+        return self.ledger.state[task] in (State.DONE, State.FAILED, State.SKIPPED)
 
     def give_back(self, ids: list[int], *, fetched: bool = False) -> None:
         """Jobs that came to nothing through no fault of theirs. No attempt is used."""
@@ -187,6 +233,7 @@ class Frontier:
         ends = [np.isin(ids, batch.skipped), batch.failed]
         states = np.select(ends, [State.SKIPPED, State.FAILED], State.DONE)
         ledger.move(ids, states.astype(np.uint8))
+        self.note_answered(ids[states == State.DONE])
         edges = self.catalog.connect(ids, batch.found)
         events = np.select(ends, [Event.SKIPPED, Event.FAILED], Event.DONE).tolist()
         self.catalog.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
@@ -216,11 +263,10 @@ class Frontier:
         landed = []
         for source, target in pairs:
             if source in self.catalog.starts:
-                landed.append(target)
+                landed.append(source)
             again = self.cycles.follow_again(source, target, source in batch.changed_cookies)
             if again and self.ledger.state[target] == State.DONE:
-                self.catalog.history.note(as_ids([target]), Event.REOPENED)
-                self._requeue(as_ids([target]))
+                self.retry_ended(as_ids([target]))
         self.catalog.land(landed)
 
     def _requeue(self, ids: Ids) -> None:

@@ -29,7 +29,8 @@ class Event(enum.IntEnum):
     """The values are stored."""
 
     SEED = 0  # note: the URL
-    LANDING = 1  # a seed's redirect led here; note: the URL
+    LANDING = 1  # a seed's redirect led here; note: the URL; value: the length of its section, if
+    # only that is in scope
     DONE = 2  # value: the page's group
     FAILED = 3
     REFUSED = 4  # note: why
@@ -40,6 +41,7 @@ class Event(enum.IntEnum):
     SKIPPED = 9
     PURGED = 10  # taken out of its queue by control
     ADDED = 11  # put at the front by control; value: 1 if that made it a seed
+    LINKED = 12  # edges: its nofollow links, which a later run has chosen to follow
 
 
 class History:

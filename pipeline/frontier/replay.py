@@ -37,18 +37,20 @@ def replay(
     given_up: Iterable[str] | None = None,
     *,
     retry_failed: bool = False,
+    refetch: bool = False,
 ) -> list[str]:
     """Fill an empty frontier, and return its seeds, but for those that control has added.
 
     With `given_up`, prepare to crawl: what failed on those origins, and what robots.txt or an
-    address refused, gets another chance. With `retry_failed`, so does all that failed.
+    address refused, gets another chance. With `retry_failed`, so does all that failed, and with
+    `refetch` every task.
     """
     catalog, ledger = frontier.catalog, frontier.ledger
-    seeds, starts, added, own = _starts(read)
+    notes = _Notes(read)
+    seeds, starts, added, own = notes.seeds, notes.starts, notes.added, notes.seeded_by_control
     catalog.added_hosts.update(urls.host_of(added[task]) for task in own)
-    for url in starts.values():
-        catalog.scope.widen(url)
-    catalog.starts.update(starts)
+    for task, url in starts.items():
+        catalog.add_start(task, url, notes.section_lengths[task])
     for part in read("tasks", ["fingerprint", "task"]):
         for batch in part.to_batches(50_000):
             catalog.enter(batch["task"], batch["fingerprint"].to_numpy())
@@ -57,13 +59,18 @@ def replay(
     for part in read("events", ["task", "event", "edges"]):
         for batch in part.to_batches():
             _apply(frontier, batch)
+    done = ledger.in_state(State.DONE)
+    last_of_origin = np.zeros(len(catalog.queues.all), np.uint32)
+    last_of_origin[ledger.origin[done]] = done
+    frontier.note_answered(last_of_origin[np.unique(ledger.origin[done])])
     if given_up is not None:
         numbers = [catalog.queues.number(origin) for origin in given_up]
         failed = ledger.in_state(State.FAILED)
         failed = failed[np.isin(ledger.origin[failed], numbers) | retry_failed]
         again = np.append(failed, ledger.in_state(State.REFUSED))
+        again = np.append(again, done) if refetch else again
         ledger.move(again, verdicts[again])
-    del verdicts
+    del verdicts, done
     paths.rebuild(ledger, as_ids(seeds))
     for at in range(0, len(ledger), _STEP):
         catalog.place(np.arange(at, min(at + _STEP, len(ledger)), dtype=np.uint32))
@@ -73,21 +80,28 @@ def replay(
         if ledger.state[task] == State.WAITING:
             catalog.urgent.add(task)
             frontier.hurry(task)
-    catalog.seed_sitemaps(list(starts.values()))
+    catalog.seed_sitemaps([url for task, url in starts.items() if task not in catalog.sections])
     typed = (url for task, url in seeds.items() if task in starts and task not in own)
     return [url for url in typed if url != NO_URL]
 
 
-def _starts(read: Reader) -> tuple[dict[int, str], dict[int, str], dict[int, str], set[int]]:
-    """The URLs of the seeds, the starts and what control has added; which of those it seeded."""
-    notes: dict[int, dict[int, str]] = {Event.SEED: {}, Event.LANDING: {}, Event.ADDED: {}}
-    own = set()
-    for part in read("events", ["task", "event", "note", "value"]):
-        for row in part.filter(np.isin(part["event"].to_numpy(), list(notes))).to_pylist():
-            notes[row["event"]][row["task"]] = row["note"]
-            if row["value"]:
-                own.add(row["task"])
-    return notes[Event.SEED], notes[Event.LANDING], notes[Event.ADDED], own
+class _Notes:
+    """The events that say where a crawl starts. The first three hold a URL for each task."""
+
+    def __init__(self, read: Reader) -> None:
+        self.seeds: dict[int, str] = {}
+        self.starts: dict[int, str] = {}
+        self.added: dict[int, str] = {}
+        self.section_lengths: dict[int, int] = {}  # of each start
+        self.seeded_by_control: set[int] = set()
+        kinds = {Event.SEED: self.seeds, Event.LANDING: self.starts, Event.ADDED: self.added}
+        for part in read("events", ["task", "event", "note", "value"]):
+            for row in part.filter(np.isin(part["event"].to_numpy(), list(kinds))).to_pylist():
+                kinds[row["event"]][row["task"]] = row["note"]
+                if row["event"] == Event.LANDING:
+                    self.section_lengths[row["task"]] = row["value"]
+                elif row["value"]:
+                    self.seeded_by_control.add(row["task"])
 
 
 def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:

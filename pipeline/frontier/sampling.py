@@ -1,27 +1,30 @@
 """Which pages go to the browser.
 
 With `--render auto`, a sample of each group of like pages is rendered: those whose URL hash is
-lowest, so that runs repeat. One link that only the browser saw has the whole group rendered.
+lowest, so that runs repeat. One link that only the browser saw has the whole group rendered. A page
+whose render fails tells nothing, so another takes its place in the sample.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from array import array
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pipeline.frontier.history import Event
-from pipeline.frontier.ledger import Ledger
+from pipeline.frontier.ledger import Ledger, State
 from pipeline.frontier.replay import Reader
 from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
+from pipeline.patterns import Patterns
 from pipeline.settings import Settings
 
 #: Of each group, this share is rendered as it arrives, and at least this many in the end.
 SHARE, LEAST = 0.02, 5
 _CONFIDENCE = 0.95
+#: After this many failed renders, a group's sample is no longer filled up.
+_MOST_FAILURES = 3 * LEAST
 
 
 @dataclass(slots=True)
@@ -29,6 +32,7 @@ class _Group:
     spared: array[int] = field(default_factory=lambda: array("I"))
     chosen: list[int] = field(default_factory=list)  # while it does not need scripts
     clean: int = 0  # renders that found no link
+    failures: int = 0
     needs_scripts: bool = False
 
 
@@ -45,15 +49,19 @@ class Estimate:
 class Sampler:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self._mode, self._ledger = settings.render, ledger
-        self._patterns = [re.compile(pattern) for pattern in settings.render_pattern]
+        self._patterns = Patterns("--render-pattern", settings.render_pattern)
         self._wants_every_script = bool(settings.wait_for and not self._patterns)
         self._groups: dict[int, _Group] = {}
         self._owed: dict[int, int] = {}  # the group of each task that awaits its render
+        #: The tasks whose last render failed, each with its group if it has one.
+        self.failed: dict[int, int | None] = {}
         self._grown: set[int] = set()
         self._pages_with_news = self._news = 0
 
     def add(self, ids: Ids, groups: Fingerprints) -> list[int]:
         """Take in fetched pages. Returns those to render now."""
+        for task in self.failed.keys() & ids.tolist() if self.failed else ():
+            del self.failed[task]
         if self._mode == "none":
             return []
         ids, groups = ids[groups != NOT_A_PAGE], groups[groups != NOT_A_PAGE]
@@ -63,7 +71,7 @@ class Sampler:
         wanted = scripted & (self._ledger.seen.fingerprints[ids] < np.uint64(SHARE * 2**64))
         wanted |= scripted & self._wants_every_script
         if self._patterns:
-            matches = (any(p.search(url) for p in self._patterns) for url in self._ledger.urls(ids))
+            matches = (self._patterns.find(url) is not None for url in self._ledger.urls(ids))
             wanted |= np.fromiter(matches, np.bool_)
         chosen: list[int] = ids[wanted & ~scripted].tolist()
         columns = (column[scripted].tolist() for column in (ids, groups, wanted))
@@ -76,16 +84,38 @@ class Sampler:
                 self._grown.add(key)
         return chosen
 
-    def rendered(self, task: int, news: int | None) -> list[int]:
-        """`news` counts the links that only the browser saw, or is None if the render failed."""
+    def is_demanded(self, url: str) -> bool:
+        """Say whether the user's settings ask for a page's render, whatever the samples show."""
+        is_named = self._patterns.find(url) is not None
+        return self._mode == "all" or self._wants_every_script or is_named
+
+    def choose_again(self, task: int) -> None:
+        """Owe a task whose render has failed another one."""
+        if (key := self.failed.get(task)) is not None:
+            self._choose(key, [task])
+
+    def rendered(self, task: int, news: int, *, has_failed: bool = False) -> list[int]:
+        """Take in a render, whose `news` counts the links that only the browser saw.
+
+        Returns the further pages to render now.
+        """
         if news:
             self._pages_with_news += 1
             self._news += news
-        if (key := self._owed.pop(task, None)) is None:
+        key = self._owed.pop(task, None)
+        if has_failed:
+            self.failed[task] = key
+        else:
+            self.failed.pop(task, None)
+        if key is None:
             return []
         group = self._groups[key]
-        group.clean += news == 0
+        if has_failed and task in group.chosen:
+            group.chosen.remove(task)
+            group.failures += 1
+            self._grown.add(key)
         if not news:
+            group.clean += not has_failed
             return []
         group.needs_scripts, group.chosen = True, []
         spared, group.spared = group.spared, array("I")
@@ -98,6 +128,8 @@ class Sampler:
         hashes = self._ledger.seen.fingerprints
         for key in sorted(self._grown):
             group = self._groups[key]
+            if group.failures >= _MOST_FAILURES:
+                continue
             members = np.array([*group.chosen, *group.spared], np.uint32)
             lowest = np.argsort(hashes[members])[:LEAST] - len(group.chosen)
             places = sorted(lowest[lowest >= 0].tolist(), reverse=True)
@@ -107,28 +139,28 @@ class Sampler:
 
     def replay(self, read: Reader) -> list[int]:
         """Learn again what earlier runs learnt. Returns the renders that are still owed."""
-        if self._mode == "none":
-            return []
         groups = np.full(len(self._ledger), NOT_A_PAGE, np.uint64)
-        news: dict[int, int | None] = {}
+        renders: dict[int, tuple[int, bool]] = {}  # the news of each, and whether it failed
         for part in read("events", ["task", "event", "value"]):
             ids, events, values = (column.to_numpy() for column in part.columns)
-            fetched = np.isin(events, (Event.DONE, Event.REOPENED))  # whose value is NOT_A_PAGE
+            # The value of REOPENED is NOT_A_PAGE.
+            fetched = np.isin(events, (Event.DONE, Event.FAILED, Event.SKIPPED, Event.REOPENED))
             groups[ids[fetched]] = values[fetched]
             telling = np.isin(events, (Event.RENDERED, Event.RENDER_FAILED, Event.REOPENED))
             columns = (column[telling].tolist() for column in (ids, events, values))
             for task, event, value in zip(*columns, strict=True):
                 if event == Event.REOPENED:
-                    news.pop(task, None)
+                    renders.pop(task, None)
                 else:
-                    news[task] = value if event == Event.RENDERED else None
+                    renders[task] = value, event == Event.RENDER_FAILED
+        groups[self._ledger.in_state(State.WAITING)] = NOT_A_PAGE  # they are fetched again
         unrendered = groups != NOT_A_PAGE
-        unrendered[list(news)] = False
-        for task, count in news.items():
+        unrendered[list(renders)] = False
+        for task, (news, has_failed) in renders.items():
             if (key := int(groups[task])) not in (NOT_A_PAGE, NO_SCRIPTS):
                 self._groups.setdefault(key, _Group())
                 self._choose(key, [task])
-            self.rendered(task, count)
+            self.rendered(task, news, has_failed=has_failed)
         ids = np.flatnonzero(unrendered).astype(np.uint32)
         return self.add(ids, groups[ids])
 

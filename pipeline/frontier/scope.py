@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,6 +11,7 @@ import numpy.typing as npt
 
 from pipeline import limits, urls
 from pipeline.frontier.ledger import State
+from pipeline.patterns import Patterns
 from pipeline.settings import Settings
 from pipeline.steering import Steering
 
@@ -21,9 +21,10 @@ class Scope:
         """`hosts` are in scope whole, whatever the seeds are."""
         self.steering = Steering()
         self._mode = settings.scope
-        self._include = [re.compile(pattern) for pattern in settings.include]
-        self._exclude = [re.compile(pattern) for pattern in settings.exclude]
+        self._include = Patterns("--include", settings.include)
+        self._exclude = Patterns("--exclude", settings.exclude)
         self._prefixes: dict[str, tuple[str, ...]] = {}
+        self._sections: dict[str, set[str]] = {}  # by area; each is a page and what lies below it
         self._looks_closer = bool(self._include or self._exclude) or self._mode == "prefix"
         for host in hosts:
             self.widen(f"https://{host}/")
@@ -38,6 +39,22 @@ class Scope:
             return False
         self._prefixes[area] = (*known, prefix)
         return True
+
+    def widen_to_section(self, section: str) -> bool:
+        """Take in one page and what lies below it. True if that adds anything."""
+        area, path = self._area(urls.host_of(section)), section[section.index("/", 8) :]
+        if self._has_url(section):
+            return False
+        self._sections.setdefault(area, set()).add(path)
+        below = (f"{path}&",) if "?" in path else (f"{path}/", f"{path}?")
+        self._prefixes[area] = (*self._prefixes.get(area, ()), *below)
+        self._looks_closer = True
+        return True
+
+    def is_partial(self, url: str) -> bool:
+        """Say whether a URL's host is in scope only with the sections that seeds forward to."""
+        area = self._area(urls.host_of(url))
+        return area in self._sections and "/" not in self._prefixes[area]
 
     def has_origin(self, origin: str) -> bool:
         host = urls.host_of(origin)
@@ -69,13 +86,12 @@ class Scope:
         return State.UNPLACED
 
     def is_excluded(self, url: str) -> bool:
-        return any(pattern.search(url) for pattern in self._exclude)
+        return self._exclude.find(url) is not None
 
     def pattern_against(self, url: str) -> str | None:
-        for pattern in self._exclude:
-            if pattern.search(url):
-                return f"it matches --exclude {pattern.pattern}"
-        if self._include and not any(pattern.search(url) for pattern in self._include):
+        if (pattern := self._exclude.find(url)) is not None:
+            return f"it matches --exclude {pattern}"
+        if self._include and self._include.find(url) is None:
             return "it matches no --include"
         return None
 
@@ -83,10 +99,11 @@ class Scope:
         host = urls.host_of(url)
         if self._mode == "any" or self.steering.access.get(host) == "allowed":
             return True
-        return url.startswith(self._prefixes.get(self._area(host), ()), url.index("/", 8))
+        area, path = self._area(host), url[url.index("/", 8) :]
+        return path.startswith(self._prefixes.get(area, ())) or path in self._sections.get(area, ())
 
     def _area(self, host: str) -> str:
-        return urls.site_of(host) if self._mode == "domain" else host.removeprefix("www.")
+        return urls.site_of(host) if self._mode == "domain" else urls.without_www(host)
 
 
 def _repeats(url: str) -> bool:

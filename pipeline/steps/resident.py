@@ -114,17 +114,17 @@ def extract(shift: str, batch: Ids | Parcel | str) -> Extracted:
     from pipeline.steps.extract.batch import extract
 
     resident = _resident(shift)
-    settings, crew, began = resident.rules.settings, resident.crew, time.monotonic()
+    rules, crew, began = resident.rules, resident.crew, time.monotonic()
     if not isinstance(batch, str):
         replies = (batch if isinstance(batch, Parcel) else hand_over(shift, batch)).replies
         if crew is None:
-            extracted = extract(((reply, None) for reply in replies), settings)
+            extracted = extract(((reply, None) for reply in replies), rules)
             return replace(extracted, seconds=time.monotonic() - began)
         batch = crew.add(replies)
     assert crew
     secede()
     ended, has_more = crew.take(batch)
-    extracted, rest = extract(ended, settings), batch if has_more else None
+    extracted, rest = extract(ended, rules), batch if has_more else None
     return replace(extracted, rest=rest, seconds=time.monotonic() - began)
 
 

@@ -7,7 +7,7 @@ import itertools
 import json
 import posixpath
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pipeline.errors import WavecrawlError
@@ -15,6 +15,7 @@ from pipeline.store import layout
 from pipeline.store.files import Data, Files, Lock
 
 State = dict[str, Any]
+_ENDINGS = ("finished", "at page limit", "incomplete")
 
 
 def read(files: Files) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def read(files: Files) -> dict[str, Any]:
 
 def next_round(state: State) -> int:
     """A run that resumes an unfinished one is of the same round."""
-    return int(state.get("round", 0) + (state.get("outcome") in ("finished", "at page limit")))
+    return int(state.get("round", 0) + (state.get("outcome") in _ENDINGS))
 
 
 class Journal:
@@ -47,8 +48,13 @@ class Journal:
         self._publish([move for move in entry["moves"] if move[0] in staged])
         files.each(files.remove, staged)
 
-    def commit(self, contents: Iterable[tuple[str, Data]], state: State) -> None:
-        """Put every file in place and replace the state, all or nothing."""
+    def commit(
+        self, contents: Iterable[tuple[str, Data]], state: State, tables: Mapping[str, object]
+    ) -> None:
+        """Put every file in place and replace the state, all or nothing.
+
+        `tables` says how far each table reaches with this commit; see inventory.py.
+        """
         files, number, moves = self._files, self._number + 1, []
         stem = f"{layout.STAGED}/{number}-{secrets.token_hex(4)}"  # no other driver's
 
@@ -56,7 +62,7 @@ class Journal:
             for n, (name, data) in enumerate(contents):
                 moves.append((f"{stem}-{n}", name))
                 yield moves[-1][0], data
-            entry = {"number": number, "moves": moves, "state": state}
+            entry = {"number": number, "moves": moves, "tables": tables, "state": state}
             yield f"{stem}-journal", json.dumps(entry).encode()
 
         try:

@@ -9,7 +9,7 @@ from pipeline.errors import InputError
 from pipeline.frontier import history
 from pipeline.store.files import Files
 
-FORMAT = 1
+FORMAT = 2
 
 MARKER = "crawl.json"
 LOG = "crawl.log"
@@ -47,15 +47,18 @@ def part_numbers(files: Files, table: str) -> list[int]:
     return [int(name[5:]) for name in names if name[:5] == "part-" and name[5:].isdigit()]
 
 
-def check(files: Files, *, may_be_new: bool) -> None:
-    """Raise unless this is a crawl folder that this release understands, or may become one."""
+def check(files: Files, *, may_be_new: bool) -> int | None:
+    """Return the format of a crawl folder, or None if the folder may become one.
+
+    Raises InputError for any other folder, and for a format that this release does not know.
+    """
     try:
         names = files.names()
         marker = files.read(MARKER) if MARKER in names else None
     except OSError as error:
         raise InputError(f"{files} cannot be a crawl folder: {error.strerror}") from None
     if marker is None and may_be_new and all(name.startswith(".") for name in names):
-        return
+        return None
     try:
         version = int(json.loads(marker or b"")["wavecrawl_format"])
     except (ValueError, KeyError, TypeError):
@@ -65,3 +68,4 @@ def check(files: Files, *, may_be_new: bool) -> None:
         raise InputError(
             f"{files} has format {version} and this release reads up to {FORMAT}; upgrade Wavecrawl"
         )
+    return version

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from pipeline.errors import WavecrawlError
 from pipeline.model import Ids
 from pipeline.store import layout
 from pipeline.store.files import Files
+
+T = TypeVar("T")
 
 #: The last part takes further rows until it holds this many bytes, uncompressed.
 _OPEN_BYTES = {"bodies": 8 << 20, "links": 4 << 20}
@@ -27,15 +30,43 @@ _DICTIONARY_COLUMNS = [
     "note",
     "handler",
     "reused",
+    "unsafe",
     "name",
 ]
 
 
-def read_part(files: Files, name: str, columns: list[str] | None = None) -> pa.Table:
+def read_part(files: Files, table: str, number: int, columns: list[str] | None = None) -> pa.Table:
+    """Read one part. A column that was added after the part was written reads as null."""
+    schema = layout.SCHEMAS[table]
+
+    def read(file: pq.ParquetFile) -> pa.Table:
+        rows = file.read(columns, use_threads=False)  # which passes over unknown names
+        wanted = columns or schema.names
+        for name in wanted:
+            if name not in rows.column_names:
+                field = schema.field(name)
+                rows = rows.append_column(field, pa.nulls(file.metadata.num_rows, field.type))
+        return rows.select(wanted)
+
+    return _with_part(files, layout.part_name(table, number), read)
+
+
+def count_rows(files: Files, table: str, number: int) -> int:
+    """Return the number of rows in a part, from its footer."""
+    return int(_with_part(files, layout.part_name(table, number), lambda f: f.metadata.num_rows))
+
+
+def lacks_columns(files: Files, table: str, number: int) -> bool:
+    """Say whether a part was written before its table had all of today's columns."""
+    names = _with_part(files, layout.part_name(table, number), lambda f: f.schema_arrow.names)
+    return bool(set(layout.SCHEMAS[table].names) - set(names))
+
+
+def _with_part(files: Files, name: str, read: Callable[[pq.ParquetFile], T]) -> T:
     for _ in range(3):  # in a bucket, a part can be replaced between two reads of it
         try:
             with files.open(name) as file:
-                return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
+                return read(pq.ParquetFile(file, pre_buffer=False))
         except (pa.ArrowInvalid, OSError) as error:
             fault = error
     remedy = (
@@ -46,7 +77,7 @@ def read_part(files: Files, name: str, columns: list[str] | None = None) -> pa.T
 
 def read_parts(files: Files, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
     for number in layout.part_numbers(files, table):
-        yield read_part(files, layout.part_name(table, number), columns)
+        yield read_part(files, table, number, columns)
 
 
 def read_batches(files: Files, table: str) -> Iterator[pa.Table]:
@@ -71,11 +102,22 @@ class Parts:
         self._changed: dict[int, pa.Table] = {}
         self._tasks: dict[int, Ids] = {}  # of each part that has been searched
         self._open: pa.Table | None = None
+        self.last_rows = 0
         if not self._numbers:  # an empty part gives readers the columns
             self._numbers = [0]
             self._open = self._changed[0] = layout.SCHEMAS[table].empty_table()
-        elif (last := self._read(self._numbers[-1])).nbytes < self._open_bytes:
-            self._open = last.cast(layout.SCHEMAS[table])
+        else:
+            last = self._read(self._numbers[-1])
+            self.last_rows = last.num_rows
+            if last.nbytes < self._open_bytes:
+                self._open = last.cast(layout.SCHEMAS[table])
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def rewrite(self, number: int) -> None:
+        """Have the next commit store this part again, with all of today's columns."""
+        self._put(number, self._read(number).cast(layout.SCHEMAS[self._table]))
 
     def append(self, rows: pa.Table) -> None:
         if not rows.num_rows:
@@ -121,12 +163,13 @@ class Parts:
         self._changed[number] = rows
         self._tasks.pop(number, None)
         if number == self._numbers[-1]:
+            self.last_rows = rows.num_rows
             self._open = rows.combine_chunks() if rows.nbytes < self._open_bytes else None
 
     def _read(self, number: int, columns: list[str] | None = None) -> pa.Table:
         if number in self._changed:
             return self._changed[number]
-        return read_part(self._files, layout.part_name(self._table, number), columns)
+        return read_part(self._files, self._table, number, columns)
 
     def _holding(self, ids: Ids) -> list[int]:
         if not len(ids):

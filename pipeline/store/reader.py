@@ -6,17 +6,33 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from pipeline.store import journal, layout
+from pipeline.store import inventory, journal, layout
 from pipeline.store.files import Files
 from pipeline.store.parts import read_parts
 
 
 class Reader:
+    """A table that the folder's release did not have reads as empty, and such a column as null.
+
+    Reading a table that has lost a part raises InputError.
+    """
+
     def __init__(self, files: Files) -> None:
         layout.check(files, may_be_new=False)
         self.files = files
 
+    def check(self) -> None:
+        """Raise InputError if any part of a table, or the record of the crawl, is missing."""
+        inventory.check_journal(self.files)
+        for table in layout.SCHEMAS:
+            inventory.check_table(self.files, table)
+
+    def part_numbers(self, table: str) -> list[int]:
+        inventory.check_table(self.files, table)
+        return layout.part_numbers(self.files, table)
+
     def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        inventory.check_table(self.files, table)
         return read_parts(self.files, table, columns)
 
     def table(self, table: str, columns: list[str] | None = None) -> pa.Table:

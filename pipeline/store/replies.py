@@ -26,7 +26,7 @@ class StoredReplies:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._group = functools.lru_cache(maxsize=16)(self._read_group)
-        numbers = layout.part_numbers(reader.files, "bodies")
+        numbers = reader.part_numbers("bodies")
         parts = [self._places(number) for number in numbers] or [self._places(None)]
         places, pages = pa.concat_tables(parts), reader.table("pages", ["key", *_FROM_PAGES])
         at = pc.index_in(places["task"], value_set=pages["task"])
@@ -65,8 +65,7 @@ class StoredReplies:
     def _places(self, number: int | None) -> pa.Table:
         rows = layout.SCHEMAS["bodies"].empty_table()
         if number is not None:
-            name = layout.part_name("bodies", number)
-            rows = read_part(self.reader.files, name, ["task", "headers"])
+            rows = read_part(self.reader.files, "bodies", number, ["task", "headers"])
         places = {"part": np.full(len(rows), number or 0), "row": np.arange(len(rows))}
         headers = rows["headers"].combine_chunks()
         validators = {name: pc.map_lookup(headers, name, "first") for name in _VALIDATORS}

@@ -11,14 +11,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline import schemas
 from pipeline.errors import InputError
 from pipeline.model import Ids
-from pipeline.store import layout
-from pipeline.store.files import Files
+from pipeline.store import inventory, layout
+from pipeline.store.files import Data, Files
 from pipeline.store.journal import Journal, State
-from pipeline.store.parts import Parts, of_tasks, read_parts
+from pipeline.store.parts import Parts, lacks_columns, of_tasks, read_part, read_parts
+
+_PARTS_IN_AN_UPGRADE = 16  # that one commit rewrites, and so holds in memory
 
 
 @dataclass
@@ -39,25 +42,52 @@ class Commit:
 
 
 class Store:
-    """After a commit has failed, the only thing left to do is `close`."""
+    """The one writer of a crawl folder.
+
+    Opening it takes the lock and checks the folder, but changes no data: `begin` does that.
+    After a commit has failed, the only thing left to do is `close`.
+    """
 
     def __init__(self, files: Files, *, restart: bool = False) -> None:
         self.files = files
-        layout.check(files, may_be_new=True)
+        self._format = layout.check(files, may_be_new=True)
         try:
             files.make_folder(layout.STAGED)
             self._lock = files.lock(layout.LOCK)
         except OSError as error:
             raise InputError(f"cannot write to {files}: {error.strerror}") from None
+        self.state: State = {}  # of the last commit
         try:
-            self._prepare(restart)
+            # A wipe that was cut short is finished, not resumed.
+            self._wipes = restart or files.exists(layout.WIPING)
+            if not self._wipes:
+                self._journal = Journal(files, self._lock)
+                self.state = self._journal.state
+                inventory.check_folder(files)
         except BaseException:
             self.close()
             raise
 
-    @property
-    def state(self) -> State:
-        return self._journal.state
+    def begin(self) -> None:
+        """Make the folder ready for commits: wipe it if that was asked, or bring it up to date."""
+        files, folders = self.files, [*map(layout.folder_of, layout.SCHEMAS), layout.SCREENSHOTS]
+        if self._wipes:
+            files.write(layout.WIPING, b"")
+        if self._format != layout.FORMAT:
+            marker = json.dumps({"wavecrawl_format": layout.FORMAT}).encode() + b"\n"
+            files.write(f"{layout.STAGED}/marker", marker)
+            files.move(f"{layout.STAGED}/marker", layout.MARKER)
+        if self._wipes:
+            shutil.rmtree(files.workshop())
+            made = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
+            for name in (layout.JOURNAL, *made, *folders, layout.WIPING):
+                files.remove(name)
+            self._journal = Journal(files, self._lock)
+        for folder in folders:
+            files.make_folder(folder)
+        files.sync(["", layout.PRIVATE])
+        self._tables = {table: Parts(files, table) for table in layout.SCHEMAS}
+        self._add_new_columns()
 
     def commit(self, commit: Commit) -> None:
         for table, parts in self._tables.items():
@@ -67,14 +97,28 @@ class Store:
             ids = paths["task"].to_numpy()
             self._tables["pages"].amend(ids, lambda pages: _with_paths(pages, paths))
         changes = (parts.changes() for parts in self._tables.values())
+        contents = itertools.chain[tuple[str, Data]](commit.files.items(), *changes)
+        extents = {
+            table: inventory.Extent(parts=len(parts), last_rows=parts.last_rows)
+            for table, parts in self._tables.items()
+        }
         try:
-            self._journal.commit(itertools.chain(commit.files.items(), *changes), commit.state)
+            self._journal.commit(contents, commit.state, extents)
         except FileNotFoundError:  # as when another driver has cleared away what was staged
             self._lock.check()
             raise
+        self.state = commit.state
 
     def read(self, table: str, columns: list[str]) -> Iterator[pa.Table]:
         return read_parts(self.files, table, columns)
+
+    def rows_where(
+        self, table: str, columns: list[str], condition: pc.Expression
+    ) -> Iterator[pa.Table]:
+        """Yield the rows that meet a condition on some columns, and read no other part whole."""
+        for number in layout.part_numbers(self.files, table):
+            if len(read_part(self.files, table, number, columns).filter(condition)):
+                yield read_part(self.files, table, number).filter(condition)
 
     def rows_of(self, table: str, ids: Ids) -> Iterator[pa.Table]:
         return self._tables[table].rows_of(ids)
@@ -82,25 +126,18 @@ class Store:
     def close(self) -> None:
         self._lock.release()
 
-    def _prepare(self, restart: bool) -> None:
-        files = self.files
-        if not files.exists(layout.MARKER):
-            marker = json.dumps({"wavecrawl_format": layout.FORMAT}).encode() + b"\n"
-            files.write(f"{layout.STAGED}/marker", marker)
-            files.move(f"{layout.STAGED}/marker", layout.MARKER)
-        if restart:
-            files.write(layout.WIPING, b"")
-        folders = [*map(layout.folder_of, layout.SCHEMAS), layout.SCREENSHOTS]
-        if files.exists(layout.WIPING):  # a wipe that was cut short is finished, not resumed
-            shutil.rmtree(files.workshop())
-            made = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
-            for name in (layout.JOURNAL, *made, *folders, layout.WIPING):
-                files.remove(name)
-        for folder in folders:
-            files.make_folder(folder)
-        files.sync(["", layout.PRIVATE])
-        self._journal = Journal(files, self._lock)
-        self._tables = {table: Parts(files, table) for table in layout.SCHEMAS}
+    def _add_new_columns(self) -> None:
+        """Rewrite the parts of an earlier release, since Parquet readers want one schema.
+
+        The first part goes last, so it alone tells whether an upgrade was completed.
+        """
+        for table, parts in self._tables.items():
+            numbers = layout.part_numbers(self.files, table)
+            if numbers and lacks_columns(self.files, table, numbers[0]):
+                for number in reversed(numbers):
+                    parts.rewrite(number)
+                    if number % _PARTS_IN_AN_UPGRADE == 0:
+                        self.commit(Commit(state=self.state))
 
 
 def _with_paths(pages: pa.Table, paths: pa.Table) -> pa.Table:

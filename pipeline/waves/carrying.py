@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline import schemas
 from pipeline.frontier.history import Event
+from pipeline.links import LinkPolicy
 from pipeline.model import Edge, Found, Rendered
 from pipeline.store.replies import StoredReplies
 
 
 class Carrying:
-    def __init__(self, earlier: StoredReplies) -> None:
+    def __init__(self, earlier: StoredReplies, policy: LinkPolicy) -> None:
+        self._policy = policy
         self._earlier, self._reader = earlier, earlier.reader
         self._renders = self._reader.table("renders", ["task", "screenshot", "title", "error"])
         self._rows = {task: n for n, task in enumerate(self._renders["task"].to_pylist())}
@@ -33,16 +36,16 @@ class Carrying:
             return None
         owners = self._links["task"].to_numpy()
         first, end = np.searchsorted(owners, [old, old + 1])
-        links = self._links.slice(first, end - first)
-        links = links.set_column(5, "task", pa.repeat(pa.scalar(task, pa.uint32()), len(links)))
-        targets = links["target"].to_pylist()
-        found = Found.of(
-            [(Edge.LINK, links.filter(pc.invert(links["nofollow"]))["target"].to_pylist())]
-        )
-        news = len(set(targets) - {url})
-        return Rendered(
-            task, url, row["title"], screenshot, None, links, found, news
-        ), old in self._read
+        rows = self._links.slice(first, end - first).to_pylist()
+        links = {link["target"]: (link["text"], link["nofollow"]) for link in rows}
+        marked = {link["target"]: link["unsafe"] for link in rows if link["unsafe"]}
+        unsafe = self._policy.hazards(links, marked)
+        rows = [link | {"task": task, "unsafe": unsafe.get(link["target"])} for link in rows]
+        table = pa.Table.from_pylist(rows, schemas.LINKS)
+        found = Found.of([(Edge.LINK, self._policy.followed(url, links, unsafe))])
+        news = len(links.keys() - {url})
+        page = Rendered(task, url, row["title"], screenshot, None, table, found, news)
+        return page, old in self._read
 
     @functools.cached_property
     def _links(self) -> pa.Table:

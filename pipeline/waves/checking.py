@@ -12,6 +12,7 @@ from pipeline import limits, schemas, urls
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
+from pipeline.links import LinkPolicy
 from pipeline.model import Ids
 from pipeline.store.store import Store
 from pipeline.tasks import CHECK, handler_of, internal
@@ -25,7 +26,10 @@ class Checking:
     hop is a task of its own, so robots.txt, the pacing and the guard on addresses hold for it.
     """
 
-    def __init__(self, store: Store, frontier: Frontier, committer: Committer) -> None:
+    def __init__(
+        self, store: Store, frontier: Frontier, committer: Committer, policy: LinkPolicy
+    ) -> None:
+        self._policy = policy
         self._store, self._frontier, self._committer = store, frontier, committer
         self._catalog, self._ledger = frontier.catalog, frontier.ledger
         self._begun_at = -1
@@ -76,10 +80,11 @@ class Checking:
         self._committer.add("externals", pa.Table.from_pylist(rows, schemas.EXTERNALS))
 
     def _link_targets(self) -> Iterator[str]:
-        """Yield where the crawl's own links and redirects lead. A URL may come several times."""
-        for table, column in (("links", "target"), ("pages", "redirect_to")):
-            for part in self._store.read(table, [column]):
-                yield from pc.unique(part[column].drop_null()).to_pylist()
+        """Yield where the crawl's safe links and redirects lead. A URL may come several times."""
+        for part in self._store.read("links", ["target", "unsafe"]):
+            yield from pc.unique(part["target"].filter(part["unsafe"].is_null())).to_pylist()
+        for part in self._store.read("pages", ["redirect_to"]):
+            yield from pc.unique(part["redirect_to"].drop_null()).to_pylist()
 
     def _redirects(self) -> dict[str, str]:
         """Return the target of each checked URL that redirects."""
@@ -125,7 +130,8 @@ class Checking:
     def _may_ask(self, url: str) -> bool:
         scope = self._catalog.scope
         is_barred = scope.is_excluded(url) or scope.steering.denial(url)
-        return not is_barred and len(url) <= limits.URL_LENGTH
+        is_unsafe = self._policy.hazards({url: ("", False)}, {})
+        return not (is_barred or is_unsafe) and len(url) <= limits.URL_LENGTH
 
     def _in_state(self, *states: State) -> Ids:
         ids = self._ledger.in_state(*states)

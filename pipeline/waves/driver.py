@@ -7,9 +7,9 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
-from http.cookiejar import Cookie
+from collections.abc import Callable
 
+from pipeline import urls
 from pipeline.clusters import board
 from pipeline.clusters.connection import Connection
 from pipeline.desk import Desk
@@ -18,9 +18,12 @@ from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.ledger import State
 from pipeline.model import Rules
+from pipeline.patterns import SlowPatternError
 from pipeline.progress import Progress
 from pipeline.store import journal
 from pipeline.store.store import Store
+from pipeline.tasks import DEFAULT_HANDLER
+from pipeline.waves import gaps, stalls, unfollowed
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.checking import Checking
 from pipeline.waves.committing import Committer
@@ -31,6 +34,7 @@ from pipeline.waves.helm import Helm
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
 from pipeline.waves.rendering import Rendering
+from pipeline.waves.renders import Renders
 from pipeline.waves.results import Results
 from pipeline.waves.supply import Sources
 from pipeline.waves.team import Team
@@ -48,24 +52,29 @@ class Driver:
         connection: Connection,
         rules: Rules,
         sources: Sources,
-        cookies: Iterable[Cookie],
+        secrets: tuple[str, ...],
         log: logging.Logger,
         desk: Desk,
     ) -> None:
+        """`secrets` names what this run was given that a resume will need again."""
         self._settings = settings = rules.settings
+        self._store, self._secrets = store, secrets
         self._frontier, self._log, self._before = frontier, log, store.state
         self._desk, self._meter = desk, (meter := Meter(frontier.ledger))
         log.addHandler(meter)
         self._team = team = Team(connection, rules, log)
-        self._leases = leases = Leases(rules, store.state.get("pauses", {}), cookies)
+        self._leases = leases = Leases(rules, store.state.get("pauses", {}), frontier.witness_of)
         self._committer = Committer(store, frontier, self._describe, team.post, meter)
         self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
-        extracting = Extracting(team, rules.handlers is not None)
+        self._extracting = extracting = Extracting(team, rules.handlers is not None)
         self._downloading = downloading = Downloading(
             store, extracting, settings.max_bytes, team.post
         )
+        self._renders = renders = Renders(
+            store, frontier, self._committer, backlog, extracting, sources.earlier, rules, log
+        )
         self._results = results = Results(
-            store, frontier, self._committer, backlog, extracting, sources, rules, log, meter
+            store, frontier, self._committer, renders, sources, rules, log, meter
         )
         self._fetching = Fetching(
             team,
@@ -80,18 +89,30 @@ class Driver:
         )
         self._rules, self._is_mapping = rules, sources.own is not None
         self.rendering = Rendering(
-            team, backlog, leases, rules, log, results.rendered, frontier.catalog, meter
+            team,
+            backlog,
+            leases,
+            rules,
+            log,
+            renders.rendered,
+            renders.forgo,
+            frontier.catalog,
+            meter,
         )
         self._helm = Helm(desk, frontier, self._fetching, rules, log, self._publish)
         self._viewing = Viewing(desk, meter, frontier, team, leases, self._fetching, self.rendering)
         checks = settings.check_external and not self._is_mapping
-        self._checking = Checking(store, frontier, self._committer) if checks else None
+        self._checking = (
+            Checking(store, frontier, self._committer, rules.link_policy) if checks else None
+        )
         self._grow = connection.grow
         self.outcome, self._phase = "running", "crawling"
         self._may_picture, self._had_served, self._rests = True, False, False
         self._stop_by = math.inf
         self._noted: object = None
         self._alone_since = time.monotonic()
+        self._stall_watch = stalls.StallWatch()
+        self._assessment: journal.State = {}
 
     def run(
         self,
@@ -101,20 +122,19 @@ class Driver:
     ) -> None:
         """`pictures` is asked, after the last page is committed, which pages lack a screenshot."""
         try:
+            self._take_up_earlier_gaps()
             self._work(should_stop, watch)
             if self._checking:
                 self._checking.conclude()
             self._committer.flush()
             if self._may_picture and (wanted := pictures()):
                 self._phase = "taking pictures"
-                self._results.for_picture.update(wanted)
-                self._backlog.add(wanted)
+                self._renders.take_pictures(wanted)
                 self._work(should_stop, watch)
-            limited = self._frontier.at_page_limit and self._frontier.ledger.counts[State.WAITING]
-            stopped = "stopped" if self._helm.wants_stop else "interrupted"
-            unfinished = "mapped" if self._is_mapping else "at page limit"
-            self.outcome = stopped if self.was_stopped else unfinished if limited else "finished"
+            self._assess()
             self._publish(final=True)
+        except SlowPatternError:  # it has left a batch half taken in, which must not be committed
+            raise
         except WavecrawlError:  # a lost scheduler, say: what has arrived is sound
             self.outcome = "stopped by an error"
             self._committer.flush()
@@ -135,6 +155,41 @@ class Driver:
     def _is_stopping(self) -> bool:
         return self._stop_by < math.inf
 
+    def _take_up_earlier_gaps(self) -> None:
+        before, settings = self._before, self._settings
+        if self._is_mapping or not before:
+            return
+        if settings.retry_failed or before.get("outcome") == "incomplete":
+            self._renders.retry_earlier_failures()
+        is_new = settings.ignore_nofollow and not before["settings"].get("ignore_nofollow")
+        if is_new and self._follows_links():
+            unfollowed.follow_nofollow(self._store, self._frontier, self._rules)
+
+    def _follows_links(self) -> bool:
+        """Say whether the crawl goes by its pages' links, and not only by its handlers' choice."""
+        return DEFAULT_HANDLER not in self._rules.statuses or self._results.has_read_links
+
+    def _assess(self) -> None:
+        """Settle how the run has ended, and what it has missed. All pages are committed."""
+        frontier, renders = self._frontier, self._renders
+        if self.was_stopped:
+            self.outcome = "stopped" if self._helm.wants_stop else "interrupted"
+            return
+        if not self._is_mapping:
+            self._assessment = gaps.assess(
+                self._store,
+                frontier,
+                renders.sampler.failed,
+                renders.count_owed(),
+                follows_links=self._follows_links(),
+            )
+        if "shortfall" in (self._before if self._is_mapping else self._assessment):
+            self.outcome = "incomplete"
+        elif frontier.at_page_limit and frontier.ledger.counts[State.WAITING]:
+            self.outcome = "mapped" if self._is_mapping else "at page limit"
+        else:
+            self.outcome = "finished"
+
     def _work(self, should_stop: Callable[[], bool], watch: Callable[[Progress], None]) -> None:
         while time.monotonic() < self._stop_by:
             self._helm.tick()
@@ -144,7 +199,7 @@ class Driver:
                 self.rendering.abandon()
             self.rendering.dispatch()
             self._fetching.dispatch()
-            if not (len(self._fetching) or len(self.rendering) or len(self._helm)):
+            if not (self._is_busy() or len(self._helm)):
                 stays = self._settings.serve or self._helm.steering.paused
                 if self._is_stopping or (
                     self._frontier.is_drained() and not self._top_up() and not stays
@@ -159,6 +214,7 @@ class Driver:
             watch(progress := self._progress())
             if self._viewing.tick(progress):
                 self._team.announce(board.TOPIC, board.sample_of(self._desk.view))
+                self._mind_a_stall(progress)
             self._grow(progress)
             self._team.wait(_TICK)
 
@@ -173,7 +229,10 @@ class Driver:
         self._fetching.end()
 
     def _is_idle(self) -> bool:
-        return not (len(self._fetching) or len(self.rendering)) and self._frontier.is_drained()
+        return not self._is_busy() and self._frontier.is_drained()
+
+    def _is_busy(self) -> bool:
+        return bool(len(self._fetching) or len(self.rendering) or len(self._renders))
 
     def _publish(self, *, final: bool = False) -> None:
         if not self._is_stopping:
@@ -182,11 +241,18 @@ class Driver:
         self._viewing.renew(self._progress())
 
     def _top_up(self) -> bool:
-        self._results.render(sample := self._results.sampler.top_up())
-        results = self._meter.totals["pages"] + self._meter.totals["renders"]
-        if not sample and self._checking and self._phase == "crawling":
-            return self._checking.begin(results)
-        return bool(sample)
+        if self._renders.top_up():
+            return True
+        if self._checking and self._phase == "crawling":
+            return self._checking.begin(self._meter.totals["pages"] + self._meter.totals["renders"])
+        return False
+
+    def _mind_a_stall(self, progress: Progress) -> None:
+        results = int(sum(self._meter.steps[step]["count"] for step in ("extract", "render")))
+        is_idle = self._rests or self._helm.steering.paused
+        if seconds := self._stall_watch.check(results + self._meter.checks, is_idle=is_idle):
+            awaited = stalls.awaited(progress, self._desk.view, self._extracting.urls())
+            self._log.warning("no result for %.0f s; waiting for %s", seconds, awaited)
 
     def _mind_the_wait(self) -> None:
         if self._team.shifts:
@@ -201,6 +267,7 @@ class Driver:
             self._meter.totals["pages"],
             self._phase,
         )
+        totals, outages = self._renders.rows.totals, self._fetching.outages.reasons()
         if self._is_stopping:
             phase = "stopping"
         elif self._helm.steering.paused:
@@ -212,35 +279,43 @@ class Driver:
             done=pages if self._is_mapping else int(counts[State.DONE] + counts[State.SKIPPED]),
             failed=int(counts[State.FAILED]),
             waiting=int(counts[State.WAITING] + counts[State.RUNNING]),
-            rendered=self._results.totals["renders"],
+            rendered=totals["renders"] - totals["failed_renders"],
             to_render=len(self.rendering),
             pages_this_run=pages,
             pauses=self._leases.pauses(),
+            outages={urls.host_of(origin): reason for origin, reason in outages.items()},
         )
 
     def _describe(self) -> journal.State:
         frontier, before = self._frontier, self._before
         self._noted = pauses, _ = self._leases.pauses(), len(frontier.given_up)
-        estimate = self._results.sampler.estimate() if self.outcome != "running" else None
+        estimate = self._renders.sampler.estimate() if self.outcome != "running" else None
         # An origin is tried afresh until a run has had the time to do so.
-        unsettled = [] if self.outcome == "finished" else before.get("try_again", [])
+        unsettled = (
+            [] if self.outcome in ("finished", "incomplete") else before.get("try_again", [])
+        )
         checked = self._checking.origins if self._checking else ()
-        described = {
+        policy = self._rules.link_policy
+        described = self._assessment | {
             "settings": self._settings.storable(),
             "round": journal.next_round(before),
             "has_handlers": self._rules.handlers is not None,
             "has_proxy": bool(self._settings.proxy),
+            "secrets": self._secrets,
+            "link_policy": {"has_login": policy.has_login, "own_hosts": sorted(policy.own_hosts)},
             "hosts": sorted(self._rules.hosts),
             "steering": dataclasses.asdict(self._helm.steering),
         }
         if self._is_mapping:  # which changes nothing of how the crawl goes on
-            described = {name: before[name] for name in described if name in before}
+            names = (*described, *gaps.ASSESSED)
+            described = {name: before[name] for name in names if name in before}
             unsettled, estimate = before["try_again"], None
         return described | {
             "outcome": self.outcome,
             "updated": time.time(),
             "counts": {state.name.lower(): int(frontier.ledger.counts[state]) for state in State},
-            "totals": dict(self._results.totals),
+            "totals": dict(self._renders.rows.totals),
+            "has_read_links": self._results.has_read_links,
             "estimate": estimate and dataclasses.asdict(estimate),
             "answered": self._fetching.answered or before.get("answered", False),
             "pauses": pauses,

@@ -38,6 +38,10 @@ class Extracting:
     def __len__(self) -> int:
         return len(self._own) + sum(len(batch.jobs) for batch in self._batches)
 
+    def urls(self) -> list[str]:
+        """Return the URLs of the replies that workers are parsing or handling."""
+        return [job.url for batch in self._batches for job in batch.jobs]
+
     def unparsed(self, shift: Shift) -> int:
         return sum(batch.size for batch in self._batches if batch.parser is shift)
 

@@ -13,12 +13,13 @@ from collections.abc import Callable
 from pipeline import limits, urls
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
-from pipeline.model import Extracted, Feed, FetchReport, Job, Reply, Rules
+from pipeline.model import Extracted, Feed, FetchReport, Job, Outage, Reply, Rules
 from pipeline.steps import resident
 from pipeline.tasks import NO_URL
 from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
 from pipeline.waves.leases import Leases
+from pipeline.waves.outages import Outages
 from pipeline.waves.supply import Sources, Supply
 from pipeline.waves.suspects import VERDICT, Suspects
 from pipeline.waves.team import Shift, Team
@@ -55,8 +56,9 @@ class Fetching:
         self._early: defaultdict[Shift, dict[int, FetchReport]] = defaultdict(dict)
         self._postponed: Counter[int] = Counter()
         self._suspects = Suspects[Job]()
+        self.outages = Outages(rules.settings.outage_wait, time.monotonic)
         self._is_mapping = sources.own is not None
-        self._has_ended = self._answered = False
+        self._has_ended = self._answered = self._wants_media = False
         self._recalls = 0
         self._confirmed: Counter[Shift] = Counter()  # the last recall that each has obeyed
         self.latest: dict[Shift, FetchReport] = {}  # only what it says of transfers in flight
@@ -124,6 +126,9 @@ class Fetching:
             recalls=self._recalls,
             orders=orders if self._confirmed[shift] < self._recalls else None,
             share=orders.pace.concurrency and orders.pace.concurrency // len(self._fetchers()),
+            # Local workers share one machine, and so its routes.
+            can_move=len(self._team.shifts) > 1 and not self._team.is_local,
+            wants_media=self._wants_media,
         )
         self._jobs[shift].update((job.id, job) for job in feed.jobs)
         self._exchanges[shift] += 1
@@ -149,7 +154,7 @@ class Fetching:
         for piece in report.pieces:
             self._downloading.write(held[piece.id], piece)
         for origin, reason in report.given_up.items():
-            frontier.give_up(origin, reason)
+            self._give_up(origin, reason)
         fetched = list(map(held.pop, report.fetched))
         deferred = [reply.job.id for reply in report.deferred]
         others = [task for task, _ in (*report.retry, *report.refused)]
@@ -163,18 +168,57 @@ class Fetching:
             self._give_back(report.returned)
         if fetched or deferred:
             frontier.fetched([*report.fetched, *deferred])
+        if self.outages:
+            self._end_outages([*fetched, *(reply.job for reply in report.deferred)])
+        for origin, outage in report.outages.items():
+            self._take_outage(shift, origin, outage)
         for reply in report.deferred:
             self._supply.complete(reply)
         if fetched:
             idle = [each for each in self._team.shifts if not self._jobs[each]]
             self._extracting.add_fetched(shift, fetched, report.size, idle)
 
+    def _take_outage(self, shift: Shift, origin: str, outage: Outage) -> None:
+        """Try an origin again after a pause and from another worker, or give it up."""
+        host, shifts = urls.host_of(origin), self._team.shifts
+        if origin in self._frontier.given_up:
+            return
+        self._frontier.forgive(origin)
+        if outage.witness:
+            if origin not in self.outages:
+                message = "%s has stopped answering (%s); waiting for it for up to %g s"
+                self._log.warning(message, origin, outage.reason, self._rules.settings.outage_wait)
+            seconds = self.outages.confirm(origin, outage.reason, shift, shifts)
+            if seconds is None:
+                waited = f"{self.outages.end(origin):,.0f} s (--outage-wait)"
+                self._give_up(origin, f"it was down for {waited}, at last with {outage.reason}")
+                return self.recall()
+            self._pause(host, seconds)
+        if self._fetchers() == [shift]:  # --concurrency leaves the others idle, so they take turns
+            shifts.append(shifts.pop(0))
+        if self._leases.move_away(host, shift, shifts):
+            self.recall()
+
+    def _end_outages(self, answered: list[Job]) -> None:
+        for origin in {urls.origin_of(job.url) for job in answered}:
+            if origin in self.outages:
+                self._log.warning("%s answers again after %.0f s", origin, self.outages.end(origin))
+
+    def _give_up(self, origin: str, reason: str) -> None:
+        self._log.warning("gave up on %s: %s", origin, reason)
+        self._frontier.give_up(origin, reason)
+        if origin in self.outages:
+            self.outages.end(origin)
+
+    def _pause(self, host: str, seconds: float) -> None:
+        self._leases.learn(report := FetchReport(pauses={host: seconds}))
+        if holder := self._leases.holder_of(host):
+            self._exchange(holder, Feed(pauses=report.pauses))
+
     def _tell(self, report: FetchReport, held: dict[int, Job]) -> None:
         log = self._log
         for notice in report.notices:
             log.warning("%s", notice)
-        for origin, reason in report.given_up.items():
-            log.warning("gave up on %s: %s", origin, reason)
         for host, seconds in report.pauses.items():
             log.log(
                 logging.WARNING if seconds >= 10 else logging.INFO,
@@ -195,6 +239,7 @@ class Fetching:
             return
         self._suspects.clear(settled)
         self._supply.learn(batch)
+        self._wants_media |= batch.wants_media
         for job, seconds in batch.postponed:
             self._postpone(job, seconds)
         self._deliver(batch)
@@ -209,10 +254,8 @@ class Fetching:
         self._frontier.postpone(job.id, seconds)
         host = urls.host_of(job.url)
         if job.url != NO_URL and seconds > self._leases.pause_left(host):
-            self._tell(report := FetchReport(pauses={host: seconds}), {})
-            self._leases.learn(report)
-            if holder := self._leases.holder_of(host):
-                self._exchange(holder, Feed(pauses=report.pauses))
+            self._tell(FetchReport(pauses={host: seconds}), {})
+            self._pause(host, seconds)
 
     def _give_back(self, tasks: list[int]) -> None:
         self._suspects.came_back(tasks)
@@ -235,4 +278,4 @@ class Fetching:
             from pipeline.steps.extract.batch import extract
 
             verdicts = [(Reply(job, error=VERDICT), None) for job in jobs if job.id in guilty]
-            self._deliver(extract(verdicts, self._rules.settings))
+            self._deliver(extract(verdicts, self._rules))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
 from pipeline import urls
@@ -16,8 +16,13 @@ from pipeline.waves.team import Shift
 
 
 class Leases:
-    def __init__(self, rules: Rules, pauses: dict[str, float], cookies: Iterable[Cookie]) -> None:
-        self._rules = rules
+    def __init__(
+        self, rules: Rules, pauses: dict[str, float], witness_of: Callable[[str], str | None]
+    ) -> None:
+        self._rules, self._witness_of = rules, witness_of
+        self._witnesses: dict[str, str] = {}  # by origin, as reported with an outage
+        self._second_tries: set[str] = set()  # hosts that one worker has never reached
+        self._avoided: dict[str, set[Shift]] = {}  # by site: the workers that did not reach it
         self._pauses = dict(pauses)  # until when, in Unix time, by host
         self.gaps: dict[str, float] = {}  # Crawl-delay, by host
         self._cookies: dict[str, list[Cookie]] = {}
@@ -25,7 +30,7 @@ class Leases:
         self._briefed: dict[str, Shift] = {}  # the last to be given each host
         self.sites: Counter[Shift] = Counter()
         self._out: Counter[str] = Counter()  # jobs, by site
-        for cookie in cookies:
+        for cookie in rules.cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
 
@@ -38,7 +43,7 @@ class Leases:
         for host, alike in by_host.items():
             site = urls.site_of(host)
             shift, moved = self._holder(site, shifts)
-            if shift not in shifts:
+            if shift is None:
                 unplaced += alike
                 continue
             feed = feeds.get(shift) or feeds.setdefault(shift, Feed())
@@ -51,6 +56,7 @@ class Leases:
                 gap = max(self.gaps.get(host, 0), self._rules.orders.pace.delay_of(host))
                 if pause := max(gap if before else 0, self.pause_left(host)):
                     feed.pauses[host] = pause
+                self._tell_of_outages(feed, host)
         return feeds, unplaced
 
     def came_back(self, jobs: Iterable[Job]) -> None:
@@ -60,8 +66,26 @@ class Leases:
     def learn(self, report: FetchReport) -> None:
         self.gaps |= report.gaps
         self._cookies |= report.cookies
+        for origin, outage in report.outages.items():
+            if outage.witness:
+                self._witnesses[origin] = outage.witness
+            else:
+                self._second_tries.add(urls.host_of(origin))
         for host, seconds in report.pauses.items():
             self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
+
+    def move_away(self, host: str, shift: Shift, shifts: list[Shift]) -> bool:
+        """Give a host's site to another worker: in turn, to each that has not failed to reach it.
+
+        Returns whether that must wait for jobs which are still out.
+        """
+        site = urls.site_of(host)
+        avoided = self._avoided.setdefault(site, set())
+        if avoided.issuperset(set(shifts) - {shift}):
+            avoided.clear()
+        avoided.add(shift)
+        self._briefed.pop(host, None)
+        return len(shifts) > 1 and bool(self._out[site])
 
     def end(self, shift: Shift) -> None:
         self._holders = {site: each for site, each in self._holders.items() if each is not shift}
@@ -81,11 +105,24 @@ class Leases:
         self._pauses = {host: until for host, until in self._pauses.items() if until > now}
         return dict(self._pauses)
 
-    def _holder(self, site: str, shifts: list[Shift]) -> tuple[Shift, bool]:
-        """A site moves only while none of its jobs is out, to a worker with far fewer sites."""
+    def _tell_of_outages(self, feed: Feed, host: str) -> None:
+        for origin in (f"http://{host}", f"https://{host}"):
+            if witness := self._witnesses.pop(origin, None) or self._witness_of(origin):
+                feed.witnesses[origin] = witness
+        if host in self._second_tries:
+            feed.second_tries.add(host)
+
+    def _holder(self, site: str, shifts: list[Shift]) -> tuple[Shift | None, bool]:
+        """Return the worker for a site, if it can have one now, and whether it is a new one.
+
+        A site moves only while none of its jobs is out: away from a worker that cannot reach it,
+        or to one with far fewer sites.
+        """
         holder = self._holders.get(site)
+        if site in self._avoided:
+            shifts = [shift for shift in shifts if shift not in self._avoided[site]] or shifts
         if holder and self._out[site]:
-            return holder, False
+            return (holder if holder in shifts else None), False
         idlest = min(shifts, key=self.sites.__getitem__)
         if holder and holder in shifts and self.sites[holder] <= 2 * self.sites[idlest] + 1:
             return holder, False

@@ -29,6 +29,7 @@ class Meter(logging.Handler):
         self.events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)  # the newest first, as below
         self.errors: deque[dict[str, Any]] = deque(maxlen=_ERRORS)
         self.screenshots: deque[tuple[dict[str, Any], bytes]] = deque(maxlen=_SCREENSHOTS)
+        self.checks = 0  # of links to other sites
         self._ledger = ledger
         self._replies = np.zeros((2, 0))  # their number and their seconds, by origin
 
@@ -41,9 +42,13 @@ class Meter(logging.Handler):
         self.steps[step]["count"] += count
         self.steps[step]["seconds"] += seconds
 
-    def extracted(self, batch: Extracted) -> None:
+    def extracted(self, batch: Extracted, reruns: list[int]) -> None:
+        """Count a batch, but for the `reruns`, which were counted when they were fetched."""
         pages = batch.rows["pages"]
+        if reruns:
+            pages = pages.filter(~pc.field("task").isin(reruns))
         self.totals["pages"] += len(pages)
+        self.checks += len(batch.rows.get("externals", ()))
         self.took("extract", batch.seconds, len(pages))
         if (seconds := pages["seconds"].to_numpy()).any():  # or they are all from the cache
             fetched = pages.filter(seconds > 0)

@@ -34,13 +34,15 @@ class Rendering:
         leases: Leases,
         rules: Rules,
         log: logging.Logger,
-        deliver: Callable[[Rendered], None],
+        deliver: Callable[[Rendered, Document], None],
+        forgo: Callable[[Document, str], None],
         catalog: Catalog,
         meter: Meter,
     ) -> None:
         self.fault: str | None = None  # why renders were left owed
         self._team, self._backlog, self._leases = team, backlog, leases
         self._rules, self._settings, self._log, self._deliver = rules, rules.settings, log, deliver
+        self._forgo = forgo
         self._documents: defaultdict[Shift, dict[int, Document]] = defaultdict(dict)
         self._exchanges: Counter[Shift] = Counter()
         self._tabs: dict[Shift, int] = {}
@@ -98,7 +100,7 @@ class Rendering:
                 self._log.warning("%s; pages are fetched, and a later run renders them", reason)
             self.fault = reason
             for document in self._backlog.clear():
-                self._deliver(unrendered(document.id, document.url, reason))
+                self._forgo(document, reason)
             self.abandon()
         return shifts
 
@@ -131,7 +133,7 @@ class Rendering:
                 self._meter.rendered(rendered, time.monotonic() - self._began[document.id])
                 self._free(document)
                 self._suspects.clear([document.id])
-                self._deliver(rendered)
+                self._deliver(rendered, document)
         if report.broken:
             shift.has_browser, self._broken = False, report.broken
             self._take_back(shift, died=False)
@@ -147,6 +149,6 @@ class Rendering:
         for task, document in documents.items():
             self._free(document)
             if task in guilty:
-                self._deliver(unrendered(task, document.url, VERDICT))
+                self._deliver(unrendered(task, document.url, VERDICT), document)
             else:
                 self._backlog.put(document)

@@ -76,6 +76,7 @@ def make_crawl(tmp_path):
             commit.rows[table].append(pa.Table.from_pylist(content, schemas.PUBLIC[table]))
         folder = tmp_path / f"crawl{next(numbers)}"
         store = Store(Disk(folder))
+        store.begin()
         try:
             store.commit(commit)
         finally:

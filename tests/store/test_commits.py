@@ -64,6 +64,7 @@ def commit_of(tasks, title):
 def apply(files, *commits, restart=False):
     store = Store(files, restart=restart)
     try:
+        store.begin()
         for commit in commits:
             store.commit(commit)
         return store.state

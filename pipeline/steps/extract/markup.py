@@ -10,6 +10,8 @@ from lxml import etree
 from w3lib.encoding import html_to_unicode
 
 from pipeline import limits, urls
+from pipeline.agents import product_token
+from pipeline.links import Hazards, LinkPolicy, Links, hazard_of, hazards_among
 from pipeline.model import Headers
 
 _TAGS = ("a", "area", "frame", "iframe", "base", "meta", "title", "script", "template")
@@ -22,9 +24,8 @@ _REFRESH = re.compile(
     r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(['\"]?)(.+)", re.IGNORECASE | re.DOTALL
 )
 _WORDS = re.compile(r"[\w-]+:?")
-
-#: Each target, with the link's text and whether it must not be followed.
-Links = dict[str, tuple[str, bool]]
+#: A page that holds none of these has no link whose attributes make it unsafe.
+_SIGNS_OF_HAZARDS = (b"-method", b"onfirm", b"hx-")
 
 
 @dataclass(slots=True)
@@ -33,6 +34,8 @@ class Markup:
     base: str = ""  # what its links resolve against
     title: str | None = None
     links: Links = field(default_factory=dict)
+    unsafe: Hazards = field(default_factory=dict)
+    followed: list[str] = field(default_factory=list)  # the targets that a crawl goes on to
     nofollow: bool = False  # said of the whole page
     cut_short: bool = False  # it has more links than the limit
     root: Any = None
@@ -86,15 +89,20 @@ def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
 class MarkupReader:
     """For use by one thread."""
 
-    def __init__(self, user_agent: str, parser: Any = etree.HTMLParser) -> None:
-        self._agent = user_agent.partition("/")[0].strip().lower()
+    def __init__(
+        self, user_agent: str, policy: LinkPolicy | None = None, parser: Any = etree.HTMLParser
+    ) -> None:
+        self.policy = policy or LinkPolicy()
+        self._agent = product_token(user_agent)
         self._parser = parser(encoding="utf-8", huge_tree=True, collect_ids=False)
 
     def read(self, url: str, headers: Headers, body: bytes) -> Markup:
         encoding, text = html_to_unicode(headers.get("content-type"), body)
         page = Markup(encoding, nofollow=self.says_nofollow(headers.get("x-robots-tag", "")))
         base, anchors, inert = None, [], set[Any]()
-        for element in self._elements(text.encode("utf-8", "replace"), page):
+        data = text.encode("utf-8", "replace")
+        elements = self._elements(data, page)
+        for element in elements:
             tag = element.tag
             if inert and element in inert:
                 continue
@@ -124,6 +132,10 @@ class MarkupReader:
             anchors.append((urls.from_header(url, href) or url, "", None))
         page.base = urls.base_of(url, base)
         _resolve(page, anchors)
+        may_be_marked = any(map(data.__contains__, _SIGNS_OF_HAZARDS))
+        marked = _marked_as_unsafe(page, elements) if may_be_marked else {}
+        page.unsafe = self.policy.hazards(page.links, marked)
+        page.followed = self.policy.followed(url, page.links, page.unsafe)
         return page
 
     def says_nofollow(self, directives: str) -> bool:
@@ -185,6 +197,19 @@ def _alternative(element: Any) -> str:
 def _refresh(content: str) -> list[tuple[str, str, None]]:
     match = _REFRESH.match(content)
     return [(match[2].partition(match[1])[0] if match[1] else match[2], "", None)] if match else []
+
+
+def _marked_as_unsafe(page: Markup, elements: list[Any]) -> Hazards:
+    anchors = [each for each in elements if each.tag in ("a", "area") and each.get("href")]
+    hazards = [hazard_of(anchor.attrib) for anchor in anchors]
+    if not any(hazards):
+        return {}
+    resolve = urls.resolver(page.base, page.encoding)
+    return hazards_among(
+        (resolve(anchor.get("href")), hazard)
+        for anchor, hazard in zip(anchors, hazards, strict=True)
+        if not anchor.get("href").startswith("#")
+    )
 
 
 def _resolve(page: Markup, anchors: list[tuple[str, str, str | None]]) -> None:

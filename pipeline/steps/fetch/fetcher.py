@@ -1,4 +1,4 @@
-"""The rules of fetching: robots.txt, pauses, retries and giving up. It does no I/O itself."""
+"""The rules of fetching: robots.txt, pauses, retries and outages. It does no I/O itself."""
 
 from __future__ import annotations
 
@@ -11,24 +11,40 @@ from dataclasses import dataclass, field
 from pipeline import limits, urls
 from pipeline.frontier.pacing import backoff, retry_after
 from pipeline.frontier.robots import Robots
-from pipeline.model import Feed, FetchReport, Job, Reply, Rules
+from pipeline.model import Feed, FetchReport, Job, Outage, Reply, Rules
 from pipeline.steps import addresses
 from pipeline.steps.fetch.downloads import Download, Spool
+from pipeline.steps.fetch.health import TRANSIENT_STATUSES, Health, is_transient
 from pipeline.steps.fetch.quotas import Quota
 from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 from pipeline.steps.fetch.wire import Wire
-from pipeline.tasks import BUILT_IN, CHECK, SITEMAP, SITEMAP_LIST, decode, handler_of
+from pipeline.tasks import (
+    BUILT_IN,
+    CHECK,
+    DEFAULT_HANDLER,
+    SITEMAP,
+    SITEMAP_LIST,
+    Task,
+    decode,
+    handler_of,
+    is_repeatable,
+)
 
-_PASSING = {408, 429, 500, 502, 503, 504}
-_HOST_FAULTS = {None, 429, 502, 503, 504}  # None: no reply at all
+#: A 500 or a 408 says less about the host than about one request. None is no reply at all.
+_HOST_FAULTS = {None, *TRANSIENT_STATUSES} - {408, 500}
+#: After confirming an outage, a worker waits this long for the driver to set the real pause.
+_OUTAGE_PAUSE = 1.0
 _MOST_BYTES = {SITEMAP: limits.SITEMAP_BYTES, CHECK: limits.CHECKED_BYTES}
+_PROBE = Task(headers={"Cache-Control": "no-cache"})  # so that a cache does not answer for the host
 _OLDEST = 20  # transfers in flight that a report names
 
 
 @dataclass(slots=True)
 class _Origin:
     name: str
+    obeys_robots: bool
+    health: Health = field(default_factory=Health)
     robots: Robots | None = None
     expires: float = -math.inf
     parked: list[Job] = field(default_factory=list)  # waiting for robots.txt
@@ -53,6 +69,9 @@ class Fetcher:
         self._wire = Wire(rules)
         self._origins: dict[str, _Origin] = {}
         self._robots_for: dict[Transfer, _Origin] = {}
+        self._probes: dict[Transfer, _Origin] = {}
+        self._can_move, self._second_tries = False, set[str]()
+        self._wants_media = False
         self._quotas = {host: Quota(r.cooldown) for host, r in rules.hosts.items() if r.cooldown}
         self._numbers = itertools.count(1)
         self._recalls = 0
@@ -71,18 +90,19 @@ class Fetcher:
             self._wire.jars.restore(site, cookies)
         for host, seconds in feed.pauses.items():
             self.schedule.pacer(host).pause(self._clock() + seconds)
+        for name, witness in feed.witnesses.items():
+            self._origin(name).health.witness = witness
+        self._second_tries |= feed.second_tries
+        self._wants_media |= feed.wants_media
         if feed.recalls < self._recalls:  # a later feed has overtaken it
             return self.report.returned.extend(job.id for job in feed.jobs)
         if feed.recalls > self._recalls:
             self._rules.orders = feed.orders or self._rules.orders
             self._recalls = self.report.recalls = feed.recalls
             self._recall()
-        self.share = feed.share or math.inf
+        self.share, self._can_move = feed.share or math.inf, feed.can_move
         for job in feed.jobs:
-            name = urls.origin_of(job.url)
-            if name not in self._origins:
-                self._origins[name] = self._new_origin(name)
-            self._admit(job, self._origins[name])
+            self._admit(job, self._origin(urls.origin_of(job.url)))
 
     def next_transfer(self) -> Transfer | None:
         while transfer := self.schedule.pop(self._clock()):
@@ -102,47 +122,60 @@ class Fetcher:
         self.report.answered |= transfer.status is not None
         if transfer.job:
             self._page_ended(transfer, transfer.job, changed_cookies)
+        elif transfer in self._probes:
+            self._probe_ended(transfer, self._probes.pop(transfer))
         else:
             self._robots_ended(transfer, self._robots_for.pop(transfer))
         self.schedule.finish(transfer)
 
-    def _new_origin(self, name: str) -> _Origin:
-        origin = _Origin(name)
-        if (rule := self._rules.hosts.get(urls.host_of(name))) and not rule.robots:
-            origin.robots, origin.expires = Robots(name, b"", ""), math.inf
-        return origin
+    def _origin(self, name: str) -> _Origin:
+        if name not in self._origins:
+            self._origins[name] = _Origin(name, self._rules.obeys_robots(urls.host_of(name)))
+        return self._origins[name]
 
     def _recall(self) -> None:
         self._hand_back(withdrawn := self.schedule.reset())
         for transfer in withdrawn:
-            if not transfer.job:
+            if transfer in self._probes:
+                self._hand_back_doubted(self._probes.pop(transfer))
+            elif not transfer.job:
                 self._robots_for.pop(transfer).asking = False
         for name, origin in self._origins.items():
             self.report.returned += [job.id for job in origin.parked]
             origin.parked = []
             if origin.closed or origin.refused:  # the user may have asked for it since
-                self._origins[name] = self._new_origin(name)
+                health = Health(origin.health.witness)
+                self._origins[name] = _Origin(name, origin.obeys_robots, health)
 
     def _admit(self, job: Job, origin: _Origin) -> None:
+        handler = handler_of(job.task)
+        needs_robots = origin.obeys_robots or handler == SITEMAP_LIST
         if origin.closed:
             self.report.returned.append(job.id)
         elif origin.refused:
             self.report.refused.append((job.id, addresses.REFUSAL))
-        elif origin.robots is None or origin.expires < self._clock():
+        elif needs_robots and origin.expires < self._clock():
             origin.parked.append(job)
             if not origin.asking:
                 origin.hops = 0
                 self._ask_robots(origin, f"{origin.name}/robots.txt")
-        elif (handler := handler_of(job.task)) == SITEMAP_LIST:
+        elif origin.robots and handler == SITEMAP_LIST:
             listed = origin.robots.sitemaps() or [f"{origin.name}/sitemap.xml"]
             self._deliver(Reply(job, 200, body="\n".join(listed).encode()))
-        elif not origin.robots.allows(job.url):
+        elif origin.robots and origin.obeys_robots and not origin.robots.allows(job.url):
             self.report.refused.append((job.id, "robots.txt disallows it"))
         else:
             most = _MOST_BYTES.get(str(handler), self._settings.max_bytes)
             task = decode(job.task) if " " in job.task else None
             download = Download(job, self.spool) if task and task.save_as else None
-            self.schedule.add(Transfer(job.url, job, most, task, download))
+            transfer = Transfer(job.url, job, most, task, download)
+            transfer.skips_media = handler == DEFAULT_HANDLER and self._may_skip_media(job, task)
+            self.schedule.add(transfer)
+
+    def _may_skip_media(self, job: Job, task: Task | None) -> bool:
+        """Say whether a page is only behind a link, so that the headers of a video would do."""
+        may_be_sitemap = job.is_start and (".gz" in job.url or "sitemap" in job.url.lower())
+        return not (self._wants_media or may_be_sitemap) and (task is None or is_repeatable(task))
 
     def _release(self, origin: _Origin) -> None:
         parked, origin.parked = origin.parked, []
@@ -169,28 +202,44 @@ class Fetcher:
             origin.hops += 1
             return self._ask_robots(origin, target)
         elif status >= 500 or status == 429 or (transfer.error and status < 300):
-            self._obey_retry_after(transfer, origin, origin.attempt)
-            passing = transfer.transient or not transfer.error
-            if passing and origin.attempt < self._settings.retries and not origin.closed:
-                self._pause(urls.host_of(transfer.url), backoff(origin.attempt))
-                origin.attempt += 1
+            if not origin.obeys_robots:  # only its list of sitemaps was wanted
+                self._adopt(origin, transfer.url, b"")
+            elif self._robots_failed(transfer, origin):
                 return self._ask_robots(origin, transfer.url)
-            self._robots_failed(transfer, origin)
         else:
             self._adopt(origin, transfer.url, transfer.body if status < 300 else b"")
+            is_for_pages = any(handler_of(job.task) != CHECK for job in origin.parked)
+            if is_for_pages and not origin.health.witness:  # an outside site is not waited for
+                origin.health.witness = f"{origin.name}/robots.txt"
         self._release(origin)
 
-    def _robots_failed(self, transfer: Transfer, origin: _Origin) -> None:
-        reason = f"robots.txt: {transfer.error or f'status {transfer.status}'}"
-        pages = [job for job in origin.parked if handler_of(job.task) not in BUILT_IN]
-        if pages and transfer.status is None:  # a dead host shows in `pages`, once
-            origin.parked.remove(pages[0])
-            self._deliver(Reply(pages[0], error=reason, started_at=transfer.started_at))
-        self._give_up(origin, reason)
+    def _robots_failed(self, transfer: Transfer, origin: _Origin) -> bool:
+        """Deal with a robots.txt that cannot be had. Returns whether to ask for it again now."""
+        self._obey_retry_after(transfer, origin, origin.attempt)
+        reason = f"robots.txt: {_reason(transfer)}"
+        may_pass = (transfer.transient or not transfer.error) and not origin.closed
+        is_second_try = urls.host_of(origin.name) in self._second_tries
+        if may_pass and origin.health.witness:
+            self._report_outage(origin, reason)
+        elif may_pass and origin.attempt < self._settings.retries and not is_second_try:
+            self._pause(urls.host_of(transfer.url), backoff(origin.attempt))
+            origin.attempt += 1
+            return True
+        elif may_pass and transfer.status is None and self._can_move and not is_second_try:
+            self._report_outage(origin, reason)
+        else:
+            pages = [job for job in origin.parked if handler_of(job.task) not in BUILT_IN]
+            if pages and transfer.status is None:  # a dead host shows in `pages`, once
+                origin.parked.remove(pages[0])
+                self._deliver(Reply(pages[0], error=reason, started_at=transfer.started_at))
+            self._give_up(origin, reason)
+        return False
 
     def _adopt(self, origin: _Origin, url: str, body: bytes) -> None:
         origin.robots = robots = Robots(url, body, self._settings.user_agent)
         origin.expires, origin.attempt = self._clock() + limits.ROBOTS_LIFETIME, 0
+        if not origin.obeys_robots:
+            return
         if robots.cut_short:
             self.report.notices.append(f"{url}: only its first {limits.ROBOTS_BYTES:,} bytes count")
         if robots.crawl_delay > limits.CRAWL_DELAY:
@@ -216,36 +265,95 @@ class Fetcher:
             self._wait(host, origin, seconds, "its rate limit")
             if is_again:
                 return self.report.returned.append(job.id)
-        is_expected = False
-        if transfer.transient or status in _PASSING:
+        health = origin.health
+        if is_transient(transfer):
             self._obey_retry_after(transfer, origin, job.attempt)
             has_gained = download and status == 206 and download.size > job.offset + 1
-            if origin.closed or has_gained:  # a resumed download that gains uses no attempt
-                return self.report.returned.append(job.id)
+            if origin.closed or has_gained or transfer.started_at < health.down_at:
+                return self.report.returned.append(job.id)  # which uses no attempt
             taken = self._rules.statuses.get(str(handler_of(job.task)), ())
-            is_expected = status in taken and not transfer.error
-            own = transfer.task.retries if transfer.task else None
-            if job.attempt < (self._settings.retries if own is None else own) and not is_expected:
-                return self.report.retry.append((job.id, transfer.error or f"status {status}"))
+            if transfer.error or status not in taken:
+                return self._page_failed(transfer, job, origin, changed_cookies)
+        elif handler_of(job.task) != CHECK:
+            health.answered(transfer)
+        if status is None:
+            self._count_failure(transfer, job, origin)
+        else:
+            origin.failures = 0
+        self._complete(transfer, job, changed_cookies)
+
+    def _page_failed(
+        self, transfer: Transfer, job: Job, origin: _Origin, changed_cookies: bool
+    ) -> None:
+        """Blame a transient failure on the page, or first ask whether the whole host is down."""
+        health, is_last = origin.health, not self._has_attempts_left(transfer, job)
+        if handler_of(job.task) == CHECK or not health.needs_probe(is_last_attempt=is_last):
+            return self._use_attempt(transfer, job, origin, changed_cookies)
+        if not health.doubted:
+            probe = Transfer(str(health.witness), None, limits.CHECKED_BYTES, _PROBE)
+            self._probes[probe] = origin
+            self.schedule.add(probe, first=True)
+        transfer.body = transfer.body if is_last else b""
+        health.doubted.append((transfer, changed_cookies))
+
+    def _probe_ended(self, probe: Transfer, origin: _Origin) -> None:
+        if not origin.health.doubted:  # an outage has been confirmed in another way
+            return
+        if is_transient(probe):
+            self._obey_retry_after(probe, origin, 0)
+            return self._report_outage(origin, _reason(probe))
+        for transfer, changed_cookies in origin.health.probed(is_up=True):
+            assert transfer.job
+            self._use_attempt(transfer, transfer.job, origin, changed_cookies)
+
+    def _report_outage(self, origin: _Origin, reason: str) -> None:
+        """Hand back the origin's jobs: last those that failed, in case they are bad after all."""
+        self._withdraw(origin)
+        self.report.returned += [job.id for job in origin.parked]
+        origin.parked, origin.attempt = [], 0
+        self._hand_back_doubted(origin)
+        origin.health.down_at = time.time()
+        if not origin.closed:
+            self.report.outages[origin.name] = Outage(reason, origin.health.witness)
+            self._pause(urls.host_of(origin.name), _OUTAGE_PAUSE)
+
+    def _has_attempts_left(self, transfer: Transfer, job: Job) -> bool:
+        own = transfer.task.retries if transfer.task else None
+        return job.attempt < (self._settings.retries if own is None else own)
+
+    def _use_attempt(
+        self, transfer: Transfer, job: Job, origin: _Origin, changed_cookies: bool
+    ) -> None:
+        if self._has_attempts_left(transfer, job):
+            return self.report.retry.append((job.id, _reason(transfer)))
+        self._complete(transfer, job, changed_cookies)
+        if transfer.status in _HOST_FAULTS:
+            self._count_failure(transfer, job, origin)
+        else:
+            origin.failures = 0
+
+    def _count_failure(self, transfer: Transfer, job: Job, origin: _Origin) -> None:
+        if job.has_row:  # or a rerun would stop at the same pages again
+            return
+        origin.failures += 1
+        is_up = origin.health.has_served_a_page and is_transient(transfer)
+        if origin.failures >= (limits.FAILURES_WHILE_UP if is_up else limits.FAILURES_IN_A_ROW):
+            last = _reason(transfer)
+            self._give_up(origin, f"{origin.failures} pages in a row failed, the last with {last}")
+
+    def _complete(self, transfer: Transfer, job: Job, changed_cookies: bool) -> None:
+        """Make the reply to a job that is not tried again."""
         reply = Reply(
-            job, status, transfer.headers, b"" if transfer.error else transfer.body,
+            job, transfer.status, transfer.headers, b"" if transfer.error else transfer.body,
             transfer.error, transfer.started_at, transfer.seconds, changed_cookies,
         )  # fmt: skip
-        if download and download.is_wanted and not reply.error:
-            reply.size = download.size
-        if reply.size is not None or (status == 304 and job.conditions and not reply.error):
+        reply.is_body_skipped = transfer.is_body_skipped
+        if transfer.download and transfer.download.is_wanted and not reply.error:
+            reply.size = transfer.download.size
+        if reply.size is not None or (reply.status == 304 and job.conditions and not reply.error):
             self.report.deferred.append(reply)
         else:
             self._deliver(reply)
-        if status not in _HOST_FAULTS or is_expected:
-            origin.failures = 0
-        elif not job.has_row:  # or a rerun would stop at the same pages again
-            origin.failures += 1
-            if origin.failures >= limits.FAILURES_IN_A_ROW:
-                last = transfer.error or f"status {status}"
-                self._give_up(
-                    origin, f"{origin.failures} pages in a row failed, the last with {last}"
-                )
 
     def _obey_retry_after(self, transfer: Transfer, origin: _Origin, attempt: int) -> None:
         headers = transfer.headers
@@ -269,14 +377,18 @@ class Fetcher:
         if not origin.closed:
             origin.closed = True
             self.report.given_up[origin.name] = reason
-            self._hand_back(
-                self.schedule.withdraw(
-                    lambda transfer: (
-                        bool(transfer.job) and urls.origin_of(transfer.url) == origin.name
-                    ),
-                    urls.host_of(origin.name),
-                )
-            )
+            self._withdraw(origin)
+
+    def _withdraw(self, origin: _Origin) -> None:
+        """Hand back the origin's jobs that have not started."""
+
+        def is_its_page(transfer: Transfer) -> bool:
+            return bool(transfer.job) and urls.origin_of(transfer.url) == origin.name
+
+        self._hand_back(self.schedule.withdraw(is_its_page, urls.host_of(origin.name)))
+
+    def _hand_back_doubted(self, origin: _Origin) -> None:
+        self._hand_back([transfer for transfer, _ in origin.health.probed(is_up=False)])
 
     def _hand_back(self, transfers: list[Transfer]) -> None:
         self.report.returned += [transfer.job.id for transfer in transfers if transfer.job]
@@ -285,3 +397,7 @@ class Fetcher:
         self.replies.append(reply)
         self.report.fetched.append(reply.job.id)
         self.report.size += len(reply.body)
+
+
+def _reason(transfer: Transfer) -> str:
+    return transfer.error or f"status {transfer.status}"

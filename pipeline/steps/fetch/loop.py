@@ -69,7 +69,7 @@ class FetchLoop:
                     for transfer in ended:
                         self._fetcher.ended(transfer)
                     wait = min(self._start_transfers(), self._announce())
-        except Exception as fault:
+        except BaseException as fault:  # a panic in an extension module is no Exception
             self._fault = fault
         finally:
             self._transport.close()

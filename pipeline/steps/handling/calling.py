@@ -6,31 +6,21 @@ import inspect
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 from pipeline import limits, tasks
 from pipeline.errors import InputError
 from pipeline.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
-from pipeline.model import Reply, Rules
-from pipeline.steps.extract.markup import Markup, is_html, media_type
+from pipeline.model import NO_SCRIPTS, Reply, Rules
+from pipeline.steps.extract.groups import group_of
+from pipeline.steps.extract.markup import is_html, media_type
 from pipeline.steps.handling import effects
+from pipeline.steps.handling.comparing import combine
+from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.page import Page
 from pipeline.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.usercode import describe
-
-
-@dataclass
-class Handled:
-    markup: Markup | None = None
-    tasks: list[str] = field(default_factory=list)
-    level: set[str] = field(default_factory=set)  # those of them with `same_depth`
-    records: list[effects.Row] = field(default_factory=list)
-    error: str | None = None
-    traceback: str | None = None
-    skipped: str | None = None
-    retry_after: float | None = None
-    wants_dom: bool = False
 
 
 class YieldError(Exception):
@@ -59,7 +49,8 @@ class Caller:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._functions: dict[str, Handler] = pickle.loads(rules.handlers) if rules.handlers else {}
-        given = (value for headers in rules.secrets.values() for value in headers.values())
+        given = [value for headers in rules.secrets.values() for value in headers.values()]
+        given += [cookie.value or "" for cookie in rules.cookies]
         self._secrets = {word for value in given for word in value.split() if len(word) >= 8}
 
     def wants(self, reply: Reply) -> bool:
@@ -73,13 +64,30 @@ class Caller:
         return is_good or reply.status in self._rules.statuses.get(str(name), ())
 
     def call(self, reply: Reply) -> Handled:
-        page = Page(reply, self._rules.settings.user_agent)
-        if (
-            page.task.render
-            and reply.dom is None
-            and is_html(media_type(reply.headers), reply.body)
-        ):
+        """Run a reply's handler, unless it must wait for a render. Nothing is raised."""
+        if self._waits_for_dom(reply):
             return Handled(wants_dom=True)
+        if reply.compares and reply.dom is not None:
+            return combine(self._run(replace(reply, dom=None)), self._run(reply), reply.dom)
+        return self._run(reply)
+
+    def _waits_for_dom(self, reply: Reply) -> bool:
+        if reply.is_rendered or reply.dom is not None or reply.is_body_skipped:
+            return False
+        task = tasks.decode(reply.job.task)
+        renders_all = self._rules.settings.render == "all" and _is_page(reply, task)
+        return (task.render or renders_all) and is_html(media_type(reply.headers), reply.body)
+
+    def _run(self, reply: Reply) -> Handled:
+        page = Page(reply, self._rules.settings.user_agent, self._rules.link_policy)
+        handled = self._guarded(page, reply)
+        if page._lacks_body:
+            return Handled(retry_after=0, wants_media=True)
+        handled.has_read_links = page._has_read_links
+        handled.group = page._group
+        return handled
+
+    def _guarded(self, page: Page, reply: Reply) -> Handled:
         try:
             return self._gather(page, reply)
         except Skip as skip:
@@ -100,7 +108,11 @@ class Caller:
         function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))
-        handled = Handled(None if page.task.save_as else page._markup)
+        markup = None if page.task.save_as else page._markup
+        if markup and _is_page(reply, page.task) and not page.task.render:
+            # To render a stored page may mean to fetch it again, which only a GET allows.
+            page._group = NO_SCRIPTS if page.task.method else group_of(reply.job.url, markup)
+        handled = Handled(markup)
         for n, (each, place) in enumerate(yields(function, page)):
             try:
                 if isinstance(each, Record):
@@ -121,6 +133,10 @@ class Caller:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text.encode(errors="replace").decode()
+
+
+def _is_page(reply: Reply, task: Task) -> bool:
+    return 200 <= (reply.status or 0) < 300 and bool(reply.body) and not task.save_as
 
 
 def _follow(page: Page) -> Iterator[Task]:

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from pipeline import tasks
 from pipeline.model import Reply
 from pipeline.steps.contact import PATIENCE, Contact
-from pipeline.steps.handling.calling import Caller, Handled
+from pipeline.steps.handling.calling import Caller
+from pipeline.steps.handling.handled import Handled
 
 #: Results are handed over at least this often. A handler that takes as long gets company.
 _SLICE = 0.4

@@ -15,11 +15,16 @@ from requests.structures import CaseInsensitiveDict
 from w3lib.encoding import html_to_unicode
 
 from pipeline import tasks, urls
-from pipeline.model import Reply
-from pipeline.steps.extract import markup
+from pipeline.links import LinkPolicy
+from pipeline.model import NOT_A_PAGE, Reply
+from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.handling.text import visible_text
 
 _PSEUDO = re.compile(r"::(?:text|attr\(\s*([\w:-]+)\s*\))(?=\s*(?:,|$))")
+
+
+class BodySkipped(BaseException):
+    """Ends a handler that asks for a body which was not downloaded, so that it can be."""
 
 
 class Page:
@@ -29,26 +34,41 @@ class Page:
     ----------
     task : Task
         With its `data`. After a redirect it has the new URL.
-    url, status, headers, body
+    url, status, headers
         For a task with no URL: None, None and empty. Header names are in any case.
-    path, size
-        Of a download: where it lies, as the driver sees it, and its length. Its `body` is
-        there if it is within ``--max-bytes``.
+    path
+        Where a download lies, as the driver sees it.
     """
 
-    def __init__(self, reply: Reply, user_agent: str) -> None:
+    def __init__(self, reply: Reply, user_agent: str, policy: LinkPolicy | None = None) -> None:
         self.task = tasks.decode(reply.job.task)
-        self.url, self.status, self.body = self.task.url, reply.status, reply.body
+        self.url, self.status, self.path = self.task.url, reply.status, reply.path
         self.headers: Mapping[str, str] = CaseInsensitiveDict(reply.headers)
-        self.path, self.size = reply.path, len(reply.body) if reply.size is None else reply.size
-        self._reply, self._user_agent = reply, user_agent
+        self._reply, self._user_agent, self._policy = reply, user_agent, policy
+        # The caller learns these from the page, however the handler ends.
+        self._has_read_links = self._lacks_body = False
+        self._group = NOT_A_PAGE
 
     def __repr__(self) -> str:
         return f"<Page {self.url or self.task.key}>"
 
     @functools.cached_property
+    def body(self) -> bytes:
+        """The bytes of the reply. A download has them if it is within ``--max-bytes``."""
+        if self._reply.is_body_skipped:
+            self._lacks_body = True  # in case the handler catches everything
+            raise BodySkipped
+        return self._reply.body
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The length of the body or the download."""
+        length = self._reply.length()
+        return len(self.body) if length is None else length
+
+    @functools.cached_property
     def text(self) -> str:
-        """The body, decoded; for a task with `render`, the DOM as HTML."""
+        """The body, decoded; of a page that was rendered, the DOM as HTML."""
         return self._reply.dom or html_to_unicode(self.headers.get("content-type"), self.body)[1]
 
     @property
@@ -57,9 +77,11 @@ class Page:
 
     @property
     def links(self) -> list[str]:
-        """The URLs that a crawl without handlers would follow from here."""
-        links = self._shown.links if self._shown else {}
-        return [target for target, (_, nofollow) in links.items() if not nofollow]
+        """The URLs that a crawl without handlers would follow from here, or a sitemap's."""
+        self._has_read_links = True
+        if not (self._shown and self._shown.links) and sitemaps.is_sitemap(self._reply.body):
+            return sitemaps.read(self._reply.job.url, self._reply.body).urls
+        return list(self._shown.followed) if self._shown else []
 
     def json(self) -> Any:
         return json.loads(self.text)
@@ -93,7 +115,9 @@ class Page:
     def _markup(self) -> markup.Markup | None:
         """Of the body as it came, if that is HTML."""
         reply = self._reply
-        if not markup.is_html(markup.media_type(reply.headers), reply.body):
+        if reply.is_body_skipped or not markup.is_html(
+            markup.media_type(reply.headers), reply.body
+        ):
             return None
         return self._reader().read(reply.job.url, reply.headers, reply.body)
 
@@ -113,7 +137,7 @@ class Page:
     @functools.cached_property
     def _root(self) -> Any:
         root: Any = self._shown.root if self._shown else None
-        if root is None and self.body.strip():
+        if root is None and self._reply.body.strip():
             if (markup.media_type(self._reply.headers) or "").endswith("xml"):
                 parser = etree.XMLParser(resolve_entities=False, recover=True, huge_tree=True)
                 root = etree.fromstring(self.body, parser)
@@ -122,7 +146,7 @@ class Page:
         return lxml.html.HTMLParser().makeelement("html") if root is None else root
 
     def _reader(self) -> markup.MarkupReader:
-        return markup.MarkupReader(self._user_agent, lxml.html.HTMLParser)
+        return markup.MarkupReader(self._user_agent, self._policy, lxml.html.HTMLParser)
 
 
 @functools.lru_cache(maxsize=1024)

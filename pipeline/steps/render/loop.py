@@ -33,7 +33,7 @@ class RenderLoop:
 
     def __init__(self, rules: Rules, path: str, contact: Contact) -> None:
         self._rules, self._path, self._contact = rules, path, contact
-        self._reader = MarkupReader(rules.settings.user_agent)
+        self._reader = MarkupReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
         self._interceptor: Interceptor  # of that browser
         self._client = HttpClient(rules)

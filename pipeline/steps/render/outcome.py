@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from pipeline import limits, urls
-from pipeline.model import Found, Rendered
+from pipeline.links import Links, hazard_of, hazards_among
+from pipeline.model import Edge, Found, Rendered
 from pipeline.steps.extract import markup
-from pipeline.steps.extract.batch import followed, link_rows
+from pipeline.steps.extract.batch import link_rows
 from pipeline.steps.render.tab import Visit
 
 
 def outcome(
     task: int, url: str, visit: Visit, page: markup.Markup, reader: markup.MarkupReader
 ) -> Rendered:
-    links: markup.Links = {}
+    links: Links = {}
     dom = visit.dom or {"title": "", "base": url, "robots": "", "links": []}
     resolve = urls.resolver(urls.base_of(url, dom["base"]), page.encoding)
     whole_page = page.nofollow or reader.says_nofollow(dom["robots"])
-    for href, text, rel in [*dom["links"], *((target, "", "") for target in visit.left_for)]:
+    anchors: list[tuple[str, str, str, list[tuple[str, str]]]] = [
+        *dom["links"],
+        *((target, "", "", []) for target in visit.left_for),
+    ]
+    marks = []
+    for href, text, rel, attributes in anchors:
         target = resolve(href)
+        marks.append((target, hazard_of(dict(attributes)) if attributes else None))
         if (
             target
             and target not in page.links
@@ -26,14 +33,15 @@ def outcome(
             markup.add_link(
                 links, target, markup.tidy(text), whole_page or markup.rel_says_nofollow(rel)
             )
+    unsafe = reader.policy.hazards(links, hazards_among(marks))
     return Rendered(
         id=task,
         url=url,
         title=markup.tidy(dom["title"]) or None,
         screenshot=visit.screenshot,
         error=visit.error,
-        links=link_rows([(task, url, links)], "dom"),
-        found=Found.of([followed(links)]),
+        links=link_rows([(task, url, links, unsafe)], "dom"),
+        found=Found.of([(Edge.LINK, reader.policy.followed(url, links, unsafe))]),
         news=len(links.keys() - {url}),
         dom=visit.html,
     )

@@ -1,5 +1,5 @@
 // Reads a page's title and links, from a world that the page's scripts cannot alter.
-(most, textLength, hasShadows) => {
+(most, textLength, hasShadows, telling) => {
   const own = (type, name) => Object.getOwnPropertyDescriptor(type.prototype, name).get.call(document);
   const links = [];
   const listed = new Set();
@@ -17,12 +17,16 @@
         : (element.getAttribute("href") ?? element.getAttribute("xlink:href"));
       if (href === null) continue;
       const rel = element.getAttribute("rel") ?? "";
-      const likeness = `${rel} ${href.slice(0, href.indexOf("#") + 1) || href}`;
+      const marks = element
+        .getAttributeNames()
+        .filter((name) => telling.includes(name))
+        .map((name) => [name, element.getAttribute(name).slice(0, textLength).toWellFormed()]);
+      const likeness = `${rel} ${marks} ${href.slice(0, href.indexOf("#") + 1) || href}`;
       if (listed.has(likeness)) continue;
       const described = isFrame ? element.title : (element.querySelector("img") ?? element).alt;
       const text = (!isFrame && element.textContent.trim()) || described || "";
       if (text) listed.add(likeness);
-      links.push([href.toWellFormed(), text.slice(0, textLength).toWellFormed(), rel]);
+      links.push([href.toWellFormed(), text.slice(0, textLength).toWellFormed(), rel, marks]);
     }
   }
   const robots = Document.prototype.querySelectorAll.call(document, "meta[name=robots i]");

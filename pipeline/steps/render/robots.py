@@ -32,7 +32,7 @@ class RobotsCache:
         The page's load event waits for the frame, so a slow robots.txt counts as a refusal
         until it has arrived.
         """
-        if not self._obeys_robots(urls.host_of(url)):
+        if not self._rules.obeys_robots(urls.host_of(url)):
             return True
         origin = urls.origin_of(url)
         if self._expiry.get(origin, -math.inf) < time.monotonic():
@@ -43,9 +43,6 @@ class RobotsCache:
         await asyncio.wait([reading], timeout=patience)
         robots = reading.result() if reading.done() else None
         return robots is not None and robots.allows(url)
-
-    def _obeys_robots(self, host: str) -> bool:
-        return host not in self._rules.hosts or self._rules.hosts[host].robots
 
     async def _read(self, origin: str, cookie: str | None) -> Robots | None:
         """Follow RFC 9309: a missing file allows all, and one out of reach (None) nothing."""

@@ -17,7 +17,9 @@ from importlib import resources
 from typing import Any
 
 from pipeline import limits, urls
-from pipeline.model import Document, Rules
+from pipeline.links import TELLING_ATTRIBUTES
+from pipeline.model import WAIT_FOR_MISSED, Document, Rules
+from pipeline.steps.fetch import cookies
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
 from pipeline.steps.render.frames import Frame, Page
@@ -56,6 +58,7 @@ class Tab:
         self.is_responsive = True  # its last page was read to the end
         self.has_page = False  # the current document has replaced the one before
         self._interceptor, self._context, self._settings = interceptor, context, rules.settings
+        self._rules = rules
         self._rest_seconds = min(limits.SETTLE_SECONDS, rules.settings.timeout / 5)
         self._has_rested = False  # its last page
         self._target: str
@@ -102,7 +105,7 @@ class Tab:
         self._interceptor.pages[self._context] = page
         main_frame = Frame(page, origins={urls.origin_of(document.url)})
         self._interceptor.frames.add(self._target, main_frame)
-        for cookie in document.cookies:  # one by one, since Chromium may refuse some
+        for cookie in self._cookies_for(document):  # one by one, since Chromium may refuse some
             self._channel.tell("Network.setCookie", **_cookie(cookie, document.url))
         try:
             await self._show(page, visit)
@@ -123,6 +126,18 @@ class Tab:
         watch_frames(channel, self._target, self._interceptor.frames)
         metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         await channel.call("Emulation.setDeviceMetricsOverride", **metrics)
+
+    def _cookies_for(self, document: Document) -> list[Cookie]:
+        """Return the cookies to set, last those that win where names clash.
+
+        A browser does not tell ports apart, so only a seed's page gets the secret ones that are
+        meant for another host or port.
+        """
+        origin = urls.origin_of(document.url)
+        own = [each for each in document.cookies if cookies.is_sent_to(each, origin + each.path)]
+        is_trusted = urls.host_of(origin) in self._rules.seed_hosts
+        others = [each for each in document.cookies if each not in own]
+        return [each for each in others if is_trusted or not cookies.is_given(each)] + own
 
     def _may_stay_for(self, next_url: str) -> bool:
         """Return whether storage.js is enough to keep the last page from touching the next."""
@@ -153,13 +168,18 @@ class Tab:
             await call("Page.stopLoading")
         world = await call("Page.createIsolatedWorld", frameId=self._target)
         has_shadows = state["hasShadows"] or b"shadowrootmode" in document.body.lower()
-        bounds = [2 * limits.LINKS_PER_PAGE, 8 * limits.TEXT_LENGTH, has_shadows]
+        bounds = [
+            2 * limits.LINKS_PER_PAGE,
+            8 * limits.TEXT_LENGTH,
+            has_shadows,
+            TELLING_ATTRIBUTES,
+        ]
         reading = f"({_READ})(...{json.dumps(bounds)})"
         visit.dom = dom = json.loads(
             await self._evaluate(reading, contextId=world["executionContextId"])
         )
         visit.left_for = (*page.left_for, *state["opened"].splitlines()[:_MAX_POPUPS])
-        if document.for_handler:
+        if self._rules.handlers:
             whole = "document.documentElement.outerHTML.toWellFormed()"
             visit.html = await self._evaluate(whole, contextId=world["executionContextId"])
         area: Message = {}
@@ -181,7 +201,7 @@ class Tab:
             # Chromium looks up a request's cookies before it tells of it, so queue behind that.
             await self._channel.call("Network.getCookies", urls=["http://localhost/"])
             if not state["found"]:
-                visit.error = f"nothing matched --wait-for {selector} in time"
+                visit.error = f"{WAIT_FOR_MISSED} {selector} in time"
             if state["left"] <= 0 or not (traffic.unanswered or traffic.scripts):
                 return state
             with contextlib.suppress(TimeoutError):
@@ -213,6 +233,8 @@ def _cookie(cookie: Cookie, page_url: str) -> Message:
     attributes = {name.lower() for name in cookie._rest}  # type: ignore[attr-defined]
     fields: Message = {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
     fields |= {"secure": cookie.secure, "httpOnly": "httponly" in attributes}
+    if cookies.is_given(cookie):  # so that another site's frame cannot use the login
+        fields["sameSite"] = "Lax"
     name = cookie.domain
     page_name = re.sub(r":\d+$", "", urls.host_of(page_url))
     if name.removeprefix(".") == f"{page_name}.local" and "." not in page_name:

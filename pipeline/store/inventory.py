@@ -1,0 +1,93 @@
+"""Notice a crawl folder that has lost some of its files.
+
+Each commit records how many parts every table has. Without that check, a resume would take the
+pages of a deleted part for stored, or store them twice once the record of its work is gone.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+import numpy as np
+
+from pipeline.errors import InputError
+from pipeline.frontier.history import Event
+from pipeline.store import journal, layout
+from pipeline.store.files import Files
+from pipeline.store.parts import count_rows, read_parts
+
+_REMEDY = "restore it from a copy, or crawl again with --restart"
+
+
+class Extent(TypedDict):
+    """How far a table reached at the last commit."""
+
+    parts: int
+    last_rows: int  # in the last part, which is the only one that grows
+
+
+def check_journal(files: Files) -> None:
+    """Raise if the folder has pages, but no record of the crawl that stored them."""
+    numbers = layout.part_numbers(files, "pages")
+    has_pages = any(count_rows(files, "pages", number) for number in numbers)
+    if has_pages and not files.exists(layout.JOURNAL):
+        raise InputError(
+            f"{files} has pages but lacks {layout.JOURNAL}, as after a copy that leaves out "
+            f"hidden folders; {_REMEDY}"
+        )
+
+
+def check_table(files: Files, table: str) -> None:
+    """Raise if a part of the table is missing. A crawl may be writing the folder meanwhile."""
+    entry = journal.read(files)
+    # The parts of the last commit are staged until they are published, so look there first.
+    folder = f"{layout.folder_of(table)}/"
+    moves = [(source, target) for source, target in entry["moves"] if target.startswith(folder)]
+    staged = {target for source, target in moves if files.exists(source)}
+    present = set(layout.part_numbers(files, table))
+    recorded = entry.get("tables", {}).get(table)
+    count = recorded["parts"] if recorded else max(present, default=0)
+    for number in range(count):
+        name = layout.part_name(table, number)
+        if number not in present and name not in staged:
+            raise InputError(f"{files.locate(name)} is missing; {_REMEDY}")
+
+
+def check_folder(files: Files) -> None:
+    """Raise unless the tables are as the last commit left them. The caller holds the lock."""
+    check_journal(files)
+    entry = journal.read(files)
+    for table in layout.SCHEMAS:
+        check_table(files, table)
+    if "tables" not in entry:
+        return _check_totals(files, entry["state"])
+    for table, extent in entry["tables"].items():
+        last = layout.part_numbers(files, table)[-1]
+        if (last + 1, count_rows(files, table, last)) != (extent["parts"], extent["last_rows"]):
+            raise InputError(
+                f"{files.locate(layout.part_name(table, last))} is not what the last commit "
+                f"wrote, as after a copy of a running crawl; {_REMEDY}"
+            )
+
+
+def _check_totals(files: Files, state: dict[str, Any]) -> None:
+    """Format 1 has no record of its parts, so compare its rows with the totals that it kept."""
+    counts, totals = state.get("counts", {}), state.get("totals", {})
+    least = {
+        "tasks": sum(counts.values()),
+        "pages": sum(counts.get(name, 0) for name in ("done", "failed", "skipped")),
+        "links": totals.get("links", 0),
+        "renders": totals.get("renders", 0),
+    }
+    found = {
+        table: sum(count_rows(files, table, n) for n in layout.part_numbers(files, table))
+        for table in least
+    }
+    endings = (Event.DONE, Event.FAILED, Event.SKIPPED)
+    parts = read_parts(files, "events", ["event"])
+    found["events"] = sum(int(np.isin(part["event"].to_numpy(), endings).sum()) for part in parts)
+    least["events"] = found["pages"]
+    for table, rows in found.items():
+        if rows < least[table]:
+            folder = files.locate(layout.folder_of(table))
+            raise InputError(f"a part of {folder} is missing; {_REMEDY}")

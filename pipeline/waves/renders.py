@@ -1,0 +1,237 @@
+"""Which pages are owed a render, and what follows from each.
+
+A handler gets a page as the crawl saw it. If it is known beforehand that a page will be rendered,
+its handler waits for that. A page that is chosen later goes to its handler a second time. Either
+way the render is committed together with the handler's results.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import tasks
+from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.history import Event
+from pipeline.frontier.sampling import Sampler
+from pipeline.model import Document, Extracted, Job, Rendered, Reply, Rules
+from pipeline.store.replies import StoredReplies
+from pipeline.store.store import Store
+from pipeline.waves.backlog import Backlog
+from pipeline.waves.carrying import Carrying
+from pipeline.waves.committing import Committer
+from pipeline.waves.extracting import Extracting
+from pipeline.waves.render_rows import RenderRows
+from pipeline.waves.rendering import unrendered
+
+
+class Renders:
+    """Passes the sampler's choices to the backlog, and takes in what the browsers send."""
+
+    def __init__(
+        self,
+        store: Store,
+        frontier: Frontier,
+        committer: Committer,
+        backlog: Backlog,
+        extracting: Extracting,
+        earlier: StoredReplies | None,
+        rules: Rules,
+        log: logging.Logger,
+    ) -> None:
+        self.sampler = Sampler(rules.settings, frontier.ledger)
+        self.rows = RenderRows(store, frontier.ledger, committer)
+        self._frontier, self._committer, self._backlog = frontier, committer, backlog
+        self._extracting, self._rules, self._log = extracting, rules, log
+        self._for_picture: set[int] = set()
+        self._chosen: set[int] = set()  # so that a page fetched twice is not in the backlog twice
+        self._owed: set[int] = set()
+        self._retried: set[int] = set()
+        self._to_retry: list[int] = []
+        self._carrying = Carrying(earlier, rules.link_policy) if earlier else None
+        self._carried: dict[int, int] = {}  # the news of each render from the earlier crawl
+        self._awaiting_render: dict[int, Reply] = {}
+        self._awaiting_handler: dict[int, Rendered] = {}
+        self._reruns: set[int] = set()  # those of the last whose handler has run on the HTML
+        self._lookups = 0
+        self._choose(self.sampler.replay(store.read))
+
+    def __len__(self) -> int:
+        """Count the renders that are on their way to a handler, and in no other step's hands."""
+        return self._lookups
+
+    def count_owed(self) -> int:
+        return len(self._owed - self._frontier.denied_renders)
+
+    def retry_earlier_failures(self) -> None:
+        """Render again what failed in earlier runs. Call it before the first commit."""
+        if self._rules.settings.render != "none":
+            self.rows.recall_links(failed := list(self.sampler.failed))
+            self._retry(failed)
+
+    def top_up(self) -> bool:
+        """Once nothing else is left, fill up the samples and retry. Says whether there is work."""
+        retries, self._to_retry = self._to_retry, []
+        sample = self.sampler.top_up()
+        self._choose(sample)
+        return self._retry(retries) or bool(sample)
+
+    def take_pictures(self, pages: list[int]) -> None:
+        self._for_picture.update(pages)
+        self._backlog.add(pages)
+
+    def reruns_among(self, batch: Extracted) -> list[int]:
+        """Return the tasks of a batch that were not fetched, but only handled once more."""
+        return [task for task in batch.shown if task in self._reruns]
+
+    def extracted(self, batch: Extracted, replaced: list[int]) -> None:
+        """Take in a batch, of which the `replaced` tasks had rows before."""
+        for task in filter(self.rows.__contains__, replaced):
+            self.rows.forget(task)
+            self._chosen.discard(task)
+            self._carried.pop(task, None)
+        ids, groups = batch.ids, batch.groups
+        if self._awaiting_handler:
+            is_handled = np.isin(ids, list(self._awaiting_handler))
+            for task in ids[is_handled].tolist():
+                self._handled(self._awaiting_handler.pop(task), batch)
+            ids, groups = ids[~is_handled], groups[~is_handled]
+        if self._carrying:
+            self._carry(self._carrying, batch.rows["pages"])
+        self._choose(self.sampler.add(ids, groups), batch.rows["bodies"])
+        for reply in batch.to_render:
+            self._awaiting_render[reply.job.id] = reply
+            self._backlog.put(_document(reply, for_handler=True))
+        for reply in batch.refetched:
+            if reply.error or not 200 <= (reply.status or 0) < 300:
+                reason = f"fetching it again gave: {reply.error or f'status {reply.status}'}"
+                self.rendered(unrendered(reply.job.id, reply.job.url, reason), _document(reply))
+            else:
+                self._backlog.put(_document(reply))
+
+    def rendered(self, page: Rendered, document: Document) -> None:
+        if document.for_handler:
+            self._awaiting_handler[page.id] = page
+            self._release(page.id, page.dom, page.error)
+        elif page.id in self._for_picture:
+            self._store_picture(page)
+        elif not self._has_handler(page.id):
+            self._conclude(page, page.news)
+        elif page.dom is None:
+            self._conclude(page, 0)
+        else:
+            self._lookups += 1
+            rerun = functools.partial(self._rerun, page, document)
+            self._committer.look_up("pages", [page.id], rerun)
+
+    def forgo(self, document: Document, reason: str) -> None:
+        """No worker has a browser, so let a handler go on without. The render stays owed."""
+        self._release(document.id, None, reason)
+
+    def _choose(self, chosen: list[int], bodies: pa.Table | None = None) -> None:
+        """Send the sampler's choice to the browser, but for what is known from an earlier crawl."""
+        for task in chosen:  # which grows
+            if task in self._carried:
+                chosen += self.sampler.rendered(task, self._carried[task])
+        fresh = (task for task in chosen if task not in self._carried and task not in self._chosen)
+        wanted = list(dict.fromkeys(fresh))
+        self._backlog.add(wanted, bodies)
+        self._chosen.update(wanted)
+        self._owed.update(wanted)
+
+    def _retry(self, failed: list[int]) -> bool:
+        failed = [n for n in failed if n in self.sampler.failed and self._frontier.has_ended(n)]
+        for task in failed:
+            self.sampler.choose_again(task)
+        self._backlog.add(failed)
+        return bool(failed)
+
+    def _text_of(self, task: int) -> str:
+        return self._frontier.ledger.tasks(as_ids([task]))[0]
+
+    def _has_handler(self, task: int) -> bool:
+        """Say whether a function decides what is followed from this task's page."""
+        text = self._text_of(task)
+        return tasks.handler_of(text) in self._rules.statuses or tasks.decode(text).render
+
+    def _release(self, task: int, dom: str | None, error: str | None) -> None:
+        """Give a reply to the handler that has waited for its render."""
+        reply = self._awaiting_render.pop(task)
+        reply.dom, reply.is_rendered = dom, True
+        if dom is None and tasks.decode(reply.job.task).render:
+            reply.error = f"its handler needs a render, which failed: {error}"
+        self._extracting.add(lambda: reply)
+
+    def _rerun(self, page: Rendered, document: Document, parts: list[pa.Table]) -> None:
+        """Give a stored page to its handler again. `parts` hold its row in `pages`."""
+        self._lookups -= 1
+        self._awaiting_handler[page.id] = page
+        if not self._frontier.has_ended(page.id):  # it is being fetched again
+            return
+        row = [row for part in parts for row in part.to_pylist()][-1]
+        job = Job(page.id, page.url, self._text_of(page.id), has_row=True)
+        reply = Reply(job, row["status"], document.headers, document.body, dom=page.dom)
+        reply.started_at, reply.seconds = row["fetched_at"].timestamp(), row["seconds"]
+        reply.reused, reply.is_rendered = row["reused"], True
+        reply.compares = not (tasks.decode(job.task).render or self.sampler.is_demanded(page.url))
+        self._reruns.add(page.id)
+        self._extracting.add(lambda: reply)
+
+    def _handled(self, page: Rendered, batch: Extracted) -> None:
+        self._reruns.discard(page.id)
+        if page.id not in batch.shown:
+            reason = "the page was fetched again before its handler had the render"
+            return self._conclude(unrendered(page.id, page.url, reason), 0)
+        gain = batch.shown[page.id]
+        if gain is None:
+            gain = page.news if batch.has_read_links else 0
+        self._conclude(page, gain)
+
+    def _conclude(self, page: Rendered, news: int) -> None:
+        """Store a render that has added `news` things to what the HTML gave, and learn from it."""
+        self._store(page, news)
+        self._chosen.add(page.id)
+        self._owed.discard(page.id)
+        if page.has_failed() and self._rules.settings.retries and page.id not in self._retried:
+            self._retried.add(page.id)
+            self._to_retry.append(page.id)
+        self._choose(self.sampler.rendered(page.id, news, has_failed=page.has_failed()))
+
+    def _store(self, page: Rendered, news: int) -> None:
+        self._store_row(page)
+        is_followed = page.links.num_rows and not self._has_handler(page.id)
+        event = Event.RENDER_FAILED if page.has_failed() else Event.RENDERED
+        self._frontier.rendered(page.id, event, page.found if is_followed else None, news)
+        if tasks.key_of(self._text_of(page.id)) == page.url:
+            self.rows.add_links(page)
+
+    def _store_picture(self, page: Rendered) -> None:
+        self._store_row(page)
+        self._frontier.rendered(page.id, Event.PICTURED)
+
+    def _store_row(self, page: Rendered) -> None:
+        self.rows.add(page)
+        level = logging.INFO if page.error else logging.DEBUG
+        self._log.log(level, "render %s: %s", page.url, page.error or "done")
+
+    def _carry(self, carrying: Carrying, pages: pa.Table) -> None:
+        """Take over the renders of unchanged pages. A handler needs a DOM, which is not kept."""
+        unchanged = pages.filter(pc.field("reused") == "unchanged").select(["task", "key", "url"])
+        for task, key, url in zip(*unchanged.to_pydict().values(), strict=True):
+            carried = None if task in self.rows else carrying.render_of(task, key, url)
+            if carried is None:
+                continue
+            page, was_read = carried
+            if was_read and self._rules.settings.render != "none" and not self._has_handler(task):
+                self._store(page, page.news)
+                self._carried[task] = page.news
+            else:
+                self._store_picture(page)
+
+
+def _document(reply: Reply, *, for_handler: bool = False) -> Document:
+    return Document(reply.job.id, reply.job.url, reply.headers, reply.body, [], for_handler)

@@ -1,0 +1,62 @@
+"""The links that were recorded and not followed, because they are nofollow or unsafe.
+
+The frontier never hears of them, so they are read from the table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import tasks
+from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.model import Edge, Found, Rules
+from pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Unfollowed:
+    """How many URLs the crawl would have fetched, but for the marks on all links to them."""
+
+    nofollow: int = 0
+    unsafe: int = 0
+
+
+def count_unfollowed(store: Store, frontier: Frontier) -> Unfollowed:
+    """Count them in a crawl whose results are all committed."""
+    nofollow, unsafe = set[str](), set[str]()
+    for links in _marked_links(store, frontier):
+        is_unsafe = links["unsafe"].is_valid()
+        unsafe.update(pc.unique(links["target"].filter(is_unsafe)).to_pylist())
+        nofollow.update(pc.unique(links["target"].filter(pc.invert(is_unsafe))).to_pylist())
+    missed = frontier.catalog.unknown_in_scope
+    return Unfollowed(len(missed(list(nofollow - unsafe))), len(missed(list(unsafe))))
+
+
+def follow_nofollow(store: Store, frontier: Frontier, rules: Rules) -> None:
+    """Apply --ignore-nofollow to the pages that earlier runs have stored."""
+    policy, to_refetch = rules.link_policy, dict[str, int]()
+    for part in _marked_links(store, frontier):
+        by_source: dict[tuple[int, str], dict[str, tuple[str, bool]]] = {}
+        for row in part.filter(pc.field("unsafe").is_null()).to_pylist():
+            links = by_source.setdefault((row["task"], row["source"]), {})
+            links[row["target"]] = row["text"], True
+        for (task, source), links in by_source.items():
+            targets = policy.followed(source, links, policy.hazards(links, {}))
+            [text] = frontier.ledger.tasks(as_ids([task]))
+            if tasks.handler_of(text) in rules.statuses:  # only its handler can follow them
+                for target in frontier.catalog.unknown_in_scope(targets):
+                    to_refetch.setdefault(target, task)
+            elif targets:
+                frontier.link(as_ids([task]), Found.of([(Edge.LINK, targets)]))
+    frontier.retry_ended(as_ids(filter(frontier.has_ended, set(to_refetch.values()))))
+
+
+def _marked_links(store: Store, frontier: Frontier) -> Iterator[pa.Table]:
+    """Yield the marked links of the pages from which --max-depth allows a further step."""
+    is_marked = pc.field("nofollow") | pc.field("unsafe").is_valid()
+    for links in store.rows_where("links", ["nofollow", "unsafe"], is_marked):
+        yield links.filter(frontier.catalog.may_go_deeper(links["task"].to_numpy()))
