@@ -54,9 +54,9 @@ class _Resident:
         self.replies: dict[int, Reply] = {}  # by job
         self.crew: Crew | None = None
         if rules.handlers:  # before any thread starts, since the user's imports may fail here
-            from pipeline.steps.handling import calling, crew
+            from pipeline.steps.handling import crew
 
-            self.crew = crew.Crew(calling.Caller(rules), rules.settings.timeout, self.contact)
+            self.crew = crew.Crew(rules, self.contact)
         self.fetch_loop = FetchLoop(rules, self.contact)
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
@@ -74,6 +74,8 @@ class _Resident:
     def close(self) -> None:
         self.contact.end()
         self.fetch_loop.wake()
+        if self.crew:
+            self.crew.close()
         if self._render_loop:
             self._render_loop.close()
         self._cleanup.close()

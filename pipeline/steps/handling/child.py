@@ -1,0 +1,150 @@
+"""The program of the handler process, which calls handlers in threads and reports to its worker.
+
+It keeps no deadline itself, because a handler that holds the GIL stops every thread here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from typing import TYPE_CHECKING
+
+from pipeline.startup import settle
+from pipeline.steps.handling.messages import (
+    Channel,
+    Drain,
+    Finished,
+    Heartbeat,
+    Load,
+    Run,
+    Started,
+    encode,
+)
+
+if TYPE_CHECKING:
+    from pipeline.model import Reply
+    from pipeline.steps.handling.calling import Caller
+
+#: On this signal the process writes the stacks of its threads, which needs no GIL.
+DUMP_SIGNAL = signal.SIGUSR2
+#: Another thread starts when every running handler has taken this many seconds.
+_SLOW = 0.4
+_MAX_THREADS = 8
+_HEARTBEAT_INTERVAL = 0.1
+
+
+class HandlerThreads:
+    """Runs queued calls in as few threads as it takes to get past slow handlers.
+
+    More threads than that would only compete for the GIL.
+    """
+
+    def __init__(self, caller: Caller, channel: Channel) -> None:
+        self._caller, self._channel = caller, channel
+        self._lock = threading.Lock()  # guards all below
+        self._waiting: deque[tuple[int, Reply]] = deque()
+        self._started_at: dict[int, float] = {}  # by thread
+        self._threads = 0
+
+    def add(self, replies: dict[int, Reply]) -> None:
+        with self._lock:
+            self._waiting.extend(replies.items())
+
+    def drop_waiting(self) -> None:
+        with self._lock:
+            self._waiting.clear()
+
+    def grow(self) -> None:
+        """Start a thread if calls are waiting and every thread is held up by a slow handler."""
+        with self._lock:
+            if self._waiting and self._threads == self._count_slow() < _MAX_THREADS:
+                self._threads += 1
+                threading.Thread(target=self._work, name="wavecrawl-handler", daemon=True).start()
+
+    def _count_slow(self) -> int:
+        now = time.monotonic()
+        return sum(now - since > _SLOW for since in self._started_at.values())
+
+    def _work(self) -> None:
+        thread_id, result = threading.get_ident(), b""
+        with contextlib.suppress(ConnectionError):  # the worker has gone; `main` sees that too
+            while call := self._next_call(thread_id):
+                call_id, reply = call
+                self._channel.send(result + encode(Started(call_id, thread_id)))
+                result = self._call(call_id, reply)
+            self._channel.send(result)
+
+    def _next_call(self, thread_id: int) -> tuple[int, Reply] | None:
+        """Return this thread's next call, or None if the thread is no longer needed."""
+        with self._lock:
+            now = time.monotonic()
+            since = self._started_at.pop(thread_id, None)
+            was_quick = since is not None and now - since < _SLOW
+            is_spare = was_quick and self._threads - self._count_slow() > 1
+            if is_spare or not self._waiting:
+                self._threads -= 1
+                return None
+            self._started_at[thread_id] = now
+            return self._waiting.popleft()
+
+    def _call(self, call_id: int, reply: Reply) -> bytes:
+        """Return the encoded result of a call. A result that cannot be pickled fails its task."""
+        try:
+            return encode(Finished(call_id, self._caller.call(reply)))
+        except BaseException as error:
+            from pipeline.steps.handling.handled import Handled
+
+            reason = f"its handler's result cannot be passed on: {type(error).__name__}: {error}"
+            return encode(Finished(call_id, Handled(error=reason)))
+
+
+def _serve(channel: Channel) -> None:
+    gc.disable()
+    from pipeline.steps.handling.calling import Caller
+
+    settle()
+    threads: HandlerThreads | None = None
+    last_time, last_cpu = time.monotonic(), time.process_time()
+    while True:
+        for message in channel.receive(_HEARTBEAT_INTERVAL):
+            if isinstance(message, Load):
+                threads = HandlerThreads(Caller(message.rules), channel)
+                last_time, last_cpu = time.monotonic(), time.process_time()
+            elif threads and isinstance(message, Run):
+                threads.add(message.replies)
+            elif threads and isinstance(message, Drain):
+                threads.drop_waiting()
+        now, cpu = time.monotonic(), time.process_time()
+        lateness = now - last_time - _HEARTBEAT_INTERVAL
+        channel.send(encode(Heartbeat(max(cpu - last_cpu, lateness))))
+        last_time, last_cpu = now, cpu
+        if threads:
+            threads.grow()
+
+
+def main(socket_fd: int, stacks_fd: int) -> None:
+    """Serve the worker at the other end of the socket until it closes that."""
+    for fd in (socket_fd, stacks_fd):
+        os.set_inheritable(fd, False)
+    faulthandler.enable(stacks_fd)
+    faulthandler.register(DUMP_SIGNAL, stacks_fd)
+    try:
+        _serve(Channel(socket.socket(fileno=socket_fd)))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)  # without waiting for threads that handlers have started
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]))
