@@ -3,6 +3,9 @@
 Importing once and forking starts any number of workers in the time of one, and needs no
 `__main__` guard in the user's script. The scheduler's address comes on standard input. When
 that pipe closes, because the driver has ended in whatever way, every process here exits.
+
+A worker that dies is replaced, unless several in a row have died in its place before they finished
+any task. This process exits with 1 when no place is left.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ import contextlib
 import gc
 import importlib
 import logging
+import mmap
 import os
 import resource
 import shutil
@@ -19,8 +23,11 @@ import sys
 import threading
 import time
 import traceback
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from pipeline.exits import describe_exit
+
+_MOST_FAILED_STARTS = 5
 _PRELOADED = (
     "distributed",
     "pyarrow.compute",
@@ -49,29 +56,48 @@ def main(count: int) -> None:
     settle()
     if not (address := sys.stdin.readline().strip()):
         return
-    for _ in range(count):
-        _fork(address)
-    while True:
-        # A worker exits with 0 only when the driver or the scheduler has gone.
-        if os.waitstatus_to_exitcode(os.wait()[1]) == 0:
+    _keep_workers(address, count)
+
+
+def _keep_workers(address: str, count: int) -> NoReturn:
+    starts = mmap.mmap(-1, count)  # for each place: the starts since a task was finished there
+    places = {_fork(address, starts, place): place for place in range(count)}
+    while places:
+        process, waited = os.wait()
+        status = os.waitstatus_to_exitcode(waited)
+        if status == 0:  # only when the driver or the scheduler has gone
             os._exit(0)
-        time.sleep(0.1)
-        _fork(address)
+        place = places.pop(process)
+        if starts[place] < _MOST_FAILED_STARTS:
+            time.sleep(0.1)
+            places[_fork(address, starts, place)] = place
+    print(f"each {describe_exit(status)} before it had finished a task", flush=True)
+    os._exit(1)
 
 
-def _fork(address: str) -> None:
-    if os.fork() == 0:
+def _fork(address: str, starts: mmap.mmap, place: int) -> int:
+    starts[place] += 1
+    process = os.fork()
+    if process == 0:
         try:
-            asyncio.run(_work(address))
+            asyncio.run(_work(address, starts, place))
         except Exception:
             traceback.print_exc()
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
         os._exit(1)
+    return process
 
 
-async def _work(address: str) -> None:
+async def _work(address: str, starts: mmap.mmap, place: int) -> None:
     import dask
-    from distributed import Worker
+    from distributed import Worker, WorkerPlugin
+
+    class NoteFinishedTasks(WorkerPlugin):
+        def transition(self, key: Any, start: str, finish: str, **details: Any) -> None:
+            if start == "executing" and finish in ("memory", "error"):
+                starts[place] = 0
 
     dask.config.set(_CONFIG)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -83,6 +109,7 @@ async def _work(address: str) -> None:
         dashboard=False,
         dashboard_address="127.0.0.1:0",
         memory_limit=0,
+        plugins=(NoteFinishedTasks(),),
     )
     threading.Thread(target=_leave_with_driver, args=(worker.local_directory,), daemon=True).start()
     await worker

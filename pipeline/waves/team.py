@@ -127,7 +127,7 @@ class Team:
         async def gather() -> None:
             try:
                 result = await result_of(future)
-            except (Exception, asyncio.CancelledError) as error:
+            except BaseException as error:  # a cancellation or a panic is no Exception
                 is_lost = isinstance(error, OSError) and future.status != "error"
                 future.release()
                 self.post(functools.partial(deliver, None, _LostError() if is_lost else error))

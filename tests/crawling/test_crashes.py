@@ -169,3 +169,11 @@ def test_a_second_driver_is_locked_out(start, host, stored):
     assert f"in use by process {first.process.pid}" in second.output()
     assert pipeline.open(stored.out).status()["state"] == "running"
     wait_for_more(stored)
+
+
+def test_workers_that_die_as_they_start_end_the_run(start, host, tmp_path, monkeypatch):
+    (preload := tmp_path / "dying.py").write_text("import os\nos._exit(7)\n")
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PRELOAD", repr([str(preload)]))
+    run = start("--workers", 1)
+    assert run.wait() == 1
+    assert "the local workers do not start: each exited with status 7" in run.output()
