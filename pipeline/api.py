@@ -106,7 +106,7 @@ def start(
 
     desk = Desk(str(files_at(plan.out)))
     plan = dataclasses.replace(plan, out=desk.view["folder"])  # the caller may change directory
-    return Running(desk, lambda: _run(plan, bool, client, session, desk))
+    return Running(desk, lambda should_stop: _run(plan, should_stop, client, session, desk))
 
 
 def _plan(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import concurrent.futures
 import sys
 import threading
@@ -12,6 +13,13 @@ from pipeline.control import commands
 from pipeline.desk import Desk
 from pipeline.folder import Crawl
 
+#: How many seconds a program that ends waits for its crawl to let go of the cluster.
+_EXIT_PATIENCE = 10.0
+
+
+class _ProgramEnded(BaseException):
+    """Unwinds the crawl's thread, without the drain and the pictures of a stop."""
+
 
 class Running(Crawl):
     """A `Crawl` that is under way. Get one from `pipeline.start`.
@@ -20,10 +28,14 @@ class Running(Crawl):
     raises `InputError` for a bad value, and `WavecrawlError` if the crawl has ended.
     """
 
-    def __init__(self, desk: Desk, work: Callable[[], Crawl]) -> None:
+    def __init__(self, desk: Desk, work: Callable[[Callable[[], bool]], Crawl]) -> None:
+        """`work` runs the crawl, and often calls the function that it is given."""
         self._desk, self._outcome = desk, concurrent.futures.Future[Crawl]()
         self._is_awaited = True  # as long as this waits for the folder
-        threading.Thread(target=self._run, args=(work,), name="wavecrawl", daemon=True).start()
+        self._has_program_ended = False
+        self._thread = threading.Thread(target=self._run, args=(work,), name="wavecrawl")
+        self._thread.daemon = True
+        self._thread.start()
         try:
             desk.opened.wait()
         except KeyboardInterrupt:
@@ -32,6 +44,9 @@ class Running(Crawl):
         if desk.view["error"]:
             self.wait()
         self._is_awaited = False
+        # Dask is imported by now, so this runs before its own hooks close what the crawl uses.
+        atexit.register(self._cut_off)
+        self._outcome.add_done_callback(lambda _: atexit.unregister(self._cut_off))
         super().__init__(desk.view["folder"])
 
     def __repr__(self) -> str:
@@ -102,10 +117,19 @@ class Running(Crawl):
     def _send(self, name: str, /, **given: Any) -> str:
         return commands.send(self._desk, name, given).result()
 
-    def _run(self, work: Callable[[], Crawl]) -> None:
+    def _cut_off(self) -> None:
+        self._has_program_ended = True
+        self._thread.join(_EXIT_PATIENCE)
+
+    def _should_stop(self) -> bool:
+        if self._has_program_ended:
+            raise _ProgramEnded
+        return False
+
+    def _run(self, work: Callable[[Callable[[], bool]], Crawl]) -> None:
         desk = self._desk
         try:
-            self._outcome.set_result(work())
+            self._outcome.set_result(work(self._should_stop))
         except BaseException as error:
             if not self._is_awaited and threading.main_thread().is_alive():
                 print(f"wavecrawl: {desk.view['error']}", file=sys.stderr)
