@@ -153,16 +153,19 @@ class Crawl:
     def _frame(self, table: str) -> dd.DataFrame:
         import dask
         import dask.dataframe as dd
+        import pandas as pd
 
-        options: dict[str, Any] = {"storage_options": {"use_listings_cache": False}}
         schema = schemas.PUBLIC.get(table)  # records have their own
-        if schema:
-            options["dataset"] = {"schema": schema}  # a column that the parts lack is null
         # Left alone, Dask would turn bytes, lists and dicts into strings.
         with dask.config.set({"dataframe.convert-string": bool(schema) and table != "bodies"}):
             frame: dd.DataFrame
             if schema and not self._reader.part_numbers(table):
                 frame = dd.from_pandas(schema.empty_table().to_pandas(), npartitions=1)
             else:
-                frame = dd.read_parquet(self._reader.files.locate(table), **options)
+                place = self._reader.files.locate(table)
+                frame = dd.read_parquet(place, storage_options={"use_listings_cache": False})
+        for field in schema or ():
+            if field.name not in frame.columns:  # an earlier release did not write it
+                nulls = {field.name: pd.ArrowDtype(field.type)}
+                frame = frame.assign(**{field.name: None}).astype(nulls)
         return frame

@@ -43,6 +43,7 @@ from pipeline.store.store import Commit, Store
 from pipeline.tasks import Task
 from pipeline.waves.driver import Driver
 from pipeline.waves.supply import Sources
+from pipeline.wording import counted
 
 if TYPE_CHECKING:
     import requests
@@ -115,7 +116,7 @@ def run(
         raise WavecrawlError(_explain(error, str(files))) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
     if settings.strict and (failed := store.state["counts"]["failed"]):
-        pages = "1 page" if failed == 1 else f"{failed:,} pages"
+        pages = counted(failed, "page")
         raise WavecrawlError(f"{pages} failed (--strict); see the rows in {plan.out}/pages")
     if settings.strict and clashes:
         raise WavecrawlError(f"{clashes[0]} (--strict)")

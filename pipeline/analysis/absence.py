@@ -165,8 +165,10 @@ def would_see(own: Side, other: Side, edges: pd.DataFrame) -> Flags:
 def _is_cut_short(side: Side) -> bool:
     """Say whether a crawl has an unread edge of any size, behind which a page may have moved."""
     state = side.state
-    is_ended = state.get("outcome") in ("finished", "mapped")
-    waits_for_hosts = state.get("outcome") == "finished" and bool(state.get("given_up"))
+    # The failures that make a crawl incomplete are judged page by page, and host by host.
+    has_run_dry = state.get("outcome") in ("finished", "incomplete") and not state.get("refetch")
+    is_ended = has_run_dry or state.get("outcome") == "mapped"
+    waits_for_hosts = has_run_dry and bool(state.get("given_up"))
     return bool(
         not is_ended
         or (count_waiting(state) and not waits_for_hosts)

@@ -91,8 +91,7 @@ def _recorded_shortfall(state: Mapping[str, Any]) -> Shortfall | None:
     if outcome in _ENDED_EARLY:
         return Shortfall(_ENDED_EARLY[outcome] + left, _RESUME)
     if outcome == "incomplete":
-        cause = state.get("shortfall", "it missed much of the site").rstrip(".")
-        return Shortfall(f"the crawl is incomplete: {cause}", f"mend that, and {_RESUME}")
+        return Shortfall(f"the crawl is incomplete: {state['shortfall']}", state["remedy"])
     if outcome == "at page limit":
         return Shortfall(f"the crawl stopped at --max-pages{left}", "run it with a higher limit")
     if given_up := state.get("given_up"):

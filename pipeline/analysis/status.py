@@ -14,6 +14,7 @@ from pipeline.logs import printable
 from pipeline.steering import Steering
 from pipeline.store import layout
 from pipeline.store.reader import Reader
+from pipeline.wording import counted
 
 _LEFT_OUT = {
     "out_of_scope": "out of scope",
@@ -102,8 +103,7 @@ def _count_statuses(reader: Reader) -> dict[str, int]:
 def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     lines = []
     for name, count in facts["gaps"].items():
-        plural = "" if count == 1 else "s"
-        text = _GAPS[name].format(urls=f"{count:,} URL{plural}", pages=f"{count:,} page{plural}")
+        text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
         lines += [("Not seen", text)] if count else []
     for move in facts["moved"][:_MOST_LISTED]:
         text = f"{move['seed']} redirects to {move['target']}"
@@ -150,9 +150,8 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
         ("Links", f"{facts['links']:,}" * bool(facts["links"])),
     ]
     if facts["renders"]:
-        rows.append(
-            ("Rendered", "{renders:,} pages, {screenshots:,} screenshots".format_map(facts))
-        )
+        pictures = counted(facts["screenshots"], "screenshot")
+        rows.append(("Rendered", f"{counted(facts['renders'], 'page')}, {pictures}"))
     rows += details(facts)
     rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
     if records := facts["records"]:

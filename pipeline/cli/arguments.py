@@ -169,9 +169,9 @@ def _add_rake(parser: argparse.ArgumentParser) -> None:
 
 
 def says_where(name: str) -> bool:
-    """Whether a setting is about where work runs and is watched."""
-    own = ("workers", "scheduler", "dashboard", "control", "proxy", "ca_file", "outage_wait")
-    return name in own or name.startswith("mesos")
+    """Whether a setting is about where work runs and is watched, or how it reaches hosts."""
+    places = ("workers", "scheduler", "dashboard", "control")
+    return name in (*places, "proxy", "ca_file", "outage_wait", "unset") or name.startswith("mesos")
 
 
 def _is_for_map(name: str) -> bool:

@@ -36,7 +36,7 @@ def take(reader: Reader, pages: list[Page]) -> dict[int, bytes]:
         if not steering.denial(page.url)
         and state.get("pauses", {}).get(urls.host_of(page.url), 0) < time.time()
     ]
-    # A running crawl keeps its hosts' slots to itself, and a proxy's address is not stored.
+    # A running crawl keeps its hosts' slots to itself, and a proxy's password is not stored.
     if not (pages and browser) or reader.is_running() or state.get("has_proxy"):
         return {}
     settings = replace(Settings(**parse_values(state.get("settings", {}))), full_page=False)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from pipeline.drawing import text
 from pipeline.drawing.placing import Place
-from pipeline.drawing.scene import CHANGED, MARKS, Node, Page, Section, count
+from pipeline.drawing.scene import CHANGED, MARKS, Node, Page, Section
+from pipeline.wording import counted
 
 INK, MUTED, RED, PAPER = "#1c2536", "#667085", "#d92d20", "#f7f8fb"
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"
@@ -129,7 +130,7 @@ def _box(card: Card) -> dict[str, str]:
 
 
 def _counts(section: Section, size: float) -> str:
-    parts = [(count(section.pages, "page"), MUTED)]
+    parts = [(counted(section.pages, "page"), MUTED)]
     signed = zip("+–~", section.marks, MARKED, strict=True)
     parts += [(f"{sign}{number:,}", colour) for sign, number, colour in signed if number]
     parts += [(f"{section.broken:,} broken", RED)] * (section.broken > 0 and len(parts) == 1)

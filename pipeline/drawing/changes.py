@@ -16,7 +16,8 @@ from pipeline.analysis.diff import Comparison
 from pipeline.analysis.web import Flags, Rows, Web
 from pipeline.drawing import cards
 from pipeline.drawing.choice import choose
-from pipeline.drawing.scene import CHANGED, GONE, MARKS, NEW, Scene, count, marks_of
+from pipeline.drawing.scene import CHANGED, GONE, MARKS, NEW, Scene, marks_of
+from pipeline.wording import counted
 
 
 def changed_scene(comparison: Comparison, top: int | None, focus: str | None) -> tuple[Web, Scene]:
@@ -28,7 +29,7 @@ def changed_scene(comparison: Comparison, top: int | None, focus: str | None) ->
     for own, other, treatment in (("old", "new", "Left out"), ("new", "old", "Unmarked")):
         if number := int((only_in == own).sum()):
             summary += (
-                f" {treatment}: {count(number, 'page')} that the {other} crawl did not reach."
+                f" {treatment}: {counted(number, 'page')} that the {other} crawl did not reach."
             )
     nodes = [replace(node, colour=cards.UNCHANGED) for node in scene.nodes]
     return web, replace(scene, nodes=nodes, colours={}, summary=f"{summary} {scene.summary}")

@@ -12,9 +12,10 @@ from pipeline import urls
 from pipeline.analysis.web import Rows, Web
 from pipeline.drawing import SOME, TOP
 from pipeline.drawing.folding import fold
-from pipeline.drawing.scene import Link, Node, Page, Scene, cards_of, count
+from pipeline.drawing.scene import Link, Node, Page, Scene, cards_of
 from pipeline.errors import InputError
 from pipeline.seeds import parse_seed
+from pipeline.wording import counted
 
 _FROM, _BOTH, _TO = "#2f9457", "#7447d1", "#2f7fed"
 
@@ -39,9 +40,9 @@ def _whole(web: Web, marks: Rows) -> Scene:
         for n, (source, target) in enumerate(pairs)
         if parents[target] == source or not web.is_navigation[n]
     ]
-    summary = f"{count(len(nodes), 'page')} and {count(len(pairs), 'link')}. Not shown: "
+    summary = f"{counted(len(nodes), 'page')} and {counted(len(pairs), 'link')}. Not shown: "
     if hidden := len(pairs) - len(links):
-        summary += f"{count(hidden, 'link')} of site-wide navigation, "
+        summary += f"{counted(hidden, 'link')} of site-wide navigation, "
     summary += "redirect hops, and links to URLs that were not fetched."
     centre = int(web.seeds[0]) if len(web.seeds) == 1 else None
     meanings = "shortest way to a page", "other link"
@@ -77,7 +78,7 @@ def _around(web: Web, focus: int, top: int, marks: Rows) -> Scene:
     is_own = (source == 0) | (target == 0)
     shown = np.flatnonzero((source >= 0) & (target >= 0) & (is_own | ~web.is_navigation))
     links = [Link(source[n], target[n], is_own[n], web.dom_only[n], mark=marks[n]) for n in shown]
-    summary = f"Linked from {count(len(inward), 'page')}, and linking to {len(outward):,}."
+    summary = f"Linked from {counted(len(inward), 'page')}, and linking to {len(outward):,}."
     if len(chosen) < len(inward | outward):
         summary += f" Shown: {len(chosen):,} of those, by PageRank."
     legend = {_FROM: "links to it", _BOTH: "both ways", _TO: "it links to"}

@@ -10,7 +10,8 @@ import graphviz
 from pipeline.drawing import cards, text
 from pipeline.drawing.cards import Card
 from pipeline.drawing.placing import place
-from pipeline.drawing.scene import MARKS, Scene, count
+from pipeline.drawing.scene import MARKS, Scene
+from pipeline.wording import counted
 
 _FAINT = "#5b6b8c"
 _ARROW = 10  # GraphViz's arrowhead at arrowsize=1, in points
@@ -82,7 +83,7 @@ def source(scene: Scene, images: Mapping[int, str]) -> str:
             color=colour,
             penwidth=f"{width:.1f}",
             style="dashed" if link.dom_only else "solid",
-            tooltip=count(link.count, "link") if link.count > 1 else " ",
+            tooltip=counted(link.count, "link") if link.count > 1 else " ",
         )
     return str(graph.source)
 

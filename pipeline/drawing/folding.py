@@ -18,7 +18,8 @@ import numpy as np
 
 from pipeline.analysis.web import Rows, Web
 from pipeline.drawing.cards import BRANCHES, TRUNK
-from pipeline.drawing.scene import MARKS, Link, Node, Page, Scene, Section, count, marks_of
+from pipeline.drawing.scene import MARKS, Link, Node, Page, Scene, Section, marks_of
+from pipeline.wording import counted
 
 _INDEX = re.compile(r"/(?:(?:index|default)\.\w+)?$")
 #: A folder's claim to a card falls by this factor for each level and, to leave room for other
@@ -125,8 +126,8 @@ def fold(web: Web, top: int) -> Scene:
     nodes = _coloured(nodes, parents, centre)
     links = [Link(parent, n, True) for n, parent in enumerate(parents) if parent is not None]
     summary = (
-        f"{count(len(web), 'page')} and {count(len(web.source), 'link')}, folded into "
-        f"{count(len(nodes), 'card')}, sized by PageRank. Site-wide navigation is not shown."
+        f"{counted(len(web), 'page')} and {counted(len(web.source), 'link')}, folded into "
+        f"{counted(len(nodes), 'card')}, sized by PageRank. Site-wide navigation is not shown."
     )
     return Scene(
         nodes,

@@ -96,7 +96,3 @@ def cards_of(web: Web, rows: Sequence[int] | Rows) -> Rows:
     card_of = np.full(len(web), -1)
     card_of[np.asarray(rows, np.int64)] = np.arange(len(rows))
     return card_of
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

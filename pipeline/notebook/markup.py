@@ -13,7 +13,13 @@ MUTED = "color:var(--jp-ui-font-color2,#667085)"
 BLUE, RED, GREEN, AMBER = "#2f7fed", "#d92d20", "#2f9457", "#c77700"
 _BORDER = "1px solid var(--jp-border-color2,#dde1e8)"
 _ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
-_STATES = {"finished": GREEN, "stopped by an error": RED, "crawling": BLUE, "running": BLUE}
+_STATES = {
+    "finished": GREEN,
+    "incomplete": RED,
+    "stopped by an error": RED,
+    "crawling": BLUE,
+    "running": BLUE,
+}
 
 
 def box(*pieces: str) -> str:

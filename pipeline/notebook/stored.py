@@ -37,6 +37,7 @@ def summary(reader: Reader) -> str:
     return markup.box(
         markup.heading(os.path.basename(str(reader.files)), facts["state"], str(reader.files)),
         markup.tiles({name: f"{count:,}" for name, count in figures.items()}),
+        markup.line(f"Incomplete: {facts['shortfall']}") if facts["shortfall"] else "",
         *(markup.line(f"{name}: {text}") for name, text in details(facts) if text),
     )
 

@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +98,22 @@ def _services(flags: Namespace, handlers: Handlers) -> Packages:
     is_known_to_gitlab, token = bool(token), _token("github", flags.github)
     own = {"Authorization": f"Bearer {token}"} if token else {}
     github = declare("--github-api", flags.github_api, own, _GITHUB_COOLDOWN)
-    addresses = Counter([*set(registries.values()), dependents, gitlab, github])
-    if (token or is_known_to_gitlab) and max(addresses[github], addresses[gitlab]) > 1:
+    # GitLab's own npm registry lies below its API, and may have its token.
+    if (token and _lies_at(github, [*registries.values(), dependents, gitlab])) or (
+        is_known_to_gitlab
+        and (_lies_at(gitlab, [dependents, github]) or gitlab in registries.values())
+    ):
         raise InputError("two services have one address, so a token would go to both")
     if not (token or flags.quiet):
         print(
             "Without --github or GITHUB_TOKEN, GitHub allows 60 requests an hour.", file=sys.stderr
         )
     return Packages(registries, dependents, Forges(github, gitlab, is_known_to_gitlab))
+
+
+def _lies_at(address: str, others: list[str]) -> bool:
+    """Say whether one of the other addresses is this one, or lies below it."""
+    return any(f"{other}/".startswith(f"{address}/") for other in others)
 
 
 def _token(service: str, given: str | None) -> str:
@@ -179,4 +186,4 @@ def _obstacle(results: Results, status: dict[str, Any]) -> str | None:
             return f"{what} gives {error['error']}; check the token; {again}"
         if "blessed" in error and not results.blessed:
             return f"no blessed entry was found ({error['blessed']}: {error['error']}); {again}"
-    return None
+    return status["shortfall"] and f"the rake is incomplete: {status['shortfall']}"

@@ -22,6 +22,7 @@ from pipeline.store.journal import State as Journaled
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
+from pipeline.wording import counted
 
 #: A crawl is incomplete if more than this share of its URLs failed or wait for a lost host.
 _MOST_MISSED = 0.1
@@ -92,7 +93,7 @@ def _shortfall(
         "wait for a host that was given up": stranded,
     }
     missed = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return Shortfall(f"of {total:,} URLs, {missed}", "the same command tries them again")
+    return Shortfall(f"of {counted(total, 'URL')}, {missed}", "the same command tries them again")
 
 
 def _moved_seeds(store: Store, frontier: Frontier) -> list[dict[str, str | None]]:

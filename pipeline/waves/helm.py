@@ -17,6 +17,7 @@ from pipeline.frontier.frontier import Frontier
 from pipeline.model import Rules
 from pipeline.steering import Rule, Steering
 from pipeline.waves.fetching import Fetching
+from pipeline.wording import counted
 
 #: How long an answer waits for a worker that may have hung. That one starts nothing for long.
 _PATIENCE = 10.0
@@ -70,7 +71,9 @@ class Helm:
         """Returns what that did to the queues, as the end of a sentence."""
         joined, left = changes.steer(self._frontier, replace(self.steering, **changed))
         effects = [
-            f"; {_urls(n)} {what}" for n, what in ((joined, "queued"), (left, "left out")) if n
+            f"; {counted(n, 'URL')} {what}"
+            for n, what in ((joined, "queued"), (left, "left out"))
+            if n
         ]
         return "".join(effects) + "."
 
@@ -98,7 +101,7 @@ class Helm:
             "beyond": "left waiting, since the crawl has reached --max-pages",
         }
         return " ".join(
-            f"{url[0] if len(url) == 1 else _urls(count)}: {endings[outcome]}."
+            f"{url[0] if len(url) == 1 else counted(count, 'URL')}: {endings[outcome]}."
             for outcome, count in outcomes.items()
         )
 
@@ -120,7 +123,7 @@ class Helm:
         access, delays, said = dict(self.steering.access), dict(self.steering.delays), []
         if action == "purge":
             waiting, out = changes.purge(self._frontier, host)
-            said.append(f"purged of {_urls(waiting)}")
+            said.append(f"purged of {counted(waiting, 'URL')}")
             said += [f"and of {out:,} with a worker unless they have started"] * bool(out)
         elif action == "reset":
             access.pop(host, None)
@@ -153,7 +156,3 @@ class Helm:
             raise FieldError("at", f"must be at most {len(rules) + 1}, not {at}")
         rules.insert(at - 1, Rule(action, pattern))
         return f"Rule {at}: {action} {pattern}{self._steer(rules=tuple(rules))}"
-
-
-def _urls(count: int) -> str:
-    return f"{count:,} URL{'s' * (count != 1)}"

@@ -19,6 +19,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from pipeline.startup import settle
+from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import (
     Channel,
     Drain,
@@ -101,8 +102,6 @@ class HandlerThreads:
         try:
             return encode(Finished(call_id, self._caller.call(reply)))
         except BaseException as error:
-            from pipeline.steps.handling.handled import Handled
-
             reason = f"its handler's result cannot be passed on: {type(error).__name__}: {error}"
             return encode(Finished(call_id, Handled(error=reason)))
 
