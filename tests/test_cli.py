@@ -94,8 +94,8 @@ def test_seeds_config_and_flags_combine(host, stored, tmp_path):
     assert stored.good() == {"/", "/2", "/3", "/4"}
 
 
-def test_failed_pages_fail_only_a_strict_run(start, host):
-    host.routes = {"/": page("/gone", "/down"), "/down": text("", 500)}
+def test_a_few_failed_pages_fail_only_a_strict_run(start, host):
+    host.routes = fan(10) | {"/0": text("", 404), "/1": text("", 500)}
     assert start("--retries", 0).wait() == 0
     assert (run := start("--strict")).wait() == 1
     assert "1 page failed" in run.output()

@@ -75,7 +75,7 @@ def test_the_check_goes_past_the_page_limit_and_is_not_repeated(crawl, host, ser
         stored = crawl(max_pages=most, check_external=True, allow_private=True)
         assert (len(stored.pages()), other.count("/")) == (most, 1)
         assert [row["status"] for row in stored.rows("externals")] == [200]
-    assert f"{other.url}/" in crawl(scope="any", allow_private=True).good()
+    assert f"{other.url}/" in crawl(scope="any", max_pages=None).good()
 
 
 def test_the_command_and_its_exit_status(site):
@@ -133,7 +133,7 @@ def test_a_site_that_is_down_does_not_pass(crawl, host, out):
     host.routes["/robots.txt"] = reply(status=503)
     crawl(retries=0)
     done = wavecrawl("audit", out, "--fail-on", "broken")
-    assert (done.returncode, "was given up" in done.stderr) == (1, True)
+    assert (done.returncode, "robots.txt: status 503" in done.stderr) == (1, True)
 
 
 def test_sketches_estimate_the_true_similarity_and_find_each_twin():

@@ -54,7 +54,7 @@ def test_only_a_whole_crawl_passes(crawl, host, out, gate):
     for change, expected, words in [
         ({"outcome": "running"}, 1, ["was cut off", "again"]),
         ({"outcome": "interrupted"}, 1, ["was interrupted", "again"]),
-        ({"outcome": "incomplete", "shortfall": "robots.txt stopped it."}, 1, ["txt stopped it;"]),
+        ({"outcome": "incomplete", "shortfall": "why", "remedy": "how"}, 1, ["why; how"]),
         ({"gaps": gaps}, 0, ["nofollow links lead to: 2", "delete lead to: 3", "failed: 4"]),
     ]:
         path.write_text(json.dumps(journal | {"state": journal["state"] | change}))
@@ -91,7 +91,8 @@ def test_outside_links_are_followed_to_their_end(crawl, host, serve, out, gate, 
         redirect(f"{hit.path}1") if "endless" in hit.path else text("", 404)
     )
     linked = [other.url + path for path in [*routes, "/522"] if path not in ("/on", "/tock")]
-    host.routes["/"] = page(*linked, unverifiable.url, extra="<a rel=nofollow href=/private>a</a>")
+    marked = "<a rel=nofollow href=/private>a</a>"
+    host.routes |= {"/": page(*linked, unverifiable.url, "/own", extra=marked), "/own": page()}
     stored = crawl(check_external=True, allow_private=True)
 
     findings = pipeline.audit(out)

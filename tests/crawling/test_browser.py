@@ -5,7 +5,7 @@ import time
 
 import pipeline
 from pipeline import limits
-from tests.support.web import fan, page, redirect, reply, scripted, slow
+from tests.support.web import fan, page, redirect, reply, scripted, slow, text
 
 
 def _late_end(body, kind):
@@ -187,3 +187,30 @@ def test_no_render_starts_while_its_host_is_paused(crawl, host):
     crawl(render="all")
     first = {hit.path: hit for hit in reversed(host.log)}
     assert first["/rendering"].start - first["/busy"].end >= 5.9
+
+
+def test_a_failed_render_is_tried_again_and_counted_until_it_works(crawl, host, out):
+    host.routes = fan(12) | {"/late": page(), "/app.js": text("", 503)}
+    host.routes["/0"] = page(extra='<body><script src="/app.js"></script>')
+    assert crawl(render="auto").renders()["/0"]["error"]
+    facts = pipeline.open(out).status()
+    assert (facts["renders"], facts["gaps"]["failed_renders"], host.count("/app.js")) == (0, 1, 2)
+    script = "document.body.innerHTML = '<a href=/late>x</a>'"
+    host.routes["/app.js"] = reply(script, kind="text/javascript")
+    assert "/late" in crawl(render="auto", retry_failed=True).good()
+    facts = pipeline.open(out).status()
+    assert (facts["renders"], facts["gaps"]["failed_renders"]) == (1, 0)
+
+
+def test_a_failed_render_is_replaced_in_its_sample(crawl, host):
+    host.routes = fan(20, page(extra='<script src="/app.js"></script>'))
+    working = reply("", kind="text/javascript", head=b"Cache-Control: no-store\r\n")
+    host.routes["/app.js"] = lambda hit: working if hit.nth > 2 else text("", 503)
+    renders = crawl(render="auto", retries=0, per_host=1).renders().values()
+    assert sum(bool(row["error"]) for row in renders) == 2
+    assert sum(not row["error"] for row in renders) >= 5
+
+
+def test_scripts_see_a_given_cookie(crawl, host):
+    host.routes = {"/": scripted("add('/' + document.cookie)"), "/id=7": page()}
+    assert "/id=7" in crawl(render="all", header={"Cookie": "id=7"}).good()

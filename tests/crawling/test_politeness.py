@@ -101,12 +101,13 @@ def test_an_endless_wait_gives_the_host_up(crawl, host, out, routes, reason):
 
 
 def test_a_host_that_keeps_failing_is_given_up_and_a_rerun_tries_it(crawl, host, out):
-    host.routes = fan(200, text("down", 503))
-    crawl(retries=0)
-    assert limits.FAILURES_IN_A_ROW <= len(host.log) < 40
+    host.fallback, host.routes = text("down", 503), {"/robots.txt": text("")}
+    seeds = [f"{host.url}/{n}" for n in range(200)]
+    crawl(*seeds, retries=0)
+    assert limits.FAILURES_IN_A_ROW <= len(host.pages_asked()) < 40
     assert "in a row" in pipeline.open(out).status()["given_up"][host.url]
-    host.routes = fan(200)
-    assert len(crawl().good()) == 201
+    host.fallback = page()
+    assert len(crawl(*seeds).good()) == 200
     assert not pipeline.open(out).status()["given_up"]
 
 
@@ -120,3 +121,8 @@ def test_nofollow_links_are_recorded_and_not_followed(crawl, host):
     assert result.pages().keys() == {"/", "/meta", "/header"}
     marked = {target for (_, target), row in result.links().items() if row["nofollow"]}
     assert marked == {"/no", "/neither", "/nor"}
+
+
+def test_a_meta_tag_for_the_name_in_a_browser_like_agent_is_obeyed(crawl, host):
+    host.routes = {"/": page("/a", extra='<meta name="mybot" content="nofollow">'), "/a": page()}
+    assert crawl(user_agent="Mozilla/5.0 (compatible; MyBot/1.0)").good() == {"/"}

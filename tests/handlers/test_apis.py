@@ -54,7 +54,11 @@ def test_headers_for_a_path_stay_below_it(crawl, host):
         "/one/a": redirect("/out"),
     }
     crawl(handlers=handlers)
-    assert {hit.path for hit in host.log if "key" in hit.headers} == {"/one?q", "/one/a"}
+    assert {hit.path for hit in host.log if "key" in hit.headers} == {
+        "/one?q",
+        "/one/a",
+        "/one/two/a",
+    }
 
 
 def test_with_a_cache_like_tasks_share_a_request_and_old_replies_are_revalidated(
@@ -93,3 +97,13 @@ def test_a_reply_that_a_handler_fails_is_not_cached(crawl, host, tmp_path):
     for _ in range(2):
         row = crawl(handlers=handlers, cache=tmp_path / "cache", restart=True).pages()["/"]
     assert (row["error"], row["traceback"], host.count("/")) == ("it says maintenance", None, 2)
+
+
+def test_further_calls_for_a_host_add_to_the_earlier_ones(crawl, host):
+    handlers = Handlers()
+    host.routes |= {"/": page("/api/a"), "/api/a": page(), "/robots.txt": text("", 503)}
+    handlers.host(host.url, robots=False)
+    handlers.host(f"{host.url}/api", headers={"X-Api": "key"})
+    crawl(handlers=handlers, header={"X-Team": "audit"})
+    sent = [(hit.path, hit.headers.get("x-team"), hit.headers.get("x-api")) for hit in host.log]
+    assert sent == [("/", "audit", None), ("/api/a", "audit", "key")]

@@ -116,7 +116,7 @@ def test_a_stall_ends_a_download_and_slowness_does_not(fetch, host, given):
 
 def test_a_name_that_cannot_be_had_fails_its_task_alone(crawl, host, given, out, tmp_path):
     host.fallback = reply("data")
-    crawl(handlers=given(), max_pages=1)
+    crawl(handlers=given())
     (out / "media").mkdir()
     (out / "media/link").symlink_to(tmp_path)
     (out / "media/folder/full").mkdir(parents=True)
@@ -133,7 +133,7 @@ def test_a_name_that_cannot_be_had_fails_its_task_alone(crawl, host, given, out,
 
 def test_names_that_the_disk_takes_for_one_lose_no_file(crawl, host, given, out):
     host.fallback = lambda hit: reply(hit.path)
-    crawl(handlers=given(), max_pages=1)
+    crawl(handlers=given())
     # With these links a folder has two spellings, as it does on macOS.
     for folder, alias in (("A", "a"), ("\u00e9", "e\u0301")):
         (out / "media" / folder).mkdir(parents=True)

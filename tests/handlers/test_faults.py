@@ -194,6 +194,6 @@ def test_a_handler_that_kills_its_worker_is_isolated(start, host, stored, tmp_pa
     host.routes = {"/": page("/a", "/poison"), "/a": page(), "/poison": page()}
     body = "if page.url.endswith('poison'): os.kill(os.getppid(), 9); sum(range(10**13))"
     run = start("--handlers", handlers_file(tmp_path, body))
-    assert run.wait() == 0
+    assert run.wait() == 3
     assert stored.pages()["/poison"]["error"] == VERDICT
     assert stored.good() == {"/", "/a"}

@@ -186,7 +186,7 @@ def test_a_failure_or_a_skip_commits_nothing_and_retry_failed_leaves_one_row(
         "/1",
         "/next",
     }
-    assert (result.records("r"), host.count("/0"), host.count("/1")) == ([{"ok": True}], 1, 2)
+    assert (result.records("r"), host.count("/0"), host.count("/1")) == ([{"ok": True}], 1, 3)
 
 
 @pytest.mark.parametrize(
