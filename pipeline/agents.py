@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 _NAME = r"\w+(?:[.-]\w+)*"
@@ -18,6 +19,7 @@ _BROWSER_WORDS = frozenset(
 )
 
 
+@functools.lru_cache
 def product_token(user_agent: str) -> str:
     """Return the crawler's name in a User-Agent, in lower case.
 

@@ -33,14 +33,18 @@ TELLING_ATTRIBUTES = (*METHOD_ATTRIBUTES, *HTMX_ATTRIBUTES, *CONFIRM_ATTRIBUTES,
 _METHODS = ("post", "put", "patch", "delete")
 _CONFIRMING_SCRIPT = re.compile(r"\bconfirm\w*\s*\(", re.IGNORECASE)
 
+_LOGOUT_WORD = (
+    r"(?:log[-_]?(?:out|off)|sign[-_]?(?:out|off)|end[-_]?session|sessions?/destroy"
+    r"|abmelden|ausloggen|d[eé]connexion|cerrar[-_]sesion|uitloggen|wyloguj)"
+)
 # A whole segment, parameter or value must be the word, so `/help/how-to-log-out` is no match.
 _LOGOUT_URL = re.compile(
     r"(?:[/?&=:._]|%3a|%2f)(?:(?:user|customer|account|member|admin|do)[-_]?)?"
-    r"(?:log[-_]?(?:out|off)|sign[-_]?(?:out|off)|end[-_]?session|sessions?/destroy"
-    r"|abmelden|ausloggen|d[eé]connexion|cerrar[-_]sesion|uitloggen|wyloguj)"
-    r"(?:\.\w+)?(?:$|[/?&=;])",
+    rf"{_LOGOUT_WORD}(?:\.\w+)?(?:$|[/?&=;])",
     re.IGNORECASE,
 )
+#: Each of those words has one of these in it. Looking for them is far quicker than the pattern.
+_LOGOUT_STEMS = ("log", "sign", "sion", "abmelden", "connexion")
 _LOGOUT_TEXT = re.compile(
     r"\W*(?:log ?-?(?:out|off)|sign ?-?(?:out|off)|abmelden|ausloggen|(?:se )?déconne(?:xion|cter)"
     r"|cerrar (?:la )?sesión|terminar sessão|sair|esci|disconnetti|uitloggen|afmelden|logga ut"
@@ -95,8 +99,11 @@ class LinkPolicy:
         if not self.has_login:
             return marked
         found = dict(marked)
+        all_targets = " ".join(links).lower()
+        may_log_out = any(stem in all_targets for stem in _LOGOUT_STEMS)
         for target, (text, _) in links.items():
-            if _LOGOUT_URL.search(target, target.index("/", 8)) or _LOGOUT_TEXT.fullmatch(text):
+            is_logout_url = may_log_out and _LOGOUT_URL.search(target, target.index("/", 8))
+            if is_logout_url or _LOGOUT_TEXT.fullmatch(text):
                 found[target] = LOGS_OUT
             elif "?" in target and _TOKEN.search(target):
                 found.setdefault(target, HAS_TOKEN)

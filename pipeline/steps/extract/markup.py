@@ -11,7 +11,7 @@ from w3lib.encoding import html_to_unicode
 
 from pipeline import limits, urls
 from pipeline.agents import product_token
-from pipeline.links import Hazards, LinkPolicy, Links, hazard_of, hazards_among
+from pipeline.links import TELLING_ATTRIBUTES, Hazards, LinkPolicy, Links, hazard_of, hazards_among
 from pipeline.model import Headers
 
 _TAGS = ("a", "area", "frame", "iframe", "base", "meta", "title", "script", "template")
@@ -24,8 +24,7 @@ _REFRESH = re.compile(
     r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(['\"]?)(.+)", re.IGNORECASE | re.DOTALL
 )
 _WORDS = re.compile(r"[\w-]+:?")
-#: A page that holds none of these has no link whose attributes make it unsafe.
-_SIGNS_OF_HAZARDS = (b"-method", b"onfirm", b"hx-")
+_TELLING = frozenset(TELLING_ATTRIBUTES)
 
 
 @dataclass(slots=True)
@@ -100,8 +99,8 @@ class MarkupReader:
         encoding, text = html_to_unicode(headers.get("content-type"), body)
         page = Markup(encoding, nofollow=self.says_nofollow(headers.get("x-robots-tag", "")))
         base, anchors, inert = None, [], set[Any]()
-        data = text.encode("utf-8", "replace")
-        elements = self._elements(data, page)
+        elements = self._elements(text.encode("utf-8", "replace"), page)
+        may_be_marked = False
         for element in elements:
             tag = element.tag
             if inert and element in inert:
@@ -109,7 +108,10 @@ class MarkupReader:
             if tag == "a" or tag == "area":
                 if (href := element.get("href")) is not None or (href := element.get("xlink:href")):
                     words = _text_in(element) if len(element) else element.text
-                    anchors.append((href, words or _alternative(element), element.get("rel")))
+                    names = element.keys()
+                    rel = element.get("rel") if "rel" in names else None
+                    anchors.append((href, words or _alternative(element), rel))
+                    may_be_marked = may_be_marked or not _TELLING.isdisjoint(names)
             elif tag == "script":
                 page.scripts.append(element)
             elif tag == "meta":
@@ -132,7 +134,6 @@ class MarkupReader:
             anchors.append((urls.from_header(url, href) or url, "", None))
         page.base = urls.base_of(url, base)
         _resolve(page, anchors)
-        may_be_marked = any(map(data.__contains__, _SIGNS_OF_HAZARDS))
         marked = _marked_as_unsafe(page, elements) if may_be_marked else {}
         page.unsafe = self.policy.hazards(page.links, marked)
         page.followed = self.policy.followed(url, page.links, page.unsafe)

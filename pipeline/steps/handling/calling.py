@@ -127,6 +127,7 @@ class Caller:
                 raise YieldError(f"{place}: {error}") from None
         if handled.markup:  # a tree is large, and belongs to the thread that built it
             handled.markup.root, handled.markup.scripts = None, []
+            handled.markup.followed = []  # only what the handler yields is followed
         return handled
 
     def _tidy(self, text: str) -> str:

@@ -22,6 +22,8 @@ from pipeline.steps.handling.supervisor import Call, Supervisor
 _SLICE = 0.4
 #: Deadlines, and the end of the shift, are checked at least this often.
 _TICK = 0.05
+#: Results gather for this long between two reads, since waking for each costs more than its work.
+_GATHERING = 0.005
 
 Ended = list[tuple[Reply, Handled | None]]
 
@@ -103,6 +105,8 @@ class Crew:
                 else:
                     with self._changed:
                         supervisor.update(messages)
+                    if messages:
+                        time.sleep(_GATHERING)
         except BaseException as fault:
             self._fault = fault
         finally:
