@@ -102,7 +102,7 @@ def start(
     """
     plan = _plan(urls, client, handlers, session, config, settings)
     from pipeline.live import Running
-    from pipeline.store.files import files_at
+    from pipeline.store.locations import files_at
 
     desk = Desk(str(files_at(plan.out)))
     plan = dataclasses.replace(plan, out=desk.view["folder"])  # the caller may change directory

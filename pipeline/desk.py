@@ -11,8 +11,7 @@ from typing import Any
 
 from pipeline.errors import WavecrawlError
 from pipeline.logs import printable
-
-View = dict[str, Any]
+from pipeline.progress import View
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline import schemas
 from pipeline.errors import InputError
 from pipeline.store import dated, layout
-from pipeline.store.files import files_at
+from pipeline.store.locations import files_at
 from pipeline.store.reader import Reader
 
 if TYPE_CHECKING:

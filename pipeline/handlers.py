@@ -6,7 +6,7 @@ import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pipeline import urls
 from pipeline.errors import InputError
@@ -14,10 +14,6 @@ from pipeline.model import Headers, HostRule
 from pipeline.seeds import parse_seed
 from pipeline.settings import parse_headers, parse_values
 from pipeline.tasks import DEFAULT_HANDLER, Task
-
-if TYPE_CHECKING:
-    from pipeline.folder import Crawl
-    from pipeline.steps.handling.page import Page
 
 
 @dataclass(frozen=True)
@@ -66,10 +62,10 @@ class Retry(Exception):
         self.after = max(0.0, after)
 
 
-Handler = Callable[["Page"], Iterable[Task | Record] | Task | Record | None]
+Handler = Callable[[Any], Iterable[Task | Record] | Task | Record | None]
 H = TypeVar("H", bound=Handler)
 S = TypeVar("S", bound=Callable[[], Iterable[Task] | None])
-E = TypeVar("E", bound=Callable[["Crawl"], object])
+E = TypeVar("E", bound=Callable[[Any], object])
 
 
 class Handlers:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline import resuming, urls
 from pipeline.errors import InputError, WavecrawlError
-from pipeline.seeds import Seed, parse_seed, read_seeds
+from pipeline.seedfiles.reading import read_seeds
+from pipeline.seeds import Seed, parse_seed
 from pipeline.settings import KEPT, Settings, parse_values
 from pipeline.steps.render.locate import find_browser, not_found
 
@@ -110,7 +111,7 @@ def make_plan(
 def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
     """The crawl's own settings decide what becomes of the tasks that its pages now yield."""
     from pipeline.store import dated
-    from pipeline.store.files import files_at
+    from pipeline.store.locations import files_at
     from pipeline.store.reader import Reader
 
     out = dated.latest(os.path.expanduser(folder))
@@ -125,7 +126,7 @@ def _last_state(out: str) -> dict[str, Any]:
     if "://" not in out and not os.path.isdir(out):
         return {}
     from pipeline.store import journal, layout
-    from pipeline.store.files import files_at
+    from pipeline.store.locations import files_at
 
     files = files_at(out)
     if layout.check(files, may_be_new=True) is None or files.exists(layout.WIPING):
@@ -148,7 +149,7 @@ def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
     if "://" not in place and settings.out_mode == "resume" and not settings.since:
         return place, None
     from pipeline.store import dated, layout
-    from pipeline.store.files import files_at
+    from pipeline.store.locations import files_at
 
     mode = settings.out_mode
     out = place if mode == "resume" else dated.current(place, even_ended=mode == "last")

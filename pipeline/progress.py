@@ -1,6 +1,10 @@
 """How far a running crawl has come."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+#: What the control page shows of a running crawl. docs/control.md lists its members.
+View = dict[str, Any]
 
 
 @dataclass(frozen=True)

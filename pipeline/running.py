@@ -34,7 +34,7 @@ from pipeline.settings import VERSION
 from pipeline.steering import Steering
 from pipeline.store import dated, journal, layout, records
 from pipeline.store.cache import Cache
-from pipeline.store.files import files_at
+from pipeline.store.locations import files_at
 from pipeline.store.parts import of_tasks
 from pipeline.store.reader import Reader
 from pipeline.store.replies import StoredReplies

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from pipeline import InputError
 from pipeline.seedfiles import workbook
-from pipeline.seeds import parse_seed, read_seeds
+from pipeline.seedfiles.reading import read_seeds
+from pipeline.seeds import parse_seed
 
 A, B = "https://a.test/", "http://b.test/x,y;z?q=1"
 

@@ -19,7 +19,7 @@ from pipeline import urls
 from pipeline.analysis.coverage import count_waiting
 from pipeline.analysis.outcomes import sitemap_entries
 from pipeline.analysis.web import Flags, Web, by_url
-from pipeline.frontier.history import Event
+from pipeline.events import Event
 from pipeline.model import NO_SCRIPTS, NOT_A_PAGE
 from pipeline.store.reader import Reader
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import limits, urls
+from pipeline.events import Event
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT

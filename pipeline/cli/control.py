@@ -9,9 +9,9 @@ from typing import Any
 
 from pipeline.control import commands
 from pipeline.control.client import Remote
-from pipeline.desk import View
 from pipeline.errors import InputError
 from pipeline.logs import printable
+from pipeline.progress import View
 
 _ROWS = 10
 

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from distributed import Client, Scheduler
 
-from pipeline.desk import View
+from pipeline.progress import View
 
 TOPIC = "wavecrawl"
 _FRESH_SECONDS = 60.0

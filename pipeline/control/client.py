@@ -11,7 +11,7 @@ import requests
 from pipeline.control import card
 from pipeline.errors import InputError, WavecrawlError
 from pipeline.store import dated
-from pipeline.store.files import files_at
+from pipeline.store.locations import files_at
 from pipeline.store.reader import Reader
 
 _POSTING_SECONDS = 2.0  # a run takes the folder's lock a moment before it posts its card

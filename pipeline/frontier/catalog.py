@@ -9,8 +9,9 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline import limits, urls
+from pipeline.events import Event
 from pipeline.frontier import cycles, forwarding, paths
-from pipeline.frontier.history import Event, History
+from pipeline.frontier.history import History
 from pipeline.frontier.ledger import UNREACHED, Flag, Ledger, Shelf, State
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
 from pipeline.frontier.scope import Scope

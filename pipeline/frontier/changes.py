@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline import urls
+from pipeline.events import Event
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import State
 from pipeline.model import Ids
 from pipeline.steering import Steering

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from pipeline.backoff import backoff
+from pipeline.events import Event
 from pipeline.frontier import paths
 from pipeline.frontier.catalog import Catalog
 from pipeline.frontier.cycles import Cycles
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, Shelf, State
-from pipeline.frontier.pacing import backoff
 from pipeline.frontier.seen import ABSENT
 from pipeline.model import Edge, Extracted, Found, HostRule, Ids, Job
 from pipeline.settings import Settings

@@ -5,43 +5,13 @@ Replaying both tables rebuilds a frontier. A task's id is its row number in `tas
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from pipeline.events import EVENTS, TASKS, Event
 from pipeline.model import Fingerprints, Ids
-
-TASKS = pa.schema([("fingerprint", pa.uint64()), ("task", pa.string())])
-EVENTS = pa.schema(
-    [
-        ("task", pa.uint32()),
-        ("event", pa.uint8()),
-        ("note", pa.string()),
-        ("value", pa.uint64()),
-        ("edges", pa.list_(pa.uint32())),
-    ]
-)
-
-
-class Event(enum.IntEnum):
-    """The values are stored."""
-
-    SEED = 0  # note: the URL
-    LANDING = 1  # a seed's redirect led here; note: the URL; value: the length of its section, if
-    # only that is in scope
-    DONE = 2  # value: the page's group
-    FAILED = 3
-    REFUSED = 4  # note: why
-    REOPENED = 5  # has a row, but is to be fetched again
-    RENDERED = 6  # value and edges: the links that only the browser saw
-    PICTURED = 7  # rendered for the picture alone
-    RENDER_FAILED = 8
-    SKIPPED = 9
-    PURGED = 10  # taken out of its queue by control
-    ADDED = 11  # put at the front by control; value: 1 if that made it a seed
-    LINKED = 12  # edges: its nofollow links, which a later run has chosen to follow
 
 
 class History:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-_LONGEST_BACKOFF = 60.0
 _EPOCH_OR_LATER = 1e9  # a reset is a Unix time at some services, and seconds from now at others
 
 
@@ -43,11 +42,6 @@ class Pacer:
 
     def pause(self, until: float) -> None:
         self.paused_until = max(self.paused_until, until)
-
-
-def backoff(attempt: int) -> float:
-    """Seconds to wait after the failure of an attempt, counted from 0."""
-    return min(_LONGEST_BACKOFF, 2.0 ** min(attempt, 10))
 
 
 def retry_after(value: str, server_date: str | None, unix_now: float) -> float | None:

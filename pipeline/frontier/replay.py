@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import urls
+from pipeline.events import Event
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
 from pipeline.model import Edge, Ids
 from pipeline.tasks import NO_URL

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.frontier.history import Event
+from pipeline.events import Event
 from pipeline.frontier.ledger import Ledger, State
 from pipeline.frontier.replay import Reader
 from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids

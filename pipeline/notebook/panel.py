@@ -9,9 +9,10 @@ import threading
 from collections.abc import Iterator
 from html import escape
 
-from pipeline.desk import Desk, View
+from pipeline.desk import Desk
 from pipeline.notebook import markup
-from pipeline.store.files import files_at
+from pipeline.progress import View
+from pipeline.store.locations import files_at
 
 _HOSTS, _WARNINGS, _SCREENSHOTS = 5, 3, 6
 

@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 from pipeline.errors import InputError
 from pipeline.store import layout
-from pipeline.store.files import Files, files_at
+from pipeline.store.files import Files
+from pipeline.store.locations import files_at
 
 INDEX = "index.json"
 _DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}_\d{3}Z")

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import os
 from collections.abc import Callable, Iterable
 from typing import IO, Protocol, TypeVar
-
-from pipeline.errors import InputError
 
 T = TypeVar("T")
 Data = bytes | memoryview
@@ -89,20 +86,3 @@ class Files(abc.ABC):
         """Run operations whose order does not matter."""
         for item in items:
             operation(item)
-
-
-def files_at(place: str | os.PathLike[str]) -> Files:
-    place = os.fspath(place)
-    scheme, is_url, rest = place.partition("://")
-    if not is_url:
-        from pipeline.store.disk import Disk
-
-        return Disk(place)
-    bucket = rest.partition("/")[0]
-    if scheme.lower() != "s3" or not bucket:
-        raise InputError("a crawl folder is a path on this machine, or s3://BUCKET/FOLDER")
-    if "@" in rest and ":" in rest.partition("@")[0]:
-        raise InputError("give S3 credentials in the AWS_* variables or files, not in the URL")
-    from pipeline.store.bucket import Bucket
-
-    return Bucket("/".join(filter(None, rest.split("/"))))

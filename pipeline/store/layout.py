@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 
-from pipeline import schemas
+from pipeline import events, schemas
 from pipeline.errors import InputError
-from pipeline.frontier import history
 from pipeline.store.files import Files
 
 FORMAT = 2
@@ -27,8 +26,8 @@ WIPING = f"{PRIVATE}/wiping"
 
 #: In the order of publishing, so that a reader never meets an id before its task.
 SCHEMAS = {
-    "tasks": history.TASKS,
-    "events": history.EVENTS,
+    "tasks": events.TASKS,
+    "events": events.EVENTS,
     **schemas.PUBLIC,
     "records": schemas.RECORDS,
 }

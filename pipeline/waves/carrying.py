@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import schemas
-from pipeline.frontier.history import Event
+from pipeline.events import Event
 from pipeline.links import LinkPolicy
 from pipeline.model import Edge, Found, Rendered
 from pipeline.store.replies import StoredReplies

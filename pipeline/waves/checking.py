@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import limits, schemas, urls
+from pipeline.events import Event
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
 from pipeline.links import LinkPolicy
 from pipeline.model import Ids

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import urls
+from pipeline.events import Event
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.ledger import Flag, State
 from pipeline.model import Ids
 from pipeline.store.journal import State as Journaled

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import tasks
+from pipeline.events import Event
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.history import Event
 from pipeline.frontier.sampling import Sampler
 from pipeline.model import Document, Extracted, Job, Rendered, Reply, Rules
 from pipeline.store.replies import StoredReplies

@@ -6,8 +6,7 @@ import math
 import time
 from collections.abc import Callable
 
-from pipeline.desk import View
-from pipeline.progress import Progress
+from pipeline.progress import Progress, View
 
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 300.0
 _MOST_NAMED = 3

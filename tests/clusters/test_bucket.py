@@ -15,7 +15,7 @@ from s3fs import S3FileSystem
 import pipeline
 from benchmarks.sites import free_port
 from pipeline.store import layout, lease
-from pipeline.store.files import files_at
+from pipeline.store.locations import files_at
 from tests.support.runs import Stored, wait_until, wavecrawl
 from tests.support.web import fan, page, scripted, slow, tangle
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pipeline import limits, urls
-from pipeline.frontier.pacing import backoff, retry_after
+from pipeline.backoff import backoff
+from pipeline.frontier.pacing import retry_after
 from pipeline.frontier.robots import Robots
 from pipeline.model import Feed, FetchReport, Job, Outage, Reply, Rules
 from pipeline.steps import addresses
