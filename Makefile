@@ -38,7 +38,7 @@ build/verdaccio/installed:
 	@touch $@
 
 test-mesos: setup $(MESOS)/python2.txt
-	MESOS_PREFIX=$(MESOS) $(BIN)/python -m pytest -n 2 --dist worksteal tests/mesos $(FLAGS)
+	MESOS_PREFIX=$(MESOS) $(BIN)/python -m pytest -n 2 --dist worksteal tests/clusters/mesos $(FLAGS)
 
 mesos-demo: setup $(MESOS)/python2.txt
 	@$(BIN)/python scripts/mesos/demo.py $(MESOS) $(FLAGS)

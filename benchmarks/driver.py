@@ -20,7 +20,7 @@ import pipeline
 from benchmarks.measure import column, expect
 from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
-from pipeline.model import Extracted, Feed, FetchReport, Ids, Job, Rules
+from pipeline.core.messages import Extracted, Feed, FetchReport, Ids, Job, Rules
 from pipeline.steps import resident
 
 WEB = Web(pages=200_000, hosts=10_000, children=8, others=35)

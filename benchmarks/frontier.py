@@ -13,13 +13,13 @@ import numpy as np
 
 from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
+from pipeline.core.settings import Settings
+from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.replay import replay
-from pipeline.settings import Settings
 from pipeline.store.disk import Disk
-from pipeline.store.shelf import FileShelf
+from pipeline.store.spill_file import FileShelf
 from pipeline.store.store import Commit, Store
-from pipeline.tasks import Task
 
 WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
 

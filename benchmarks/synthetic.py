@@ -9,8 +9,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import schemas
-from pipeline.model import NO_SCRIPTS, Extracted, Found, Job, fingerprints
+from pipeline.core import schemas
+from pipeline.core.messages import NO_SCRIPTS, Extracted, Found, Job, fingerprints
 
 Numbers = npt.NDArray[np.int64]
 

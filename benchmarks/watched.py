@@ -15,7 +15,7 @@ import requests
 
 from benchmarks.measure import UNPACED, WAVECRAWL, column, expect, timed
 from benchmarks.sites import free_port, generated, scratch
-from pipeline.control import card
+from pipeline.control import run_file
 from tests.support.chromium import Tab
 
 PAGES, ROUNDS = 50_000, 3
@@ -30,7 +30,7 @@ def measure(seed: str, watcher: str, tab: Tab, out: Path) -> tuple[float, float]
     samples: list[tuple[float, float]] = []
 
     def watch() -> None:
-        while not (found := card.find(str(out))):
+        while not (found := run_file.find(str(out))):
             time.sleep(0.1)
         time.sleep(1)
         tab.go(found.page if watcher == WATCHERS[1] else f"http://{dashboard}/crawl")

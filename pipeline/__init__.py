@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline import clusters, graph, replicate
-    from pipeline.analysis.findings import Findings
     from pipeline.api import crawl, open, start
-    from pipeline.errors import InputError, WavecrawlError
-    from pipeline.folder import Crawl
-    from pipeline.handlers import Fail, Handlers, Record, Retry, Skip
-    from pipeline.inspection import audit, diff, export, report
-    from pipeline.live import Running
+    from pipeline.core.errors import InputError, WavecrawlError
+    from pipeline.core.handlers import Fail, Handlers, Record, Retry, Skip
+    from pipeline.core.tasks import Task
+    from pipeline.results.analysis.findings import Findings
+    from pipeline.results.crawl import Crawl
+    from pipeline.results.inspection import audit, diff, export, report
+    from pipeline.run.handle import Running
     from pipeline.steps.handling.page import Page
-    from pipeline.tasks import Task
 
 __all__ = [
     "Crawl",
@@ -47,22 +47,22 @@ __all__ = [
 
 # Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
 _HOMES = {
-    "Crawl": "folder",
-    "Fail": "handlers",
-    "Findings": "analysis.findings",
-    "Handlers": "handlers",
-    "InputError": "errors",
+    "Crawl": "results.crawl",
+    "Fail": "core.handlers",
+    "Findings": "results.analysis.findings",
+    "Handlers": "core.handlers",
+    "InputError": "core.errors",
     "Page": "steps.handling.page",
-    "Record": "handlers",
-    "Retry": "handlers",
-    "Running": "live",
-    "Skip": "handlers",
-    "Task": "tasks",
-    "WavecrawlError": "errors",
+    "Record": "core.handlers",
+    "Retry": "core.handlers",
+    "Running": "run.handle",
+    "Skip": "core.handlers",
+    "Task": "core.tasks",
+    "WavecrawlError": "core.errors",
     "crawl": "api",
     "open": "api",
     "start": "api",
-    **dict.fromkeys(("audit", "diff", "export", "report"), "inspection"),
+    **dict.fromkeys(("audit", "diff", "export", "report"), "results.inspection"),
 }
 
 

@@ -11,19 +11,19 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.desk import Desk
-from pipeline.errors import InputError
-from pipeline.interrupts import stop_requests
-from pipeline.plan import Plan, make_plan
-from pipeline.settings import parse_values
+from pipeline.control.command_queue import Desk
+from pipeline.core.errors import InputError
+from pipeline.core.settings import parse_values
+from pipeline.run.interrupts import stop_requests
+from pipeline.run.plan import Plan, make_plan
 
 if TYPE_CHECKING:
     import requests
     from distributed import Client
 
-    from pipeline.folder import Crawl
-    from pipeline.handlers import Handlers
-    from pipeline.live import Running
+    from pipeline.core.handlers import Handlers
+    from pipeline.results.crawl import Crawl
+    from pipeline.run.handle import Running
 
 
 def crawl(
@@ -70,7 +70,7 @@ def crawl(
     with contextlib.ExitStack() as stack:
         desk = None
         if "ipykernel" in sys.modules and not plan.settings.quiet:
-            from pipeline.notebook.panel import shown
+            from pipeline.results.notebook.panel import shown
 
             desk = stack.enter_context(shown(plan.out))
         asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
@@ -101,7 +101,7 @@ def start(
     >>> crawl = running.wait()  # doctest: +SKIP
     """
     plan = _plan(urls, client, handlers, session, config, settings)
-    from pipeline.live import Running
+    from pipeline.run.handle import Running
     from pipeline.store.locations import files_at
 
     desk = Desk(str(files_at(plan.out)))
@@ -117,7 +117,7 @@ def _plan(
     config: str | os.PathLike[str] | None,
     settings: dict[str, Any],
 ) -> Plan:
-    from pipeline.handlers import Handlers
+    from pipeline.core.handlers import Handlers
 
     own = handlers if isinstance(handlers, Handlers) else None
     values = parse_values(
@@ -148,14 +148,14 @@ def _run(
         workers = None
         if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
-        from pipeline.running import run
+        from pipeline.run.runner import run
 
         return run(plan, should_stop, workers, client, session, desk)
 
 
 def open(folder: str | os.PathLike[str]) -> Crawl:
     """Open a crawl folder for reading. The crawl may be running, finished or cut off."""
-    from pipeline.folder import Crawl
+    from pipeline.results.crawl import Crawl
 
     return Crawl(folder)
 

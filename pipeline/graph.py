@@ -9,15 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.drawing import TOP
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.results.drawing import TOP
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-    from pipeline.drawing.picture import Picture
-    from pipeline.folder import Crawl
+    from pipeline.results.crawl import Crawl
+    from pipeline.results.drawing.picture import Picture
 
 __all__ = ["draw", "pagerank", "to_networkx", "value_network"]
 
@@ -49,7 +49,7 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     """
     import networkx as nx
 
-    from pipeline.analysis.network import Network
+    from pipeline.results.analysis.network import Network
 
     network = Network(crawl._reader)
     graph: nx.DiGraph[str] = nx.DiGraph()
@@ -80,7 +80,7 @@ def value_network(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
     >>> network = pipeline.graph.value_network("out")
     >>> leaning = {node: len(networkx.ancestors(network, node)) for node in network}
     """
-    from pipeline.drawing import ecosystem
+    from pipeline.results.drawing import ecosystem
 
     network = ecosystem.read(folder)
     vars(network)["_repr_png_"] = functools.partial(_png, network)
@@ -100,7 +100,7 @@ def pagerank(crawl: Crawl) -> pd.DataFrame:
     import numpy as np
     import pyarrow as pa
 
-    from pipeline.analysis.web import read_web
+    from pipeline.results.analysis.web import read_web
 
     web = read_web(crawl._reader)
     ends = {"links_in": web.target, "links_out": web.source}
@@ -154,9 +154,9 @@ def draw(
     --------
     >>> written = pipeline.graph.draw(pipeline.open("out"), "site.pdf", top=40)
     """
-    from pipeline.drawing import output
-    from pipeline.drawing.picture import Map
-    from pipeline.folder import Crawl
+    from pipeline.results.crawl import Crawl
+    from pipeline.results.drawing import output
+    from pipeline.results.drawing.picture import Map
 
     is_number = isinstance(top, numbers.Integral) and not isinstance(top, bool)
     if top is not None and not (is_number and 0 < top <= _MOST_CARDS):
@@ -166,7 +166,7 @@ def draw(
     if isinstance(crawl, Crawl):
         changes = None
         if since:
-            from pipeline.analysis.diff import Comparison
+            from pipeline.results.analysis.diff import Comparison
 
             changes = Comparison(since._reader, crawl._reader)
         drawn = Map.of(crawl._reader, top, focus, changes, takes_screenshots=screenshots)
@@ -192,16 +192,16 @@ class _Written(list[str]):
 
 
 def _network_picture(network: nx.DiGraph[str], top: int) -> Picture:
-    from pipeline.drawing import ecosystem
-    from pipeline.drawing.picture import Picture
+    from pipeline.results.drawing import ecosystem
+    from pipeline.results.drawing.picture import Picture
 
     return Picture(ecosystem.source(network, top), {})
 
 
 def _png(subject: str | nx.DiGraph[str]) -> bytes:
     """`subject` is a crawl's folder, or a value network."""
-    from pipeline.drawing.picture import Map
-    from pipeline.folder import Crawl
+    from pipeline.results.crawl import Crawl
+    from pipeline.results.drawing.picture import Map
 
     if isinstance(subject, str):
         return Map.of(Crawl(subject)._reader).picture.paint("png")

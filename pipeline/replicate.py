@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from distributed import Client, Future
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.replication import jobs as running
 from pipeline.replication import sources
 from pipeline.replication.dataset import Dataset

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline import urls
-from pipeline.frontier.robots import Robots
+from pipeline.core import urls
 from pipeline.steps.extract import sitemaps
+from pipeline.steps.fetch.robots import Robots
 
 Verdicts = Iterator[tuple[bool, str]]
 #: The cases in which Wavecrawl is known to differ, and why. docs/promises.md lists them too.

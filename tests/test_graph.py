@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from pipeline import graph
-from pipeline.folder import Crawl
+from pipeline.results.crawl import Crawl
 from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store
 

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from pipeline.cli import commands
 from pipeline.cli.arguments import parse
-from pipeline.errors import InputError, WavecrawlError
-from pipeline.logs import printable
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.logs import printable
 
 
 def main() -> NoReturn:

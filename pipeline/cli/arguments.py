@@ -8,10 +8,10 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from pipeline.analysis.checks import FAULTS
-from pipeline.errors import InputError
-from pipeline.exporting import FORMATS
-from pipeline.settings import VERSION, Settings, flag_of, number
+from pipeline.core.errors import InputError
+from pipeline.core.settings import VERSION, Settings, flag_of, number
+from pipeline.results.analysis.checks import FAULTS
+from pipeline.results.exporting import FORMATS
 
 _ACTIONS = {
     "show": "counts, settings, rules, hosts, errors",

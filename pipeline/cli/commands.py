@@ -13,15 +13,15 @@ from pathlib import Path
 
 import pipeline
 from pipeline import api, graph
-from pipeline.analysis.checks import FAULTS
 from pipeline.cli.arguments import says_where
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.errors import InputError, WavecrawlError
-from pipeline.interrupts import stop_requests
-from pipeline.logs import printable
-from pipeline.plan import Plan, make_mapping_plan, make_plan
-from pipeline.settings import flag_of, parse_values
-from pipeline.startup import settle
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.logs import printable
+from pipeline.core.settings import flag_of, parse_values
+from pipeline.core.startup import settle
+from pipeline.results.analysis.checks import FAULTS
+from pipeline.run.interrupts import stop_requests
+from pipeline.run.plan import Plan, make_mapping_plan, make_plan
 
 INCOMPLETE, INTERRUPTED = 3, 130
 
@@ -51,13 +51,13 @@ def _carry_out(plan: Plan) -> int:
         if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         gc.disable()
-        from pipeline import running
+        from pipeline.run import runner
 
         settle()
         asked = stack.enter_context(
             stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
         )
-        facts = running.run(plan, asked, workers).status()
+        facts = runner.run(plan, asked, workers).status()
     if asked():
         return INTERRUPTED
     if facts["state"] != "incomplete" or plan.is_mapping:
@@ -70,7 +70,7 @@ def _carry_out(plan: Plan) -> int:
 
 
 def status(arguments: Namespace) -> int:
-    from pipeline.analysis.status import summary
+    from pipeline.results.analysis.status import summary
 
     crawl = api.open(arguments.folder)
     facts, is_as_typed = crawl.status(), os.path.abspath(arguments.folder) == crawl.path
@@ -91,7 +91,7 @@ def why(arguments: Namespace) -> int:
 
 
 def draw(arguments: Namespace) -> int:
-    from pipeline.drawing import ecosystem
+    from pipeline.results.drawing import ecosystem
 
     options = {name: getattr(arguments, name) for name in ("top", "focus", "screenshots")}
     if ecosystem.is_output(arguments.folder):
@@ -109,7 +109,7 @@ def report(arguments: Namespace) -> int:
 
 
 def audit(arguments: Namespace) -> int:
-    from pipeline.analysis.coverage import shortfall
+    from pipeline.results.analysis.coverage import shortfall
 
     words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
     for word in set(words) - FAULTS.keys():
@@ -142,9 +142,9 @@ def _diff_with_map(
     old: pipeline.Crawl, new: pipeline.Crawl, path: str, screenshots: bool
 ) -> pipeline.Findings:
     """The map and the lists share one comparison, since that reads every body."""
-    from pipeline.analysis.diff import Comparison
-    from pipeline.drawing import output
-    from pipeline.drawing.picture import Map
+    from pipeline.results.analysis.diff import Comparison
+    from pipeline.results.drawing import output
+    from pipeline.results.drawing.picture import Map
 
     kind = output.kind_of(file := Path(os.path.expanduser(path)))
     changes = Comparison(old._reader, new._reader)

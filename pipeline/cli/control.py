@@ -9,9 +9,9 @@ from typing import Any
 
 from pipeline.control import commands
 from pipeline.control.client import Remote
-from pipeline.errors import InputError
-from pipeline.logs import printable
-from pipeline.progress import View
+from pipeline.core.errors import InputError
+from pipeline.core.logs import printable
+from pipeline.core.progress import View
 
 _ROWS = 10
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from distributed import Client
 
-from pipeline.progress import Progress
+from pipeline.core.progress import Progress
 
 #: For a scheduler that serves one crawl alone. Set only while it starts, since the user's
 #: code may run beside the crawl.

@@ -10,8 +10,8 @@ from distributed import Scheduler, SpecCluster
 from distributed.utils import color_of, palette
 from tornado.httputil import HTTPServerRequest
 
-from pipeline.clusters import board
-from pipeline.errors import WavecrawlError
+from pipeline.clusters import metrics
+from pipeline.core.errors import WavecrawlError
 
 
 def scheduler_options(address: str) -> dict[str, Any]:
@@ -61,5 +61,5 @@ class _Loader:
         application.applications = [app for app in application.applications if app is not self]
         _tell_steps_apart()
         connect(application, scheduler.http_server, scheduler)
-        board.show_tab(scheduler)
+        metrics.show_tab(scheduler)
         return application.find_handler(request, **options)

@@ -12,8 +12,8 @@ from distributed import Client, Security, rpc
 from distributed.utils import silence_logging_cmgr
 
 from pipeline.clusters.connection import Connection
-from pipeline.errors import InputError, WavecrawlError
-from pipeline.fitness import require_scheduler
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.version_check import require_scheduler
 
 _CONNECT_SECONDS = 10
 

@@ -15,7 +15,7 @@ from distributed.dashboard.core import BokehApplication
 from distributed.dashboard.scheduler import template_variables
 from tornado.ioloop import IOLoop
 
-from pipeline.clusters import board
+from pipeline.clusters import metrics
 
 #: Each chart's column, title, colour and format of numbers.
 _CHARTS = (
@@ -61,7 +61,7 @@ def _document(scheduler: Scheduler, extra: dict[str, Any], document: Any) -> Non
         nonlocal shown_until
         new: dict[str, Any] = {name: [] for name in source.data}
         heard: dict[str, float] = {}
-        for moment, sample in board.samples(scheduler):
+        for moment, sample in metrics.samples(scheduler):
             latest[sample["folder"]], heard[sample["folder"]] = sample, moment
             if moment > shown_until:
                 live = [latest[folder] for folder, when in heard.items() if when > moment - 3]

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 
-from pipeline.errors import WavecrawlError
+from pipeline.core.errors import WavecrawlError
 
 _MOST_FAILED_STARTS = 3
 
@@ -59,7 +59,7 @@ class LocalWorkers:
     def _spawn(self) -> subprocess.Popen[bytes]:
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "pipeline.clusters.nursery", str(self.count)],
+            [sys.executable, "-P", "-m", "pipeline.clusters.fork_server", str(self.count)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._output,

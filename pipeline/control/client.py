@@ -8,8 +8,8 @@ from typing import Any
 
 import requests
 
-from pipeline.control import card
-from pipeline.errors import InputError, WavecrawlError
+from pipeline.control import run_file
+from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.store import dated
 from pipeline.store.locations import files_at
 from pipeline.store.reader import Reader
@@ -25,7 +25,7 @@ class Remote:
                 f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
             )
         deadline = time.monotonic() + _POSTING_SECONDS
-        while not (found := card.find(str(self._reader.files))):
+        while not (found := run_file.find(str(self._reader.files))):
             if time.monotonic() > deadline:
                 raise WavecrawlError(
                     f"the crawl in {folder} cannot be reached: it runs with --control off, "
@@ -41,7 +41,10 @@ class Remote:
         return str(self._call("POST", name, arguments)["message"])
 
     def wait(self) -> None:
-        while self._reader.is_running() and card.find(str(self._reader.files)) in (None, self.card):
+        while self._reader.is_running() and run_file.find(str(self._reader.files)) in (
+            None,
+            self.card,
+        ):
             time.sleep(0.1)
 
     def _call(self, method: str, name: str, arguments: object = None) -> Any:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from pipeline import limits, urls
-from pipeline.desk import Desk, Request
-from pipeline.errors import FieldError, InputError
-from pipeline.seeds import parse_seed
-from pipeline.settings import Parser, choice, number, parse_values, switch
+from pipeline.control.command_queue import Desk, Request
+from pipeline.core import limits, urls
+from pipeline.core.errors import FieldError, InputError
+from pipeline.core.seeds import parse_seed
+from pipeline.core.settings import Parser, choice, number, parse_values, switch
 
 _WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _STAR = "wavecrawlstar"  # stands for * while a host is parsed

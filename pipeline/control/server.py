@@ -17,10 +17,10 @@ from typing import Any
 
 from tornado import httpserver, netutil, web
 
-from pipeline import limits
-from pipeline.control import card, commands
-from pipeline.desk import Desk
-from pipeline.errors import FieldError, WavecrawlError
+from pipeline.control import commands, run_file
+from pipeline.control.command_queue import Desk
+from pipeline.core import limits
+from pipeline.core.errors import FieldError, WavecrawlError
 
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?")  # any port, for tunnels
 _FILES = {
@@ -46,7 +46,9 @@ def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
     except OSError as error:
         message = f"the control page cannot listen on port {port}: {error.strerror}"
         raise WavecrawlError(f"{message}; change --control") from None
-    own = card.Card(f"http://127.0.0.1:{sockets[0].getsockname()[1]}", secrets.token_urlsafe(24))
+    own = run_file.Card(
+        f"http://127.0.0.1:{sockets[0].getsockname()[1]}", secrets.token_urlsafe(24)
+    )
     routes = {
         "/api/view": _View,
         f"/api/({'|'.join(commands.COMMANDS)})": _Command,
@@ -77,7 +79,7 @@ def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
     try:
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(card.posted(desk.view["folder"], own))
+                stack.enter_context(run_file.posted(desk.view["folder"], own))
             except OSError as error:
                 log.warning("`control` will not find this run: %s; set XDG_STATE_HOME", error)
             desk.page = own.page

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline import urls
-from pipeline.events import Event
+from pipeline.core import urls
+from pipeline.core.events import Event
+from pipeline.core.messages import Ids
+from pipeline.core.steering import Steering
+from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.ledger import State
-from pipeline.model import Ids
-from pipeline.steering import Steering
-from pipeline.tasks import Task
+from pipeline.frontier.task_table import State
 
 _STEP = 200_000  # tasks whose URLs are in memory at once
 _OPEN_TO_REVIEW = (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from pipeline import limits
+from pipeline.core import limits
 from pipeline.frontier import paths
-from pipeline.frontier.ledger import Ledger
+from pipeline.frontier.task_table import Ledger
 
 
 class Cycles:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from pipeline import urls
+from pipeline.core import urls
 
 _INDEX = r"(?:index|default|home|start|main|welcome)(?:\.\w+)?"
 _LANGUAGE = r"[a-z]{2}(?:[-_][a-z]{2,4})?"

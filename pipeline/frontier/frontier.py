@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from pipeline.backoff import backoff
-from pipeline.events import Event
+from pipeline.core.backoff import backoff
+from pipeline.core.events import Event
+from pipeline.core.messages import Edge, Extracted, Found, HostRule, Ids, Job
+from pipeline.core.settings import Settings
+from pipeline.core.tasks import decode, is_repeatable, name_of
 from pipeline.frontier import paths
-from pipeline.frontier.catalog import Catalog
+from pipeline.frontier.admission import Catalog
 from pipeline.frontier.cycles import Cycles
-from pipeline.frontier.ledger import Flag, Shelf, State
 from pipeline.frontier.seen import ABSENT
-from pipeline.model import Edge, Extracted, Found, HostRule, Ids, Job
-from pipeline.settings import Settings
-from pipeline.tasks import decode, is_repeatable, name_of
+from pipeline.frontier.task_table import Flag, Shelf, State
 
 
 def as_ids(ids: Iterable[int]) -> Ids:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from pipeline.events import EVENTS, TASKS, Event
-from pipeline.model import Fingerprints, Ids
+from pipeline.core.events import EVENTS, TASKS, Event
+from pipeline.core.messages import Fingerprints, Ids
 
 
 class History:

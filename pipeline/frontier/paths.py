@@ -12,9 +12,9 @@ from collections.abc import Iterator
 import numpy as np
 import numpy.typing as npt
 
-from pipeline.frontier.ledger import UNREACHED, Ledger
+from pipeline.core.messages import Edge, Ids
 from pipeline.frontier.seen import ABSENT
-from pipeline.model import Edge, Ids
+from pipeline.frontier.task_table import UNREACHED, Ledger
 
 _KIND_SHIFT = np.uint32(30)
 _ID_MASK = np.uint32((1 << 30) - 1)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pipeline.model import Ids
+from pipeline.core.messages import Ids
 
 #: The most tasks of one origin that a worker holds at once.
 WIDEST_WINDOW = 600

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from pipeline import urls
-from pipeline.events import Event
+from pipeline.core import urls
+from pipeline.core.events import Event
+from pipeline.core.messages import Edge, Ids
+from pipeline.core.tasks import NO_URL
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.ledger import Flag, State
-from pipeline.model import Edge, Ids
-from pipeline.tasks import NO_URL
+from pipeline.frontier.task_table import Flag, State
 
 _STATE_AFTER = {
     Event.DONE: State.DONE,

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.events import Event
-from pipeline.frontier.ledger import Ledger, State
+from pipeline.core.events import Event
+from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
+from pipeline.core.patterns import Patterns
+from pipeline.core.settings import Settings
 from pipeline.frontier.replay import Reader
-from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
-from pipeline.patterns import Patterns
-from pipeline.settings import Settings
+from pipeline.frontier.task_table import Ledger, State
 
 #: Of each group, this share is rendered as it arrives, and at least this many in the end.
 SHARE, LEAST = 0.02, 5

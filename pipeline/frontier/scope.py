@@ -9,11 +9,11 @@ from collections.abc import Iterable
 import numpy as np
 import numpy.typing as npt
 
-from pipeline import limits, urls
-from pipeline.frontier.ledger import State
-from pipeline.patterns import Patterns
-from pipeline.settings import Settings
-from pipeline.steering import Steering
+from pipeline.core import limits, urls
+from pipeline.core.patterns import Patterns
+from pipeline.core.settings import Settings
+from pipeline.core.steering import Steering
+from pipeline.frontier.task_table import State
 
 
 class Scope:

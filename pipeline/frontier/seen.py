@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.model import Fingerprints, Ids
+from pipeline.core.messages import Fingerprints, Ids
 
 ABSENT = np.uint32(0xFFFFFFFF)
 _REHASH_STEP = 1 << 18

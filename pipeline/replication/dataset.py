@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from distributed import Client
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.replication import jobs as running
 from pipeline.replication.holding import Recipe
 from pipeline.replication.sending import Claim, Shipment

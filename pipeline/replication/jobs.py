@@ -16,8 +16,8 @@ from typing import Any
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from pipeline.errors import InputError, WavecrawlError
-from pipeline.fitness import require_all
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.version_check import require_all
 from pipeline.replication import holding
 from pipeline.replication.sending import Shipment
 

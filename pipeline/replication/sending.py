@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.replication import holding
 
 

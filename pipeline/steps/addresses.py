@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 
-from pipeline import urls
+from pipeline.core import urls
 
 REFUSAL = "its address is loopback, private or link-local; --allow-private permits that"
 

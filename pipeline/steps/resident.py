@@ -16,12 +16,21 @@ from typing import TYPE_CHECKING
 
 from distributed import get_worker, secede
 
-from pipeline.model import Document, Extracted, Feed, FetchReport, Ids, RenderReport, Reply, Rules
-from pipeline.steps.contact import PATIENCE, Contact, ExpiredError
+from pipeline.core.messages import (
+    Document,
+    Extracted,
+    Feed,
+    FetchReport,
+    Ids,
+    RenderReport,
+    Reply,
+    Rules,
+)
+from pipeline.steps.heartbeat import PATIENCE, Contact, ExpiredError
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
-    from pipeline.steps.handling.crew import Crew
+    from pipeline.steps.handling.handler_pool import Crew
     from pipeline.steps.render.loop import RenderLoop
 
 
@@ -54,9 +63,9 @@ class _Resident:
         self.replies: dict[int, Reply] = {}  # by job
         self.crew: Crew | None = None
         if rules.handlers:  # before any thread starts, since the user's imports may fail here
-            from pipeline.steps.handling import crew
+            from pipeline.steps.handling import handler_pool
 
-            self.crew = crew.Crew(rules, self.contact)
+            self.crew = handler_pool.Crew(rules, self.contact)
         self.fetch_loop = FetchLoop(rules, self.contact)
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None

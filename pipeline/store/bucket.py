@@ -15,10 +15,10 @@ from typing import IO, TypeVar
 from botocore.exceptions import BotoCoreError, ClientError
 from s3fs import S3FileSystem
 
-from pipeline.errors import WavecrawlError
-from pipeline.store import lease
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.tasks import digest
+from pipeline.store import bucket_lock
 from pipeline.store.files import Data, Files
-from pipeline.tasks import digest
 
 T = TypeVar("T")
 _AT_ONCE = 16
@@ -45,7 +45,7 @@ class Bucket(Files):
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._lease: lease.Lease | None = None
+        self._lease: bucket_lock.Lease | None = None
         self._fs = S3FileSystem(
             use_listings_cache=False,
             skip_instance_cache=True,
@@ -149,12 +149,12 @@ class Bucket(Files):
                 ended.set()
                 sender.join()
 
-    def lock(self, name: str) -> lease.Lease:
-        self._lease = lease.Lease(self, f"{name}s", self.create)
+    def lock(self, name: str) -> bucket_lock.Lease:
+        self._lease = bucket_lock.Lease(self, f"{name}s", self.create)
         return self._lease
 
     def is_locked(self, name: str) -> bool:
-        return lease.is_held(self, f"{name}s")
+        return bucket_lock.is_held(self, f"{name}s")
 
     def each(self, operation: Callable[[T], object], items: Iterable[T]) -> None:
         with ThreadPoolExecutor(_AT_ONCE) as pool:

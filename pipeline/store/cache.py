@@ -10,11 +10,11 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 
-from pipeline import tasks
-from pipeline.errors import InputError, WavecrawlError
-from pipeline.model import Headers, Job, Reply
-from pipeline.settings import Settings
-from pipeline.store.replies import conditions
+from pipeline.core import tasks
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.messages import Headers, Job, Reply
+from pipeline.core.settings import Settings
+from pipeline.store.responses import conditions
 
 _FILE = "replies-1.sqlite"  # the number is that of its format
 _LOCK_SECONDS = 25  # how long to wait for another crawl's write

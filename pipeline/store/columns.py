@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline import values
+from pipeline.core import values
 
 #: A dict with more names than this over all records is a map, not a struct.
 _MOST_MEMBERS = 200

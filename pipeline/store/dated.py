@@ -7,7 +7,7 @@ import json
 import re
 from datetime import UTC, datetime
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.store import layout
 from pipeline.store.files import Files
 from pipeline.store.locations import files_at

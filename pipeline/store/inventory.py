@@ -10,8 +10,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from pipeline.errors import InputError
-from pipeline.events import Event
+from pipeline.core.errors import InputError
+from pipeline.core.events import Event
 from pipeline.store import journal, layout
 from pipeline.store.files import Files
 from pipeline.store.parts import count_rows, read_parts

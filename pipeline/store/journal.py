@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pipeline.errors import WavecrawlError
+from pipeline.core.errors import WavecrawlError
 from pipeline.store import layout
 from pipeline.store.files import Data, Files, Lock
 

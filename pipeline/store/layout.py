@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from pipeline import events, schemas
-from pipeline.errors import InputError
+from pipeline.core import events, schemas
+from pipeline.core.errors import InputError
 from pipeline.store.files import Files
 
 FORMAT = 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.store.files import Files
 
 

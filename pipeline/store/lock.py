@@ -6,7 +6,7 @@ import fcntl
 import os
 import time
 
-from pipeline.errors import WavecrawlError
+from pipeline.core.errors import WavecrawlError
 
 _PATIENCE = 0.3  # `is_held` takes the lock for an instant
 

@@ -12,10 +12,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
-from pipeline.model import Piece
+from pipeline.core.messages import Piece
+from pipeline.core.tasks import digest
 from pipeline.store import layout
 from pipeline.store.files import Files
-from pipeline.tasks import digest
 
 
 class Media:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.errors import WavecrawlError
-from pipeline.model import Ids
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.messages import Ids
 from pipeline.store import layout
 from pipeline.store.files import Files
 

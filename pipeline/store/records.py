@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline import values
+from pipeline.core import values
 from pipeline.store import layout
 from pipeline.store.columns import Column, as_text, kind_of
 from pipeline.store.files import Files

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import schemas
-from pipeline.errors import InputError
-from pipeline.model import Ids
+from pipeline.core import schemas
+from pipeline.core.errors import InputError
+from pipeline.core.messages import Ids
 from pipeline.store import inventory, layout
 from pipeline.store.files import Data, Files
 from pipeline.store.journal import Journal, State

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from pipeline import urls
+from pipeline.core import urls
+from pipeline.core.messages import Document
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.model import Document
 from pipeline.store.parts import of_tasks
 from pipeline.waves.committing import Committer
 

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import limits, schemas, urls
-from pipeline.events import Event
+from pipeline.core import limits, schemas, urls
+from pipeline.core.events import Event
+from pipeline.core.links import LinkPolicy
+from pipeline.core.messages import Ids
+from pipeline.core.tasks import CHECK, handler_of, internal
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.ledger import Flag, State
-from pipeline.links import LinkPolicy
-from pipeline.model import Ids
+from pipeline.frontier.task_table import Flag, State
 from pipeline.store.store import Store
-from pipeline.tasks import CHECK, handler_of, internal
 from pipeline.waves.committing import Committer
 
 

@@ -10,9 +10,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 
-from pipeline import schemas
+from pipeline.core import schemas
+from pipeline.core.messages import Ids
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.model import Ids
 from pipeline.store.journal import State
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Commit, Store

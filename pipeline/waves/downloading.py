@@ -8,8 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
-from pipeline import tasks
-from pipeline.model import Job, Piece, Reply
+from pipeline.core import tasks
+from pipeline.core.messages import Job, Piece, Reply
 from pipeline.store import layout
 from pipeline.store.media import Media
 from pipeline.store.store import Store

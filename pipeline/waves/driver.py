@@ -9,36 +9,36 @@ import math
 import time
 from collections.abc import Callable
 
-from pipeline import urls
-from pipeline.clusters import board
+from pipeline.clusters import metrics
 from pipeline.clusters.connection import Connection
-from pipeline.desk import Desk
-from pipeline.errors import WavecrawlError
+from pipeline.control.command_queue import Desk
+from pipeline.core import urls
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.messages import Rules
+from pipeline.core.patterns import SlowPatternError
+from pipeline.core.progress import Progress
+from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.ledger import State
-from pipeline.model import Rules
-from pipeline.patterns import SlowPatternError
-from pipeline.progress import Progress
+from pipeline.frontier.task_table import State
 from pipeline.store import journal
 from pipeline.store.store import Store
-from pipeline.tasks import DEFAULT_HANDLER
 from pipeline.waves import gaps, stalls, unfollowed
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.checking import Checking
+from pipeline.waves.command_handler import Helm
 from pipeline.waves.committing import Committer
 from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
 from pipeline.waves.fetching import Fetching
-from pipeline.waves.helm import Helm
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
 from pipeline.waves.rendering import Rendering
 from pipeline.waves.renders import Renders
+from pipeline.waves.response_sources import Sources
 from pipeline.waves.results import Results
-from pipeline.waves.supply import Sources
-from pipeline.waves.team import Team
 from pipeline.waves.viewing import Viewing
+from pipeline.waves.worker_pool import Team
 
 DRAIN_SECONDS = 30.0
 _TICK = 0.1
@@ -213,7 +213,7 @@ class Driver:
             self._committer.tick(has_news=news != self._noted)
             watch(progress := self._progress())
             if self._viewing.tick(progress):
-                self._team.announce(board.TOPIC, board.sample_of(self._desk.view))
+                self._team.announce(metrics.TOPIC, metrics.sample_of(self._desk.view))
                 self._mind_a_stall(progress)
             self._grow(progress)
             self._team.wait(_TICK)

@@ -8,10 +8,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pipeline.core.messages import Extracted, Job, Reply
 from pipeline.frontier.frontier import as_ids
-from pipeline.model import Extracted, Job, Reply
 from pipeline.steps import resident
-from pipeline.waves.team import Call, Shift, Team
+from pipeline.waves.worker_pool import Call, Shift, Team
 
 #: A batch without handlers is parsed elsewhere only if that worker has this much less to do.
 _WORTH_MOVING = 1 << 20

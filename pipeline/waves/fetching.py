@@ -10,19 +10,19 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from pipeline import limits, urls
+from pipeline.core import limits, urls
+from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Reply, Rules
+from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
-from pipeline.model import Extracted, Feed, FetchReport, Job, Outage, Reply, Rules
 from pipeline.steps import resident
-from pipeline.tasks import NO_URL
 from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
 from pipeline.waves.leases import Leases
 from pipeline.waves.outages import Outages
-from pipeline.waves.supply import Sources, Supply
-from pipeline.waves.suspects import VERDICT, Suspects
-from pipeline.waves.team import Shift, Team
+from pipeline.waves.poison_isolation import VERDICT, Suspects
+from pipeline.waves.response_sources import Sources, Supply
+from pipeline.waves.worker_pool import Shift, Team
 
 #: What one worker may hold, from being given a job until its result is here.
 _JOBS, _BYTES = 3000, 48 << 20

@@ -13,16 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import urls
-from pipeline.events import Event
+from pipeline.core import urls
+from pipeline.core.events import Event
+from pipeline.core.messages import Ids
+from pipeline.core.wording import counted
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.ledger import Flag, State
-from pipeline.model import Ids
+from pipeline.frontier.task_table import Flag, State
 from pipeline.store.journal import State as Journaled
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
-from pipeline.wording import counted
 
 #: A crawl is incomplete if more than this share of its URLs failed or wait for a lost host.
 _MOST_MISSED = 0.1

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
-from pipeline import urls
-from pipeline.model import Feed, FetchReport, Job, Rules
-from pipeline.waves.team import Shift
+from pipeline.core import urls
+from pipeline.core.messages import Feed, FetchReport, Job, Rules
+from pipeline.waves.worker_pool import Shift
 
 
 class Leases:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from pipeline.frontier.ledger import Ledger
-from pipeline.logs import printable
-from pipeline.model import Extracted, Rendered
-from pipeline.tasks import digest
+from pipeline.core.logs import printable
+from pipeline.core.messages import Extracted, Rendered
+from pipeline.core.tasks import digest
+from pipeline.frontier.task_table import Ledger
 
 STEPS = ("fetch", "extract", "render", "commit")
 _EVENTS, _ERRORS, _SCREENSHOTS, _LINE = 50, 30, 12, 400

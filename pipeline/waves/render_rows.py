@@ -7,10 +7,10 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import schemas
+from pipeline.core import schemas
+from pipeline.core.messages import Rendered, is_failed_render
 from pipeline.frontier.frontier import as_ids
-from pipeline.frontier.ledger import Ledger
-from pipeline.model import Rendered, is_failed_render
+from pipeline.frontier.task_table import Ledger
 from pipeline.store import layout
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer

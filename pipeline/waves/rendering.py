@@ -9,17 +9,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from pipeline import schemas, urls
-from pipeline.frontier.catalog import Catalog
-from pipeline.model import Document, Found, Rendered, RenderReport, Rules
+from pipeline.core import schemas, urls
+from pipeline.core.messages import Document, Found, Rendered, RenderReport, Rules
+from pipeline.frontier.admission import Catalog
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found
-from pipeline.steps.render.room import FEWEST
+from pipeline.steps.render.tab_limit import FEWEST
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
-from pipeline.waves.suspects import VERDICT, Suspects
-from pipeline.waves.team import Shift, Team
+from pipeline.waves.poison_isolation import VERDICT, Suspects
+from pipeline.waves.worker_pool import Shift, Team
 
 
 def unrendered(task: int, url: str, error: str) -> Rendered:

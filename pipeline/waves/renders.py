@@ -14,17 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import tasks
-from pipeline.events import Event
+from pipeline.core import tasks
+from pipeline.core.events import Event
+from pipeline.core.messages import Document, Extracted, Job, Rendered, Reply, Rules
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.sampling import Sampler
-from pipeline.model import Document, Extracted, Job, Rendered, Reply, Rules
-from pipeline.store.replies import StoredReplies
+from pipeline.store.responses import StoredReplies
 from pipeline.store.store import Store
 from pipeline.waves.backlog import Backlog
-from pipeline.waves.carrying import Carrying
 from pipeline.waves.committing import Committer
 from pipeline.waves.extracting import Extracting
+from pipeline.waves.render_reuse import Carrying
 from pipeline.waves.render_rows import RenderRows
 from pipeline.waves.rendering import unrendered
 

@@ -7,14 +7,14 @@ import logging
 import numpy as np
 import pyarrow.compute as pc
 
+from pipeline.core.messages import Extracted, Ids, Rules
 from pipeline.frontier.frontier import Frontier
-from pipeline.model import Extracted, Ids, Rules
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer
 from pipeline.waves.meter import Meter
 from pipeline.waves.renders import Renders
-from pipeline.waves.supply import Sources
+from pipeline.waves.response_sources import Sources
 
 
 class Results:

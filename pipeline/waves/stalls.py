@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 
-from pipeline.progress import Progress, View
+from pipeline.core.progress import Progress, View
 
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 300.0
 _MOST_NAMED = 3

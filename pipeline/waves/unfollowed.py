@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import tasks
+from pipeline.core import tasks
+from pipeline.core.messages import Edge, Found, Rules
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.model import Edge, Found, Rules
 from pipeline.store.store import Store
 
 

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import urls
-from pipeline.desk import Desk
+from pipeline.control.command_queue import Desk
+from pipeline.core import urls
+from pipeline.core.progress import Progress
+from pipeline.core.steering import STEERED
+from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.ledger import Flag, State
-from pipeline.progress import Progress
-from pipeline.steering import STEERED
-from pipeline.tasks import NO_URL
+from pipeline.frontier.task_table import Flag, State
 from pipeline.waves.fetching import Fetching
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
 from pipeline.waves.rendering import Rendering
-from pipeline.waves.team import Team
+from pipeline.waves.worker_pool import Team
 
 _HOUR, _POINTS, _RATE_SECONDS = 3600, 240, 5
 _HOSTS, _IN_FLIGHT = 100, 30

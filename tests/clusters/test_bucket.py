@@ -14,7 +14,7 @@ from s3fs import S3FileSystem
 
 import pipeline
 from benchmarks.sites import free_port
-from pipeline.store import layout, lease
+from pipeline.store import bucket_lock, layout
 from pipeline.store.locations import files_at
 from tests.support.runs import Stored, wait_until, wavecrawl
 from tests.support.web import fan, page, scripted, slow, tangle
@@ -131,7 +131,7 @@ def test_of_two_drivers_that_start_together_one_wins(out):
         files.create(name, data)
 
     with pytest.raises(pipeline.WavecrawlError, match="in use"):
-        lease.Lease(files, layout.LOCK, too_late)
+        bucket_lock.Lease(files, layout.LOCK, too_late)
 
 
 def test_a_bad_place_gets_one_line(host, out, monkeypatch):

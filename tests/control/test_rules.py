@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.control.commands import check
-from pipeline.steering import Rule
+from pipeline.core.steering import Rule
 
 
 @pytest.mark.parametrize(

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import limits, urls
+from pipeline.core import limits, urls
+from pipeline.core.messages import Edge, Extracted, Found
+from pipeline.core.settings import Settings
+from pipeline.core.steering import Rule, Steering
+from pipeline.core.tasks import Task, decode
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.ledger import State
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT, Seen
-from pipeline.model import Edge, Extracted, Found
-from pipeline.settings import Settings
-from pipeline.steering import Rule, Steering
-from pipeline.tasks import Task, decode
+from pipeline.frontier.task_table import State
 
 
 class Shelf(bytearray):

@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline import InputError, WavecrawlError, schemas
+from pipeline import InputError, WavecrawlError
+from pipeline.core import schemas
 from pipeline.store import layout, parts
 from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store

@@ -10,8 +10,8 @@ import time
 import pytest
 
 from pipeline import Task
-from pipeline.model import Job, Reply
-from pipeline.settings import Settings
+from pipeline.core.messages import Job, Reply
+from pipeline.core.settings import Settings
 from pipeline.store.cache import Cache
 from pipeline.store.disk import Disk
 

@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from pipeline import urls
-from pipeline.model import Document, Orders, Pace, Rules
-from pipeline.settings import Settings
-from pipeline.steps.contact import Contact
+from pipeline.core import urls
+from pipeline.core.messages import Document, Orders, Pace, Rules
+from pipeline.core.settings import Settings
+from pipeline.steps.heartbeat import Contact
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.locate import find_browser
 from pipeline.steps.render.loop import RenderLoop

@@ -23,7 +23,7 @@ from pipeline.clusters.mesos.framework import Framework
 from pipeline.clusters.mesos.master import Masters, Message
 from pipeline.clusters.mesos.offers import Needs
 from pipeline.clusters.mesos.roster import Roster
-from pipeline.errors import InputError, WavecrawlError
+from pipeline.core.errors import InputError, WavecrawlError
 
 #: How long Mesos keeps the tasks of a framework that it has lost, and a worker seeks its scheduler.
 _FAILOVER_SECONDS, _DEATH_SECONDS = 300, 60

@@ -14,9 +14,9 @@ from distributed import Client
 from pipeline.clusters import dashboard
 from pipeline.clusters.connection import CLIENT_CONFIG, SCHEDULER_CONFIG, Connection
 from pipeline.clusters.mesos.cluster import MesosCluster
-from pipeline.errors import WavecrawlError
-from pipeline.progress import Progress
-from pipeline.settings import Settings
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.progress import Progress
+from pipeline.core.settings import Settings
 
 _WORKERS = 4  # without --workers
 _PAGES_EACH, _RENDERS_EACH = 200, 8  # this many waiting call for one more worker

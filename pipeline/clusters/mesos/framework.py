@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from pipeline.clusters.mesos.master import Masters, Message, Stream, UnreachableError
 from pipeline.clusters.mesos.roster import Roster
-from pipeline.errors import WavecrawlError
+from pipeline.core.errors import WavecrawlError
 
 _TICK, _LONGEST_BACKOFF = 0.1, 15.0
 _FIRST_EVENT_SECONDS, _MISSED_HEARTBEATS = 10.0, 5

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.auth import HTTPBasicAuth
 
-from pipeline.errors import InputError, WavecrawlError, root_cause
+from pipeline.core.errors import InputError, WavecrawlError, root_cause
 
 Message = dict[str, Any]
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}

@@ -11,13 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline import limits, schemas, tasks, urls
-from pipeline.links import Hazards, Links
-from pipeline.model import NO_SCRIPTS, NOT_A_PAGE, Edge, Edges, Extracted, Found, Job, Reply, Rules
+from pipeline.core import limits, schemas, tasks, urls
+from pipeline.core.links import Hazards, Links
+from pipeline.core.messages import (
+    NO_SCRIPTS,
+    NOT_A_PAGE,
+    Edge,
+    Edges,
+    Extracted,
+    Found,
+    Job,
+    Reply,
+    Rules,
+)
+from pipeline.core.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.groups import group_of
 from pipeline.steps.handling.effects import hop
-from pipeline.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 
 if TYPE_CHECKING:
     from pipeline.steps.handling.handled import Handled

@@ -7,7 +7,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from pipeline.model import NO_SCRIPTS
+from pipeline.core.messages import NO_SCRIPTS
 from pipeline.steps.extract.markup import Markup
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")

@@ -9,10 +9,17 @@ from typing import Any
 from lxml import etree
 from w3lib.encoding import html_to_unicode
 
-from pipeline import limits, urls
-from pipeline.agents import product_token
-from pipeline.links import TELLING_ATTRIBUTES, Hazards, LinkPolicy, Links, hazard_of, hazards_among
-from pipeline.model import Headers
+from pipeline.core import limits, urls
+from pipeline.core.agents import product_token
+from pipeline.core.links import (
+    TELLING_ATTRIBUTES,
+    Hazards,
+    LinkPolicy,
+    Links,
+    hazard_of,
+    hazards_among,
+)
+from pipeline.core.messages import Headers
 
 _TAGS = ("a", "area", "frame", "iframe", "base", "meta", "title", "script", "template")
 _SNIFFED = re.compile(

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from w3lib.encoding import read_bom
 
-from pipeline import limits, urls
+from pipeline.core import limits, urls
 
 _PIECE = 1 << 18
 _TOKEN = re.compile(

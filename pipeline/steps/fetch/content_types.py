@@ -6,7 +6,7 @@ import codecs
 import enum
 import re
 
-from pipeline.model import Headers
+from pipeline.core.messages import Headers
 from pipeline.steps.extract.markup import media_type
 
 

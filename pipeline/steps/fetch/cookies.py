@@ -17,7 +17,7 @@ import time
 from http.cookiejar import Cookie
 from typing import NamedTuple
 
-from pipeline import limits, urls
+from pipeline.core import limits, urls
 
 #: The nonstandard attribute that marks a given cookie. It holds the port, or "" for the default.
 _GIVEN_PORT = "GivenPort"

@@ -19,8 +19,8 @@ from typing import Any
 import certifi
 import pycurl
 
-from pipeline import limits, urls
-from pipeline.settings import Settings
+from pipeline.core import limits, urls
+from pipeline.core.settings import Settings
 from pipeline.steps import addresses
 from pipeline.steps.fetch.content_types import SNIFFED_BYTES
 from pipeline.steps.fetch.transport import Transfer, Transport

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import threading
 
-from pipeline.model import Headers, Job, Piece
+from pipeline.core.messages import Headers, Job, Piece
 
 _RIPE_BYTES, _MOST_BYTES = 8 << 20, 16 << 20
 _RANGE = re.compile(r"bytes\s+(\d+)-\d+/(\d+|\*)", re.IGNORECASE)

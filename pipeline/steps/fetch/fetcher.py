@@ -8,19 +8,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline import limits, urls
-from pipeline.backoff import backoff
-from pipeline.frontier.pacing import retry_after
-from pipeline.frontier.robots import Robots
-from pipeline.model import Feed, FetchReport, Job, Outage, Reply, Rules
-from pipeline.steps import addresses
-from pipeline.steps.fetch.downloads import Download, Spool
-from pipeline.steps.fetch.health import TRANSIENT_STATUSES, Health, is_transient
-from pipeline.steps.fetch.quotas import Quota
-from pipeline.steps.fetch.schedule import Schedule
-from pipeline.steps.fetch.transport import Transfer
-from pipeline.steps.fetch.wire import Wire
-from pipeline.tasks import (
+from pipeline.core import limits, urls
+from pipeline.core.backoff import backoff
+from pipeline.core.messages import Feed, FetchReport, Job, Outage, Reply, Rules
+from pipeline.core.tasks import (
     BUILT_IN,
     CHECK,
     DEFAULT_HANDLER,
@@ -31,6 +22,15 @@ from pipeline.tasks import (
     handler_of,
     is_repeatable,
 )
+from pipeline.steps import addresses
+from pipeline.steps.fetch.downloads import Download, Spool
+from pipeline.steps.fetch.health import TRANSIENT_STATUSES, Health, is_transient
+from pipeline.steps.fetch.pacing import retry_after
+from pipeline.steps.fetch.quotas import Quota
+from pipeline.steps.fetch.robots import Robots
+from pipeline.steps.fetch.schedule import Schedule
+from pipeline.steps.fetch.transport import Transfer
+from pipeline.steps.fetch.wire import Wire
 
 #: A 500 or a 408 says less about the host than about one request. None is no reply at all.
 _HOST_FAULTS = {None, *TRANSIENT_STATUSES} - {408, 500}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from pipeline.core.tasks import is_repeatable
 from pipeline.steps.fetch.transport import Transfer
-from pipeline.tasks import is_repeatable
 
 #: The statuses after which another attempt may end differently. 520 to 524 are Cloudflare's.
 TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})

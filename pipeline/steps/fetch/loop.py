@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 import time
 
-from pipeline.model import Feed, FetchReport, Reply, Rules
-from pipeline.steps.contact import Contact
+from pipeline.core.messages import Feed, FetchReport, Reply, Rules
 from pipeline.steps.fetch.fetcher import Fetcher
 from pipeline.steps.fetch.transport import Transport
+from pipeline.steps.heartbeat import Contact
 
 #: Results wait this long for company, unless the loop has nothing more to start.
 _LINGER = 0.1

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections import Counter
 
-from pipeline import limits
-from pipeline.frontier.pacing import is_rate_limited, quota_reset, retry_after
-from pipeline.model import Job
+from pipeline.core import limits
+from pipeline.core.messages import Job
+from pipeline.steps.fetch.pacing import is_rate_limited, quota_reset, retry_after
 from pipeline.steps.fetch.transport import Transfer
 
 

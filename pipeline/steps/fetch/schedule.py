@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline import urls
-from pipeline.frontier.pacing import Pacer
-from pipeline.model import Rules
+from pipeline.core import urls
+from pipeline.core.messages import Rules
+from pipeline.steps.fetch.pacing import Pacer
 from pipeline.steps.fetch.transport import Transfer
 
 

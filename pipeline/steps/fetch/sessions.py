@@ -15,10 +15,10 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter
 
-from pipeline import urls
-from pipeline.errors import root_cause
-from pipeline.model import Rules
-from pipeline.settings import Settings
+from pipeline.core import urls
+from pipeline.core.errors import root_cause
+from pipeline.core.messages import Rules
+from pipeline.core.settings import Settings
 from pipeline.steps.fetch import connections
 from pipeline.steps.fetch.connections import Call
 from pipeline.steps.fetch.downloads import Download

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from pipeline import limits
-from pipeline.model import Headers, Job
+from pipeline.core import limits
+from pipeline.core.messages import Headers, Job
+from pipeline.core.tasks import Task
 from pipeline.steps.fetch.content_types import BodyKind, body_kind
 from pipeline.steps.fetch.downloads import Download
-from pipeline.tasks import Task
 
 #: OpenSSL's ways to say that it found no path from a certificate to an authority.
 _NO_ISSUER = re.compile("unable to (get (local )?issuer|verify the first) certificate")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
-from pipeline import tasks, urls
-from pipeline.model import Headers, Rules
+from pipeline.core import tasks, urls
+from pipeline.core.messages import Headers, Rules
 from pipeline.steps.fetch import decoding
 from pipeline.steps.fetch.cookies import Jars
 from pipeline.steps.fetch.transport import Transfer

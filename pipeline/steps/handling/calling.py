@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pipeline import limits, tasks
-from pipeline.errors import InputError
-from pipeline.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
-from pipeline.model import NO_SCRIPTS, Reply, Rules
+from pipeline.core import limits, tasks
+from pipeline.core.errors import InputError
+from pipeline.core.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
+from pipeline.core.messages import NO_SCRIPTS, Reply, Rules
+from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
+from pipeline.core.usercode import describe
 from pipeline.steps.extract.groups import group_of
 from pipeline.steps.extract.markup import is_html, media_type
 from pipeline.steps.handling import effects
 from pipeline.steps.handling.comparing import combine
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.page import Page
-from pipeline.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
-from pipeline.usercode import describe
 
 
 class YieldError(Exception):

@@ -18,7 +18,7 @@ import traceback
 from collections import deque
 from typing import TYPE_CHECKING
 
-from pipeline.startup import settle
+from pipeline.core.startup import settle
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import (
     Channel,
@@ -32,7 +32,7 @@ from pipeline.steps.handling.messages import (
 )
 
 if TYPE_CHECKING:
-    from pipeline.model import Reply
+    from pipeline.core.messages import Reply
     from pipeline.steps.handling.calling import Caller
 
 #: On this signal the process writes the stacks of its threads, which needs no GIL.

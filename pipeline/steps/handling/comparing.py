@@ -11,9 +11,9 @@ import json
 import re
 from dataclasses import replace
 
+from pipeline.core.tasks import key_of
 from pipeline.steps.handling.effects import Row
 from pipeline.steps.handling.handled import Handled
-from pipeline.tasks import key_of
 
 _WORD = re.compile(r"\w+")
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import can_ada
 
-from pipeline import limits, tasks, urls, values
-from pipeline.errors import InputError
-from pipeline.handlers import Record, unknown_handler
-from pipeline.settings import parse_headers, parse_values
-from pipeline.tasks import DEFAULT_HANDLER, Task
+from pipeline.core import limits, tasks, urls, values
+from pipeline.core.errors import InputError
+from pipeline.core.handlers import Record, unknown_handler
+from pipeline.core.settings import parse_headers, parse_values
+from pipeline.core.tasks import DEFAULT_HANDLER, Task
 
 _SECRET_HEADERS = {"Authorization", "Proxy-Authorization", "Cookie"}
 _OUR_HEADERS = {"Content-Length", "Transfer-Encoding", "Connection"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pipeline.model import NOT_A_PAGE
+from pipeline.core.messages import NOT_A_PAGE
 from pipeline.steps.extract.markup import Markup
 from pipeline.steps.handling.effects import Row
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.model import Reply, Rules
+    from pipeline.core.messages import Reply, Rules
     from pipeline.steps.handling.handled import Handled
 
 _LENGTH = struct.Struct("!Q")

@@ -14,9 +14,9 @@ from lxml import etree
 from requests.structures import CaseInsensitiveDict
 from w3lib.encoding import html_to_unicode
 
-from pipeline import tasks, urls
-from pipeline.links import LinkPolicy
-from pipeline.model import NOT_A_PAGE, Reply
+from pipeline.core import tasks, urls
+from pipeline.core.links import LinkPolicy
+from pipeline.core.messages import NOT_A_PAGE, Reply
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.handling.text import visible_text
 

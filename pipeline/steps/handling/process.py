@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import Any
 
-from pipeline.model import Rules
+from pipeline.core.messages import Rules
 from pipeline.steps.handling import child
 from pipeline.steps.handling.messages import Channel, Load, encode
 

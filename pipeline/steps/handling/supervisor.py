@@ -14,9 +14,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline.errors import WavecrawlError
-from pipeline.exits import describe_exit
-from pipeline.model import Reply, Rules
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.exits import describe_exit
+from pipeline.core.messages import Reply, Rules
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import Drain, Finished, Heartbeat, Run, Started
 from pipeline.steps.handling.process import HandlerProcess

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable
 
-from pipeline.model import Headers
+from pipeline.core.messages import Headers
 from pipeline.steps.extract.markup import media_type
 from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Page

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pipeline.model import Rules
+from pipeline.core.messages import Rules
 from pipeline.steps.render.devtools import Channel, ProtocolError
-from pipeline.steps.render.gate import open_gate
+from pipeline.steps.render.socks_proxy import open_gate
 
 _PROFILE_PREFIX = "wavecrawl-browser-"
 _START_SECONDS = 60

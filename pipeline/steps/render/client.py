@@ -10,12 +10,12 @@ import queue
 import threading
 from concurrent.futures import Future
 
-from pipeline import urls
-from pipeline.model import Headers, Rules
+from pipeline.core import urls
+from pipeline.core.messages import Headers, Rules
+from pipeline.core.tasks import Task
 from pipeline.steps import addresses
 from pipeline.steps.fetch import decoding
 from pipeline.steps.fetch.transport import Transfer
-from pipeline.tasks import Task
 
 _Order = tuple[Transfer, Future[Transfer]]
 

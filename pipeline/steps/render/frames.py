@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
-from pipeline.model import Document
+from pipeline.core.messages import Document
 from pipeline.steps.render.traffic import Traffic
 
 

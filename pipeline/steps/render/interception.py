@@ -10,8 +10,8 @@ import asyncio
 from collections.abc import Coroutine
 from urllib.parse import unquote, urlsplit
 
-from pipeline import urls
-from pipeline.model import Headers, Rules
+from pipeline.core import urls
+from pipeline.core.messages import Headers, Rules
 from pipeline.steps import addresses
 from pipeline.steps.render import answers
 from pipeline.steps.render.client import HttpClient

@@ -8,17 +8,17 @@ import threading
 import time
 from collections.abc import AsyncIterator
 
-from pipeline.model import Document, Rendered, RenderReport, Rules
-from pipeline.steps.contact import Contact
+from pipeline.core.messages import Document, Rendered, RenderReport, Rules
 from pipeline.steps.extract.markup import MarkupReader
+from pipeline.steps.heartbeat import Contact
 from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import ProtocolError
 from pipeline.steps.render.interception import Interceptor
 from pipeline.steps.render.outcome import outcome
 from pipeline.steps.render.robots import RobotsCache
-from pipeline.steps.render.room import Room
 from pipeline.steps.render.tab import PageError, Tab, Visit
+from pipeline.steps.render.tab_limit import Room
 from pipeline.steps.render.targets import watch_shared_workers
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pipeline import limits, urls
-from pipeline.links import Links, hazard_of, hazards_among
-from pipeline.model import Edge, Found, Rendered
+from pipeline.core import limits, urls
+from pipeline.core.links import Links, hazard_of, hazards_among
+from pipeline.core.messages import Edge, Found, Rendered
 from pipeline.steps.extract import markup
 from pipeline.steps.extract.batch import link_rows
 from pipeline.steps.render.tab import Visit

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pipeline.model import Headers
+from pipeline.core.messages import Headers
 from pipeline.steps.render.devtools import Message
 
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}

@@ -10,9 +10,9 @@ import asyncio
 import math
 import time
 
-from pipeline import limits, urls
-from pipeline.frontier.robots import Robots
-from pipeline.model import Headers, Rules
+from pipeline.core import limits, urls
+from pipeline.core.messages import Headers, Rules
+from pipeline.steps.fetch.robots import Robots
 from pipeline.steps.render.client import HttpClient
 
 _RETRY_SECONDS = 60  # after which a robots.txt that could not be read is asked for again

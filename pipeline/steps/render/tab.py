@@ -16,9 +16,9 @@ from http.cookiejar import Cookie
 from importlib import resources
 from typing import Any
 
-from pipeline import limits, urls
-from pipeline.links import TELLING_ATTRIBUTES
-from pipeline.model import WAIT_FOR_MISSED, Document, Rules
+from pipeline.core import limits, urls
+from pipeline.core.links import TELLING_ATTRIBUTES
+from pipeline.core.messages import WAIT_FOR_MISSED, Document, Rules
 from pipeline.steps.fetch import cookies
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError

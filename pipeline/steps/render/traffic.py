@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import time
 
-from pipeline import urls
+from pipeline.core import urls
 from pipeline.steps.render.devtools import Message
 
 AWAITED = ("Script", "Stylesheet", "Image", "Font")

@@ -1,0 +1,63 @@
+"""How a second terminal finds a running crawl: a file that only its owner can read.
+
+It lies outside the crawl folder, which may be shared or copied.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import psutil
+
+from pipeline.core.tasks import digest
+
+
+@dataclass(frozen=True)
+class Card:
+    url: str
+    token: str = field(repr=False)
+    process: int = field(default_factory=os.getpid)
+
+    @property
+    def page(self) -> str:
+        return f"{self.url}/?token={self.token}"
+
+
+@contextlib.contextmanager
+def posted(folder: str, card: Card) -> Iterator[None]:
+    path = _path(folder)
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    for other in path.parent.glob("*.json"):
+        if not _read(other):  # its run was killed
+            other.unlink(missing_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        json.dump(asdict(card), draft)
+    os.replace(draft.name, path)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def find(folder: str) -> Card | None:
+    return _read(_path(folder))
+
+
+def _read(path: Path) -> Card | None:
+    try:
+        card = Card(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+    return card if psutil.pid_exists(card.process) else None
+
+
+def _path(folder: str) -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    name = folder if "://" in folder else os.path.realpath(folder)
+    return Path(state, "wavecrawl", f"{digest(name)}.json")

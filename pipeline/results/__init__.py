@@ -1,0 +1,1 @@
+"""All that reads a stored crawl: analysis, drawing, the report, exports and notebooks."""

@@ -1,0 +1,209 @@
+"""Whether a crawl shows that a page or a link is absent, or has merely not seen it.
+
+A crawl shows that nothing leads to a page only if it has read every place that led there in the
+other crawl, and has no unread part of its own to which the link may have moved.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.core import urls
+from pipeline.core.events import Event
+from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE
+from pipeline.results.analysis.coverage import count_waiting
+from pipeline.results.analysis.outcomes import sitemap_entries
+from pipeline.results.analysis.web import Flags, Web, by_url
+from pipeline.store.reader import Reader
+
+MISSING = (404, 410)
+
+Rewrite = Callable[[pa.ChunkedArray], pa.ChunkedArray]
+
+
+class Side:
+    """One crawl of a comparison. `rewrite` gives its URLs the origin under which they compare."""
+
+    def __init__(self, name: str, reader: Reader, web: Web, rewrite: Rewrite) -> None:
+        self.name, self.state = name, reader.state()
+        self._reader, self._web, self.rewrite = reader, web, rewrite
+
+    @functools.cached_property
+    def pages(self) -> pd.DataFrame:
+        """One row for each URL, redirects included, with what the page at its end has shown.
+
+        `is_missing` says that it ends in a 404 or 410, and `is_read` that its links are known.
+        The title is the HTML's, since the two crawls may have rendered other pages.
+        """
+        columns = ["status", "title", "redirect_to", "error", "skipped", "parent", "task"]
+        rows = by_url(self._reader, columns)
+        ends = self._web.find(rows["url"])
+        frame = self._rewritten(rows, "url", "redirect_to", "parent").to_pandas()
+        # A download is no part of the web, and ends at itself.
+        end_task = np.append(self._web.pages["task"].to_numpy(), 0)[ends]
+        end_task = np.where(ends < 0, frame.task, end_task)
+        every = self._reader.table("pages", ["task", "status", "error", "skipped"]).to_pandas()
+        end = every.drop_duplicates("task").set_index("task").reindex(end_task)
+        is_missing = end.status.isin(MISSING).to_numpy()
+        is_sound = end.status.between(200, 299) & end.error.isna() & end.skipped.isna()
+        is_rendered = np.isin(end_task, self._tasks_with(Event.RENDERED))
+        needs_render = np.isin(end_task, self._tasks_with(Event.RENDER_FAILED))
+        needs_render |= np.isin(end_task, self._empty_shells())
+        frame = frame.assign(
+            status=frame.status.astype("Int16"),
+            has_failed=frame.error.notna() | (frame.status >= 500) | (frame.status == 429),
+            is_missing=is_missing,
+            is_read=is_missing | is_sound.to_numpy(),
+            is_rendered=is_missing | is_rendered,
+            lacks_render=needs_render & ~is_rendered & ~is_missing,
+        )
+        return frame.drop_duplicates("url").set_index("url")
+
+    @functools.cached_property
+    def links(self) -> pa.Table:
+        links = self._reader.table("links", ["source", "target", "text", "found_in"])
+        return self._rewritten(links, "source", "target")
+
+    @functools.cached_property
+    def sitemap_entries(self) -> pa.Table:
+        """The URLs that sitemaps list as `target`, each with a sitemap as `source`."""
+        entries = sitemap_entries(self._reader)
+        return self._rewritten(_edges(list(entries.values()), list(entries)), "source", "target")
+
+    def has_met(self, wanted: pd.Index) -> Flags:
+        """Say for each URL whether a seed, link, redirect, sitemap or handler has named it."""
+        tasks = self._reader.table("tasks", ["task"])["task"]
+        task_urls = self.rewrite(pc.replace_substring_regex(tasks, " .*", ""))
+        values = pa.array(wanted, pa.string())
+        met = [known.filter(pc.is_in(known, values)) for known in (task_urls, self.links["target"])]
+        return np.asarray(wanted.isin([url for each in met for url in each.unique().to_pylist()]))
+
+    def _rewritten(self, table: pa.Table, *names: str) -> pa.Table:
+        for name in names:
+            table = table.set_column(
+                table.column_names.index(name), name, self.rewrite(table[name])
+            )
+        return table
+
+    def _tasks_with(self, event: Event) -> pa.ChunkedArray:
+        return self._events.filter(pc.field("event") == int(event))["task"]
+
+    def _empty_shells(self) -> pa.ChunkedArray:
+        """Return the tasks of the pages that have scripts and no link."""
+        unscripted = pa.array([NOT_A_PAGE, NO_SCRIPTS], pa.uint64())
+        is_scripted = (pc.field("event") == int(Event.DONE)) & ~pc.field("value").isin(unscripted)
+        linking = self._reader.table("links", ["task"])["task"].unique()
+        return self._events.filter(is_scripted & ~pc.field("task").isin(linking))["task"]
+
+    @functools.cached_property
+    def _events(self) -> pa.Table:
+        return self._reader.table("events", ["task", "event", "value"])
+
+
+def unreached(own: Side, other: Side) -> dict[str, str]:
+    """Return the URLs that only `own` has and that `other` may have missed, each with the reason.
+
+    `other` shows that nothing leads to the rest of the URLs that only `own` has.
+    """
+    lacking = own.pages.index.difference(other.pages.index)
+    if lacking.empty:
+        return {}
+    crawl = f"the {other.name} crawl"
+    reasons = dict.fromkeys(
+        lacking[other.has_met(lacking)], f"{crawl} met it, but left it unfetched"
+    )
+    for url in lacking[own.pages.parent[lacking].isna()]:
+        reasons.setdefault(url, f"it is no seed of {crawl}")
+    if _is_cut_short(other):
+        return dict.fromkeys(lacking, f"{crawl} was cut short") | reasons
+
+    edges = _edges_to(own, lacking)
+    is_inner = edges.source.isin(lacking).to_numpy()
+    is_unseen = ~is_inner & ~would_see(own, other, edges)
+    for source, target, found_in in edges[is_unseen].itertuples(index=False):
+        verb = "render" if found_in == "dom" else "read"
+        reasons.setdefault(target, f"{crawl} did not {verb} {source}")
+    unknown = _origins_with_unknown_pages(own, other)
+    for url in lacking if unknown else ():
+        if reason := unknown.get(urls.origin_of(url)):
+            reasons.setdefault(url, reason)
+
+    targets = defaultdict(list)
+    for source, target, _ in edges[is_inner].itertuples(index=False):
+        targets[source].append(target)
+    queue = list(reasons)
+    for source in queue:  # which grows
+        for target in targets[source]:
+            if target not in reasons:
+                reasons[target] = f"{crawl} did not reach {source}"
+                queue.append(target)
+    return reasons
+
+
+def would_see(own: Side, other: Side, edges: pd.DataFrame) -> Flags:
+    """Say for each edge of `own` whether `other` has read its source well enough to find it.
+
+    A link that needs scripts takes a render. Any link may have come to need them, so all the
+    links of a page are in doubt if only in `other` its render failed or it is an empty shell.
+    """
+    pages = other.pages
+    lacks_in_both = pages.index.isin(own.pages.index[own.pages.lacks_render])
+    is_read = pages.is_read & (~pages.lacks_render | lacks_in_both)
+    sitemaps = other.sitemap_entries["source"].unique().to_pylist()
+    in_html = edges.source.isin(pages.index[is_read]) | edges.source.isin(sitemaps)
+    in_dom = edges.source.isin(pages.index[is_read & pages.is_rendered])
+    return np.asarray(np.where(edges.found_in == "dom", in_dom, in_html), np.bool_)
+
+
+def _is_cut_short(side: Side) -> bool:
+    """Say whether a crawl has an unread edge of any size, behind which a page may have moved."""
+    state = side.state
+    # The failures that make a crawl incomplete are judged page by page, and host by host.
+    has_run_dry = state.get("outcome") in ("finished", "incomplete") and not state.get("refetch")
+    is_ended = has_run_dry or state.get("outcome") == "mapped"
+    waits_for_hosts = has_run_dry and bool(state.get("given_up"))
+    return bool(
+        not is_ended
+        or (count_waiting(state) and not waits_for_hosts)
+        or state.get("counts", {}).get("too_deep")
+        or state.get("gaps", {}).get("owed_renders")
+        or not side.pages.status.between(200, 299).any()
+    )
+
+
+def _origins_with_unknown_pages(own: Side, other: Side) -> dict[str, str]:
+    """Return the origins on which `other` failed at pages whose links `own` cannot tell either."""
+    failed = other.pages.index[other.pages.has_failed].difference(own.pages.index)
+    reasons = {urls.origin_of(url): f"the {other.name} crawl failed at {url}" for url in failed}
+    for origin in other.state.get("given_up", {}):
+        [url] = other.rewrite(pa.chunked_array([[f"{origin}/"]])).to_pylist()
+        reasons[urls.origin_of(url)] = f"the {other.name} crawl gave up its host"
+    return reasons
+
+
+def _edges_to(side: Side, targets: pd.Index) -> pd.DataFrame:
+    """Return the links, redirects, sitemap entries and handlers' tasks that led to these URLs."""
+    pages = side.pages
+    kinds = [
+        side.links.select(["source", "target", "found_in"]),
+        side.sitemap_entries,
+        _edges(pages.index, pages.redirect_to),
+        _edges(pages.parent, pages.index),
+    ]
+    wanted = pa.array(targets, pa.string())
+    found = [edges.filter(pc.is_in(edges["target"], wanted)).drop_null() for edges in kinds]
+    return pa.concat_tables(found).to_pandas().sort_values(["source", "target"])
+
+
+def _edges(sources: object, targets: object) -> pa.Table:
+    source, target = (pa.array(each, pa.string(), from_pandas=True) for each in (sources, targets))
+    return pa.table(
+        {"source": source, "target": target, "found_in": pa.repeat("html", len(source))}
+    )

@@ -1,0 +1,109 @@
+"""What a crawl did not see: whether it was cut short, and what its rules left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from pipeline.core.tasks import CHECK, handler_of, name_of
+from pipeline.store.reader import Reader
+
+_RESUME = "run the crawl's command again to complete it"
+_ENDED_EARLY = {
+    "running": "the crawl has not come to its end",
+    "interrupted": "the crawl was interrupted",
+    "stopped": "the crawl was stopped",
+    "stopped by an error": "the crawl was stopped by an error",
+}
+#: The journal's `counts` and `gaps` that deserve a note, in words.
+_UNSEEN = {
+    "too_deep": "URLs beyond --max-depth",
+    "excluded": "URLs that --include or --exclude rules out",
+    "refused": "URLs that robots.txt or the guard on private addresses rules out",
+    "denied": "URLs that control has denied",
+    "unfollowed": "URLs met while link following was off",
+    "purged": "URLs that control has purged",
+    "too_long": "URLs that are too long",
+    "repeats": "URLs with a repeating path",
+    "nofollow": "URLs in scope that only nofollow links lead to",
+    "unsafe": "URLs in scope that only links which log out or delete lead to",
+    "failed_renders": "the scripted links of pages whose render failed",
+    "owed_renders": "the scripted links of pages that still wait for a render",
+}
+_MAX_HOSTS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a crawl did not cover what it was asked to, and what completes it. Each is a clause."""
+
+    cause: str
+    remedy: str
+
+
+def shortfall(reader: Reader) -> Shortfall | None:
+    """Return why a crawl cannot vouch for its site, or None if it can.
+
+    A depth and patterns choose what is to be crawled, so what they leave out is no shortfall.
+    """
+    if reader.is_running():
+        return Shortfall("the crawl is still running", "wait for it to end")
+    state = reader.state()
+    if state.get("outcome", "running") == "running":
+        return Shortfall("the crawl was cut off", _RESUME)
+    if recorded := _recorded_shortfall(state):
+        return recorded
+    statuses = reader.table("pages", ["status"])
+    if not len(statuses.filter((pc.field("status") >= 200) & (pc.field("status") < 300))):
+        return Shortfall("no page answered with a 2xx status", "`status` and crawl.log say why")
+    if state.get("settings", {}).get("check_external") and (count := _pending_checks(reader)):
+        return Shortfall(f"links to other sites are not yet checked ({count:,})", _RESUME)
+    return None
+
+
+def coverage_notes(state: Mapping[str, Any], name: str = "The crawl") -> list[str]:
+    """Return a sentence for each part of the site that the crawl of this journal did not see."""
+    notes = []
+    if recorded := _recorded_shortfall(state):
+        notes.append(f"{name} is not whole, since {recorded.cause}; {recorded.remedy}.")
+    for origin, reason in list(state.get("given_up", {}).items())[:_MAX_HOSTS_NAMED]:
+        if not (recorded and reason in recorded.cause and origin in recorded.cause):
+            notes.append(f"{origin} was given up: {reason}.")
+    counts = state.get("counts", {}) | state.get("gaps", {})
+    return notes + [
+        f"{name} did not see {words}: {counts[key]:,}."
+        for key, words in _UNSEEN.items()
+        if counts.get(key)
+    ]
+
+
+def count_waiting(state: Mapping[str, Any]) -> int:
+    counts = state.get("counts", {})
+    return int(counts.get("waiting", 0) + counts.get("running", 0))
+
+
+def _recorded_shortfall(state: Mapping[str, Any]) -> Shortfall | None:
+    outcome, waiting = state.get("outcome", "running"), count_waiting(state)
+    left = f" (URLs waiting: {waiting:,})" if waiting else ""
+    if outcome in _ENDED_EARLY:
+        return Shortfall(_ENDED_EARLY[outcome] + left, _RESUME)
+    if outcome == "incomplete":
+        return Shortfall(f"the crawl is incomplete: {state['shortfall']}", state["remedy"])
+    if outcome == "at page limit":
+        return Shortfall(f"the crawl stopped at --max-pages{left}", "run it with a higher limit")
+    if given_up := state.get("given_up"):
+        origin = min(given_up)
+        return Shortfall(f"{origin} was given up ({given_up[origin]})", _RESUME)
+    return Shortfall(f"the crawl has work left{left}", _RESUME) if waiting else None
+
+
+def _pending_checks(reader: Reader) -> int:
+    """Count the outside links that are queued for a check, and have no row yet."""
+    queued = set[str]()
+    for part in reader.parts("tasks", ["task"]):
+        texts = part["task"].filter(pc.match_substring(part["task"], CHECK)).to_pylist()
+        queued.update(name_of(text) for text in texts if handler_of(text) == CHECK)
+    return len(queued.difference(reader.table("externals", ["url"])["url"].to_pylist()))

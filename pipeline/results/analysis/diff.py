@@ -1,0 +1,220 @@
+"""What has changed between two crawls."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from pipeline.core import urls
+from pipeline.results.analysis import likeness
+from pipeline.results.analysis.absence import Side, unreached, would_see
+from pipeline.results.analysis.checks import CHANGES
+from pipeline.results.analysis.content import has_text, read_content
+from pipeline.results.analysis.coverage import coverage_notes
+from pipeline.results.analysis.findings import Findings
+from pipeline.results.analysis.web import read_web
+from pipeline.store.reader import Reader
+
+#: A look has changed if this share of a small copy's pixels differ by more than this much of 255.
+_PIXELS, _SHADE, _SMALL = 0.005, 12, (256, 192)
+#: A rank has shifted by this factor, and by this much of an average page's.
+_FACTOR, _LEAST = 1.25, 0.1
+
+
+class Comparison:
+    """The old crawl's URLs are moved to the new one's origin, if the seeds of each have one."""
+
+    def __init__(self, old: Reader, new: Reader) -> None:
+        self.readers, self.webs = (old, new), (read_web(old), read_web(new))
+        self.old = Side("old", old, self.webs[0], self.moved)
+        self.new = Side("new", new, self.webs[1], lambda column: column)
+        self.notes = coverage_notes(self.old.state, "The old crawl")
+        self.notes += coverage_notes(self.new.state, "The new crawl")
+        origins = [
+            {urls.origin_of(url) for url in web.pages["url"].take(web.seeds).to_pylist()}
+            for web in self.webs
+        ]
+        self._move = None
+        if len(origins[0]) == len(origins[1]) == 1 and origins[0] != origins[1]:
+            self._move = min(origins[0]), min(origins[1])
+            self.notes.append("Pages of {} are compared with those of {}.".format(*self._move))
+
+    def moved(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not self._move:
+            return column
+        before, after = self._move
+        there = pc.utf8_replace_slice(column, 0, len(before), after)
+        return pc.if_else(pc.starts_with(column, f"{before}/"), there, column)
+
+    def findings(self) -> Findings:
+        return Findings(self.page_changes | self.link_changes, CHANGES, self.notes)
+
+    @functools.cached_property
+    def page_changes(self) -> dict[str, pd.DataFrame]:
+        old, new = self.old.pages, self.new.pages
+        both = old.add_suffix("_old").join(new.add_suffix("_new"), how="inner").sort_index()
+
+        def differ(*fields: str) -> pd.DataFrame:
+            columns = [f"{field}_{side}" for field in fields for side in ("old", "new")]
+            texts = both[columns].astype("string").fillna("").to_numpy()
+            return both.loc[(texts[:, ::2] != texts[:, 1::2]).any(axis=1), columns].reset_index()
+
+        statuses, titles = differ("status", "redirect_to"), differ("title")
+        failed = both.index[both.has_failed_old | both.has_failed_new]
+        tables = self._presence(both) | {
+            "statuses": statuses,
+            "titles": titles[~titles.url.isin(statuses.url) & ~titles.url.isin(failed)],
+        }
+        pairs = self._pairs()
+        sound = pairs[~pairs.url.isin(failed)]
+        return tables | {"ranks": self._ranks(pairs)} | self._texts(sound) | self._looks(sound)
+
+    def _presence(self, both: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return the pages that are new, those that are gone, and those that may be neither."""
+        # A redirect that stays as it was is neither, whatever has become of its target.
+        is_same_redirect = (both.redirect_to_old == both.redirect_to_new) & (
+            both.redirect_to_old.notna()
+        )
+        answers = {
+            "gone_pages": both.is_missing_new & ~both.is_missing_old,
+            "new_pages": both.is_missing_old & both.is_read_new & ~both.is_missing_new,
+        }
+        tables, doubts = {}, []
+        for name, own, other in self._directions("pages"):
+            reasons = unreached(own, other)
+            absent = own.pages.index.difference(other.pages.index).difference(list(reasons))
+            shown = absent.union(both.index[answers[name] & ~is_same_redirect])
+            tables[name] = own.pages.loc[shown, ["status", "title"]].reset_index(names="url")
+            doubts += [(url, own.name, reason) for url, reason in sorted(reasons.items())]
+            if reasons:
+                self.notes.append(
+                    f"Pages that the {other.name} crawl did not reach, which are not called "
+                    f"{name.removesuffix('_pages')}: {len(reasons):,}; see unreached_pages. "
+                    "Ranks may shift for the lack of them."
+                )
+        tables["unreached_pages"] = pd.DataFrame(doubts, columns=["url", "only_in", "reason"])
+        return tables
+
+    def _directions(self, noun: str) -> list[tuple[str, Side, Side]]:
+        """Return the name of each table, the crawl that has its rows, and the other crawl."""
+        return [(f"gone_{noun}", self.old, self.new), (f"new_{noun}", self.new, self.old)]
+
+    def _pairs(self) -> pd.DataFrame:
+        """The rows in each web of the pages that both have."""
+        old, new = (web.pages["url"] for web in self.webs)
+        there = pc.index_in(new, value_set=self.moved(old)).fill_null(-1).to_numpy()
+        pairs = pd.DataFrame({"url": new.to_pandas(), "old": there, "new": np.arange(len(new))})
+        return pairs[there >= 0]
+
+    def _ranks(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """As multiples of the mean of the pages in both, so that a site's growth shifts none."""
+        ranks = pairs[["url"]]
+        for side, web in zip(("old", "new"), self.webs, strict=True):
+            own = web.rank[pairs[side]]
+            ranks[f"rank_{side}"] = (own * len(own) / (own.sum() or 1)).round(3)
+            ranks[f"place_{side}"] = web.place[pairs[side]] + 1
+        low, high = np.sort(ranks[["rank_old", "rank_new"]].to_numpy(), axis=1).T
+        shifted = np.flatnonzero((high >= _FACTOR * low) & (high - low >= _LEAST))
+        ranks = ranks.iloc[shifted[np.argsort((low - high)[shifted], kind="stable")]]
+        return ranks[["url", "rank_old", "rank_new", "place_old", "place_new"]]
+
+    def _texts(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        old, new = map(read_content, self.readers, self.webs)
+        before, after = (
+            old.facts.index.get_indexer(pairs.old),
+            new.facts.index.get_indexer(pairs.new),
+        )
+        is_text = has_text(self.webs[0])[pairs.old] & has_text(self.webs[1])[pairs.new]
+        if lacking := np.count_nonzero(is_text & ((before < 0) | (after < 0))):
+            self.notes.append(
+                "Pages whose texts are not compared, since a crawl has no body of theirs, as "
+                f"after --no-bodies: {lacking:,} of {np.count_nonzero(is_text):,}."
+            )
+            if not ((before >= 0) & (after >= 0)).any():
+                return {}
+        kept = np.flatnonzero((before >= 0) & (after >= 0))
+        kept = kept[
+            old.facts.text_hash.to_numpy()[before[kept]]
+            != new.facts.text_hash.to_numpy()[after[kept]]
+        ]
+        before, after = before[kept], after[kept]
+        scores = likeness.similarity(old.sketches[before], new.sketches[after])
+        texts = pairs.iloc[kept][["url"]].assign(
+            similarity=np.minimum(scores, 0.99).round(2),
+            words_old=old.facts.words.to_numpy()[before],
+            words_new=new.facts.words.to_numpy()[after],
+        )
+        texts.loc[(texts.words_old < 3) | (texts.words_new < 3), "similarity"] = None
+        return {"texts": texts.sort_values(["similarity", "url"])}
+
+    def _looks(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        looks = pairs[["url"]]
+        for side, web in zip(("old", "new"), self.webs, strict=True):
+            looks[f"screenshot_{side}"] = (
+                web.pages["screenshot"].take(pairs[side].to_numpy()).to_pylist()
+            )
+        if (looks := looks.dropna()).empty:
+            self.notes.append("No page has a screenshot in both, so looks are not compared.")
+            return {}
+        if len(looks) < len(pairs):
+            self.notes.append(
+                f"Looks are compared for the {len(looks):,} pages that both have pictured."
+            )
+        with ThreadPoolExecutor(4) as pool:
+            shares = list(pool.map(self._difference, looks.screenshot_old, looks.screenshot_new))
+        looks.insert(1, "pixels", np.round(shares, 3))
+        return {
+            "looks": looks[looks.pixels >= _PIXELS].sort_values(
+                ["pixels", "url"], ascending=[False, True]
+            )
+        }
+
+    def _difference(self, *names: str) -> float:
+        with contextlib.suppress(OSError, SyntaxError, ValueError):  # it is lost or damaged
+            pngs = [
+                reader.files.read(name) for reader, name in zip(self.readers, names, strict=True)
+            ]
+            if pngs[0] != pngs[1]:
+                old, new = map(_small, pngs)
+                return float((np.abs(old - new).max(axis=2) > _SHADE).mean())
+        return 0.0
+
+    @functools.cached_property
+    def link_changes(self) -> dict[str, pd.DataFrame]:
+        """The links in only one crawl. They count if the other has read or lacks their page."""
+        tables, doubts = {}, []
+        for name, own, other in self._directions("links"):
+            with duckdb.connect() as database:
+                database.register("own", own.links)
+                database.register("other", other.links)
+                links = database.sql(
+                    "select source, target, text, found_in from own "
+                    "anti join other using (source, target) order by source, target"
+                ).df()
+            absent = self.page_changes[name.replace("links", "pages")].url
+            is_shown = would_see(own, other, links) | links.source.isin(absent).to_numpy()
+            links = links.drop(columns="found_in")
+            tables[name] = links[is_shown]
+            doubts.append(links[~is_shown].assign(only_in=own.name))
+            if len(doubts[-1]):
+                self.notes.append(
+                    f"Links on pages that the {other.name} crawl did not read or render, which are "
+                    f"not called {name.removesuffix('_links')}: {len(doubts[-1]):,}; "
+                    "see uncompared_links."
+                )
+        return tables | {"uncompared_links": pd.concat(doubts)}
+
+
+def _small(png: bytes) -> npt.NDArray[np.int16]:
+    with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+        return np.asarray(image.convert("RGB").resize(_SMALL, Image.Resampling.BOX), np.int16)

@@ -1,0 +1,173 @@
+"""How far a crawl has come, and what it has not seen."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow.compute as pc
+
+from pipeline.core import urls
+from pipeline.core.logs import printable
+from pipeline.core.steering import Steering
+from pipeline.core.wording import counted
+from pipeline.store import layout
+from pipeline.store.reader import Reader
+
+_LEFT_OUT = {
+    "out_of_scope": "out of scope",
+    "excluded": "by --include or --exclude",
+    "refused": "by robots.txt (see --ignore-robots) or for a private address",
+    "too_deep": "beyond --max-depth",
+    "too_many_hops": "behind too many redirects",
+    "too_long": "too long",
+    "repeats": "with a repeating path",
+    "denied": "by a deny rule or a disabled host",
+    "unfollowed": "while link following is off",
+    "purged": "purged",
+}
+#: What each count of a crawl's `gaps` means, and its remedy.
+_GAPS = {
+    "nofollow": "{urls} behind nofollow links; on your own site, --ignore-nofollow follows them",
+    "unsafe": "{urls} behind links that would log out or change the site; a seed is always fetched",
+    "failed_renders": "scripted links on {pages} whose render failed; --retry-failed tries again",
+    "owed_renders": "scripted links on {pages} not yet rendered; a run with Chromium does that",
+}
+_MOST_LISTED = 5
+_ADVICE = {
+    "at page limit": "a higher --max-pages extends it",
+    "interrupted": "the same command resumes it",
+    "stopped": "the same command resumes it",
+    "paused": "`control` resumes it",
+    "mapped": "`run` fetches the tasks that wait",
+    "cut off": "the same command resumes it",
+    "stopped by an error": "the same command resumes it",
+}
+
+
+def status(reader: Reader) -> dict[str, Any]:
+    """Return what `status --json` prints. Raises InputError if the folder has lost a part."""
+    reader.check()
+    state = reader.state()
+    counts, totals = (Counter[str](state.get(name, {})) for name in ("counts", "totals"))
+    outcome, updated = state.get("outcome", "running"), state.get("updated")
+    steering = Steering.restore(state)
+    if is_running := reader.is_running():
+        outcome = "paused" if steering.paused else "running"
+    elif outcome == "running":
+        outcome = "cut off"
+    running = counts["running"] if is_running else 0
+    return {
+        "state": outcome,
+        "shortfall": f"{state['shortfall']}; {state['remedy']}"
+        if outcome == "incomplete"
+        else None,
+        "updated": updated and datetime.fromtimestamp(updated, UTC).isoformat(timespec="seconds"),
+        "done": counts["done"],
+        "failed": counts["failed"],
+        "skipped": counts["skipped"],
+        "running": running,
+        "waiting": counts["waiting"] + counts["running"] - running,
+        "statuses": _count_statuses(reader),
+        "gaps": {name: state.get("gaps", {}).get(name, 0) for name in _GAPS},
+        "moved": state.get("moved", []),
+        "linked_instead": state.get("linked_instead"),
+        "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
+        "links": totals["links"],
+        "renders": totals["renders"] - totals["failed_renders"],
+        "screenshots": totals["screenshots"],
+        "has_media": bool(reader.files.names(layout.MEDIA)),
+        "records": state.get("records", {}),
+        "render_estimate": state.get("estimate"),
+        "given_up": state.get("given_up", {}),
+        "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
+        "settings": state.get("settings", {}),
+        "steered": steering.changes(),
+    }
+
+
+def _count_statuses(reader: Reader) -> dict[str, int]:
+    """Count the rows of `pages` by HTTP status, and those that failed without one."""
+    counts = Counter[str]()
+    for part in reader.parts("pages", ["status", "error"]):
+        for each in pc.value_counts(part["status"].drop_null()).to_pylist():
+            counts[str(each["values"])] += each["counts"]
+        counts["no reply"] += len(
+            part.filter(pc.field("status").is_null() & pc.field("error").is_valid())
+        )
+    return dict(sorted((+counts).items()))
+
+
+def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    lines = []
+    for name, count in facts["gaps"].items():
+        text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
+        lines += [("Not seen", text)] if count else []
+    for move in facts["moved"][:_MOST_LISTED]:
+        text = f"{move['seed']} redirects to {move['target']}"
+        if move["section"]:
+            text += f"; only {move['section']} and what lies below it are in scope"
+            text += f", unless {urls.origin_of(move['target'])}/ is a seed too"
+        lines.append(("Moved", printable(text)))
+    if origin := facts["linked_instead"]:
+        text = f"the seeds link only to other sites; if yours has moved to {origin}, start there"
+        lines.append(("Not seen", printable(text)))
+    return lines
+
+
+def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """What is left out or changed. A text may be empty."""
+    rows = [
+        ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n))
+    ]
+    rows += _gap_lines(facts)
+    if estimate := facts["render_estimate"]:
+        text = (
+            "about {links_missed:,.0f} links missed, at most {links_missed_at_most:,} (95%), on "
+            "{pages_spared:,} pages with scripts whose sample of {pages_sampled:,} added none"
+        )
+        rows.append(("Unrendered", text.format_map(estimate)))
+    given_up = list(facts["given_up"].items())
+    rows += [
+        ("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:_MOST_LISTED]
+    ]
+    if len(given_up) > _MOST_LISTED:
+        rows.append(
+            ("Given up", f"{len(given_up) - _MOST_LISTED:,} more; `status --json` lists them")
+        )
+    rows.append(("Steered", printable(", ".join(facts["steered"]))))
+    return rows
+
+
+def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
+    head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
+    states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
+    rows = [
+        ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
+        ("Statuses", ", ".join(f"{n:,} × {status}" for status, n in facts["statuses"].items())),
+        ("Links", f"{facts['links']:,}" * bool(facts["links"])),
+    ]
+    if facts["renders"]:
+        pictures = counted(facts["screenshots"], "screenshot")
+        rows.append(("Rendered", f"{counted(facts['renders'], 'page')}, {pictures}"))
+    rows += details(facts)
+    rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
+    if records := facts["records"]:
+        names = ",".join(records) if len(records) == 1 else f"{{{','.join(records)}}}"
+        place = os.path.join(folder, layout.RECORDS, names)
+        rows.append(("Records", f"{sum(records.values()):,} in {place}"))
+    if facts["has_media"]:
+        rows.append(("Downloads", os.path.join(folder, layout.MEDIA)))
+    for label, name in (("Picture", "graph.pdf"), ("Report", layout.REPORT)):
+        rows.append((label, os.path.join(folder, name) * (name in facts["pictures"])))
+    rows.append(("Log", os.path.join(folder, layout.LOG)))
+    advice = _ADVICE.get(
+        facts["state"], "the same command tries those hosts again" * bool(facts["given_up"])
+    )
+    advice = advice or "--retry-failed runs the failed ones again" * bool(facts["failed"])
+    lines = (f"  {name:<11}{text}" for name, text in rows if text)
+    if facts["shortfall"]:
+        head, advice = f"{head}: {printable(facts['shortfall'])}", ""
+    return "\n".join([f"{head}; {advice}." if advice else f"{head}.", *lines])

@@ -1,0 +1,97 @@
+"""GraphML and GEXF, with the nodes, edges and attributes of `graph.to_networkx`."""
+
+from __future__ import annotations
+
+import html
+from typing import IO
+
+import pyarrow as pa
+
+from pipeline.core import schemas
+from pipeline.results.analysis.network import Attributes, Network
+from pipeline.store.reader import Reader
+
+
+def _type(kind: pa.DataType) -> str:
+    return (
+        "long"
+        if pa.types.is_integer(kind)
+        else "double"
+        if pa.types.is_floating(kind)
+        else "string"
+    )
+
+
+_TYPES = {
+    "node": {spec.name: _type(spec.type) for spec in schemas.PAGES if spec.name != "url"}
+    | {"screenshot": "string", "fetched": "boolean"},
+    "edge": {"kind": "string", "text": "string", "nofollow": "boolean", "found_in": "string"},
+}
+_HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
+
+
+def write_graphml(reader: Reader, out: IO[bytes]) -> int:
+    def data(attributes: Attributes) -> str:
+        return "".join(
+            f'<data key="{name}">{_text(each)}</data>' for name, each in attributes.items()
+        )
+
+    keys = (
+        f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>\n'
+        for owner, types in _TYPES.items()
+        for name, kind in types.items()
+    )
+    root = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+    out.write(f'{_HEAD}{root}{"".join(keys)}<graph edgedefault="directed">\n'.encode())
+    network, count = Network(reader), 0
+    for url, attributes in network.nodes():
+        out.write(f'<node id="{_text(url)}">{data(attributes)}</node>\n'.encode())
+        count += 1
+    for source, target, attributes in network.edges():
+        out.write(f"<edge {_ends(source, target)}>{data(attributes)}</edge>\n".encode())
+        count += 1
+    out.write(b"</graph>\n</graphml>\n")
+    return count
+
+
+def write_gexf(reader: Reader, out: IO[bytes]) -> int:
+    def data(attributes: Attributes) -> str:
+        values = (
+            f'<attvalue for="{name}" value="{_text(each)}"/>' for name, each in attributes.items()
+        )
+        return f"<attvalues>{''.join(values)}</attvalues>"
+
+    out.write(f'{_HEAD}<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2">\n'.encode())
+    out.write(b'<graph defaultedgetype="directed" mode="static">\n')
+    for owner, types in _TYPES.items():
+        own = (
+            f'<attribute id="{name}" title="{name}" type="{kind}"/>' for name, kind in types.items()
+        )
+        out.write(
+            f'<attributes class="{owner}" mode="static">{"".join(own)}</attributes>\n'.encode()
+        )
+    network, count = Network(reader), 0
+    out.write(b"<nodes>\n")
+    for url, attributes in network.nodes():
+        label = _text(attributes.get("title") or url)
+        out.write(f'<node id="{_text(url)}" label="{label}">{data(attributes)}</node>\n'.encode())
+        count += 1
+    out.write(b"</nodes>\n<edges>\n")
+    for source, target, attributes in network.edges():
+        out.write(
+            f'<edge id="{count}" {_ends(source, target)}>{data(attributes)}</edge>\n'.encode()
+        )
+        count += 1
+    out.write(b"</edges>\n</graph>\n</gexf>\n")
+    return count
+
+
+def _ends(source: str, target: str) -> str:
+    return f'source="{_text(source)}" target="{_text(target)}"'
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value).lower()
+    text = html.escape(value)
+    return text if text.isprintable() else text.translate({9: "&#9;", 10: "&#10;", 13: "&#13;"})

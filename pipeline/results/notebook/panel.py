@@ -1,0 +1,117 @@
+"""A running crawl as HTML that is renewed each second."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Iterator
+from html import escape
+
+from pipeline.control.command_queue import Desk
+from pipeline.core.progress import View
+from pipeline.results.notebook import markup
+from pipeline.store.locations import files_at
+
+_HOSTS, _WARNINGS, _SCREENSHOTS = 5, 3, 6
+
+
+def figures(view: View) -> str:
+    counts, ended = view["counts"], view["ended"]
+    rate = view["totals"]["pages"] / max(view["seconds"], 0.1) if ended else view["rate"]["pages"]
+    numbers = {name: f"{counts[name]:,}" for name in ("done", "waiting", "failed")}
+    numbers |= {
+        "pages/s": f"{rate:,.{int(rate < 100)}f}",
+        "rendered": f"{view['totals']['renders']:,}",
+    }
+    minutes, seconds = divmod(int(view["seconds"]), 60)
+    hosts = [
+        (host["host"], f"{host['waiting']:,}", f"{host['done']:,}", _response(host), host["state"])
+        for host in view["hosts"]
+        if host["waiting"] or host["done"] or host["access"]
+    ][:_HOSTS]
+    others = view["host_count"] - len(hosts)
+    warnings = [event["text"] for event in view["events"] if event["warning"]][:_WARNINGS]
+    return markup.box(
+        markup.heading(os.path.basename(view["folder"]), view["state"], f"{minutes}:{seconds:02}"),
+        _bar(counts),
+        f'<div style="display:flex;gap:32px;justify-content:space-between">'
+        f"{markup.tiles(numbers)}{_sparkline(view)}</div>",
+        markup.table([("host", "waiting", "done", "response", "state"), *hosts]) if hosts else "",
+        markup.line(f"and {others:,} more") if others > 0 else "",
+        *(markup.line(text, f"color:{markup.AMBER}") for text in warnings),
+        markup.line(view["error"], f"color:{markup.RED}") if view["error"] else "",
+        _link(view["dashboard"]) if view["dashboard"] and not ended else "",
+    )
+
+
+class Screenshots:
+    """The newest of a run. Each is shrunk once."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._made = desk, dict[str, str]()
+
+    def __str__(self) -> str:
+        pngs, made = self._desk.screenshots, self._made
+        self._made = {
+            shot["id"]: made.get(shot["id"]) or markup.thumbnail(png, shot["url"], shot["title"])
+            for shot in self._desk.view["screenshots"][:_SCREENSHOTS]
+            if (png := pngs.get(shot["id"]))
+        }
+        return markup.box(markup.grid(self._made.values(), 135)) if self._made else ""
+
+
+@contextlib.contextmanager
+def shown(out: str) -> Iterator[Desk | None]:
+    """For a cell that waits for its crawl, and so could not answer a button."""
+    from IPython.core.getipython import get_ipython
+    from IPython.display import HTML, display
+
+    if not hasattr(get_ipython(), "kernel"):
+        yield None
+        return
+    desk, ended = Desk(str(files_at(out))), threading.Event()
+    screenshots, output = Screenshots(desk), display(HTML(figures(desk.view)), display_id=True)
+
+    def keep_showing() -> None:
+        while not ended.wait(1):
+            output.update(HTML(markup.box(figures(desk.view), str(screenshots))))
+
+    (thread := threading.Thread(target=keep_showing, daemon=True)).start()
+    try:
+        yield desk
+    finally:
+        ended.set()
+        thread.join()
+        output.update(HTML(figures(desk.view | {"error": None}) if desk.view["seconds"] else ""))
+
+
+def _response(host: dict[str, float | None]) -> str:
+    return "" if host["mean_seconds"] is None else f"{math.ceil(host['mean_seconds'] * 1000):,} ms"
+
+
+def _bar(counts: dict[str, int]) -> str:
+    shares = (("done", markup.BLUE), ("failed", markup.RED), ("waiting", "transparent"))
+    parts = "".join(
+        f'<div style="flex:{counts[name]};background:{colour}"></div>' for name, colour in shares
+    )
+    style = "display:flex;height:6px;border-radius:3px;overflow:hidden;background:#8884"
+    return f'<div style="{style}">{parts}</div>'
+
+
+def _sparkline(view: View) -> str:
+    if len(rates := [point["pages"] for point in view["rates"]]) < 2:
+        return ""
+    top, step = max(rates) or 1, 260 / (len(rates) - 1)
+    points = " ".join(f"{n * step:.0f},{45 - 42 * rate / top:.0f}" for n, rate in enumerate(rates))
+    return (
+        '<svg width="260" height="46" style="flex:none"><title>pages/s</title>'
+        f'<polygon points="0,46 {points} 260,46" fill="{markup.BLUE}22"/>'
+        f'<polyline points="{points}" fill="none" stroke="{markup.BLUE}" stroke-width="1.5"/></svg>'
+    )
+
+
+def _link(url: str) -> str:
+    style = f"color:{markup.BLUE}"
+    return f'<div><a href="{escape(url)}" target="_blank" style="{style}">Dask dashboard</a></div>'

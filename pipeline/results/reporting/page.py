@@ -1,0 +1,140 @@
+"""Put the report together. All that was crawled travels as compressed JSON, never as markup."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import json
+import os
+from importlib import resources
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.core.errors import WavecrawlError
+from pipeline.results.analysis.audit import audit
+from pipeline.results.analysis.checks import CHECKS, FAULTS
+from pipeline.results.analysis.status import details, status
+from pipeline.results.analysis.web import Rows, link_batches
+from pipeline.results.drawing.picture import Map
+
+#: What a browser can hold with ease. Past these, the best-ranked pages are kept.
+PAGES, LINKS, OUTSIDE_LINKS, ROWS = 200_000, 5_000_000, 200_000, 1000
+
+
+def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> bytes:
+    """`home` is the folder that it will lie in, if not the crawl's."""
+    reader = drawn.reader
+    facts, findings = status(reader), audit(reader, drawn.web, reads_bodies=reads_bodies)
+    notes = [f"{name}: {text}." for name, text in details(facts) if text] + findings.notes
+    rows = np.argsort(drawn.web.place)[:PAGES]
+    data = {
+        "name": os.path.basename(str(reader.files)),
+        "state": reader.state().get("outcome", facts["state"])
+        if facts["state"] == "running"
+        else facts["state"],
+        "updated": facts["updated"],
+        "figures": {
+            name: facts[name] for name in ("done", "failed", "waiting", "links", "screenshots")
+        },
+        "folder": _relative(reader.files.local_path(""), home),
+        "map": _svg(drawn, notes),
+        "cards": _cards(drawn, rows),
+        "pages": _pages(drawn, rows),
+        "links": _links(drawn, rows, notes),
+        "outside": _outside(drawn, rows, notes),
+        "audit": [
+            {"name": name, "title": CHECKS[name], "isFault": name in FAULTS, "count": len(table)}
+            | {"rows": findings._rows(name, ROWS)}
+            for name, table in findings.items()
+        ],
+        "notes": notes,
+    }
+    packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)
+    script = "\n".join(map(_read, ("map.js", "report.js")))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    parts = {"HASH": digest, "STYLE": _read("report.css"), "SCRIPT": script}
+    html = _read("report.html")
+    for name, part in (parts | {"DATA": base64.b64encode(packed).decode()}).items():
+        html = html.replace(f"@{name}@", part)
+    return html.encode()
+
+
+def _read(name: str) -> str:
+    return (resources.files("pipeline.results.reporting") / "static" / name).read_text("utf-8")
+
+
+def _relative(folder: str | None, home: Path | None) -> str:
+    return quote(os.path.relpath(folder, home.resolve())) + "/" if folder and home else ""
+
+
+def _svg(drawn: Map, notes: list[str]) -> str | None:
+    try:
+        return drawn.picture.paint("svg").decode()
+    except WavecrawlError as error:
+        notes.append(f"There is no map: {error}.")
+        return None
+
+
+def _cards(drawn: Map, rows: Rows) -> list[dict[str, Any]]:
+    tasks = drawn.web.pages["task"].to_numpy()[rows].tolist()
+    numbers = dict(zip(tasks, range(len(tasks)), strict=True))
+    return [
+        {
+            "page": numbers.get(node.page.task),
+            "parent": parent,
+            "section": node.section and (node.section.name or "other hosts"),
+        }
+        for node, parent in zip(drawn.scene.nodes, drawn.scene.parents, strict=True)
+    ]
+
+
+def _pages(drawn: Map, rows: Rows) -> dict[str, list[Any]]:
+    """As columns, the best first."""
+    web = drawn.web
+    names = ["url", "title", "status", "error", "depth", "screenshot"]
+    columns: dict[str, list[Any]] = web.pages.select(names).take(rows).to_pydict()
+    return columns | {"card": drawn.scene.card_of[rows].tolist()}
+
+
+def _links(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, str]:
+    """Each page's targets in rising order, as their differences; as 32-bit numbers."""
+    web = drawn.web
+    source, target = web.place[web.source], web.place[web.target]
+    codes = np.sort((source * PAGES + target)[(source < PAGES) & (target < PAGES)])[:LINKS]
+    if len(codes) < len(source) or len(rows) < len(web):
+        notes.append(
+            f"Search and clicks cover {len(rows):,} pages and {len(codes):,} links, by PageRank."
+        )
+    source, target = np.divmod(codes, PAGES)
+    steps = np.where(np.diff(source, prepend=-1) == 0, np.diff(target, prepend=0), target)
+    columns = {"counts": np.bincount(source, minlength=len(rows)), "steps": steps}
+    # Byte by byte, the high ones together, which compresses them to next to nothing.
+    planes = {
+        name: each.astype("<u4").view(np.uint8).reshape(-1, 4).T for name, each in columns.items()
+    }
+    return {
+        name: base64.b64encode(gzip.compress(each.tobytes(), 4, mtime=0)).decode()
+        for name, each in planes.items()
+    }
+
+
+def _outside(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, list[Any]]:
+    """The links to URLs that were not fetched: the page that has each, and its target."""
+    web, found, size = drawn.web, [], 0
+    tasks = web.pages["task"].take(rows)
+    for part in link_batches(drawn.reader):
+        part = part.filter(web.find(part["target"]) < 0)
+        pages = pc.index_in(part["task"], value_set=tasks)
+        found.append(pa.table({"page": pages, "url": part["target"]}).drop_null())
+        if (size := size + len(found[-1])) > OUTSIDE_LINKS:
+            notes.append(
+                f"Of the links to URLs that were not fetched, clicks show {OUTSIDE_LINKS:,}."
+            )
+            break
+    return pa.concat_tables(found)[:OUTSIDE_LINKS].to_pydict() if found else {"page": [], "url": []}

@@ -1,0 +1,94 @@
+"""What a run says on standard error: notices, and progress as a live line or as plain lines."""
+
+from __future__ import annotations
+
+import logging
+import math
+import sys
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from pipeline.core.logs import printable
+from pipeline.core.progress import Progress
+from pipeline.core.settings import Settings
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_PLAIN_SECONDS = 5.0
+_RATE_SECONDS = 10.0
+_MOST_NOTICES = 50
+
+
+class Console(logging.Handler):
+    def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
+        super().__init__(logging.DEBUG if settings.verbose else logging.WARNING)
+        self._quiet, self._verbose = quiet or settings.quiet, settings.verbose
+        self._live: Status | None = None
+        self._samples: deque[tuple[float, int]] = deque()
+        self._last_line = time.monotonic()
+        self._notices = 0
+
+    def say(self, text: str) -> None:
+        if self._live:
+            self._live.console.out(text, highlight=False)
+        elif not self._quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._notices += 1
+        if self._verbose or self._notices <= _MOST_NOTICES:
+            self.say(printable(record.getMessage()))
+        elif self._notices == _MOST_NOTICES + 1:
+            self.say("further notices go only to crawl.log")
+
+    def show(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if self._quiet or (self._samples and now - self._samples[-1][0] < 0.25):
+            return
+        self._samples.append((now, progress.pages_this_run))
+        while now - self._samples[0][0] > _RATE_SECONDS:
+            self._samples.popleft()
+        since, pages = self._samples[0]
+        line = _line(progress, (progress.pages_this_run - pages) / max(now - since, 0.25))
+        if sys.stderr.isatty():
+            from rich.markup import escape
+
+            self._live = self._live or _start_live()
+            self._live.update(escape(line))
+        elif now - self._last_line >= _PLAIN_SECONDS:
+            self._last_line = now
+            self.say(line)
+
+    def end_progress(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+
+def _start_live() -> Status:
+    import rich.console
+
+    live = rich.console.Console(stderr=True).status("", refresh_per_second=4)
+    live.start()
+    return live
+
+
+def _line(progress: Progress, rate: float) -> str:
+    parts = [
+        f"{progress.done:,} done",
+        f"{progress.waiting:,} waiting",
+        f"{progress.failed:,} failed",
+    ]
+    if progress.rendered or progress.to_render:
+        parts.append(
+            f"{progress.rendered:,} of {progress.rendered + progress.to_render:,} rendered"
+        )
+    parts.append(f"{rate:,.{int(rate < 100)}f} pages/s")
+    longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
+    waits = []
+    for host, until in longest[:2]:
+        why = "is down, next try in" if host in progress.outages else "asks to wait"
+        waits.append(f"; {host} {why} {math.ceil(until - time.time()):,} s")
+    return f"{progress.phase}: {', '.join(parts)}{''.join(waits)}"

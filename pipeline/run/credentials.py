@@ -1,0 +1,101 @@
+"""Which origins get the user's headers, passwords and session: the seeds', and no other."""
+
+from __future__ import annotations
+
+from http.cookiejar import Cookie
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.core import urls
+from pipeline.core.errors import InputError
+from pipeline.core.handlers import Handlers
+from pipeline.core.messages import Headers, Orders, Rules
+from pipeline.core.seeds import Seed
+from pipeline.core.settings import parse_headers
+from pipeline.run.plan import Plan
+from pipeline.steps.fetch import cookies
+
+if TYPE_CHECKING:
+    import requests
+
+#: A session's defaults, which the transports set better.
+_NOT_FROM_SESSION = ("Accept-Encoding", "Connection", "User-Agent")
+
+
+def make_rules(
+    plan: Plan, stored_seeds: list[str], orders: Orders, session: requests.Session | None
+) -> Rules:
+    """Gather what the workers need, with each secret bound to the origins that it is for."""
+    seeds = plan.seeds or list(map(Seed, stored_seeds))
+    headers = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
+    secrets: dict[str, Headers] = {}
+    # Secrets typed beside some seeds are not for the other seeds that the folder holds.
+    for seed in seeds:
+        own = headers | {"Authorization": seed.authorization} if seed.authorization else headers
+        for origin in (urls.origin_of(seed.url), f"https://{urls.host_of(seed.url)}"):
+            if seed.authorization or origin not in secrets:
+                secrets[origin] = own
+    hosts = frozenset(map(urls.host_of, [*stored_seeds, *(seed.url for seed in plan.seeds)]))
+    certificates = Path(plan.settings.ca_file).read_bytes() if plan.settings.ca_file else None
+    session_origins, handlers = frozenset(secrets), plan.handlers or Handlers()
+    for origin, own in handlers._secrets.items():
+        secrets[origin] = secrets.get(origin, {}) | own
+    return Rules(
+        plan.settings,
+        hosts,
+        {place: _without_cookie(own) for place, own in secrets.items()},
+        orders,
+        cookies=[*_session_cookies(session, seeds), *_header_cookies(secrets)],
+        certificates=certificates,
+        session_origins=session_origins,
+        hosts=dict(handlers._hosts),
+        handlers=plan.packed_handlers,
+        statuses=dict(handlers._statuses),
+    )
+
+
+def _without_cookie(headers: Headers) -> Headers:
+    return {name: value for name, value in headers.items() if name != "Cookie"}
+
+
+def _header_cookies(secrets: dict[str, Headers]) -> list[Cookie]:
+    """Turn Cookie headers into cookies, so that a site can renew them and its scripts see them."""
+    headers = {place: own["Cookie"] for place, own in secrets.items() if "Cookie" in own}
+    given = []
+    for place, header in headers.items():
+        # A cookie for http also goes to https.
+        if not (place.startswith("https:") and headers.get(f"http:{place[6:]}") == header):
+            given += cookies.given_cookies(header, f"{place}/")
+    return given
+
+
+def _session_cookies(session: requests.Session | None, seeds: list[Seed]) -> list[Cookie]:
+    """Return a session's cookies. One without a domain is for each of the seeds' origins."""
+    origins = list(dict.fromkeys(urls.origin_of(seed.url) for seed in seeds))
+    jar = list(session.cookies) if session else []
+    with_domain = [cookie for cookie in jar if cookie.domain]
+    return with_domain + [
+        cookies.for_host(cookie, f"{origin}/")
+        for cookie in jar
+        if not cookie.domain
+        for origin in origins
+    ]
+
+
+def _headers_of(session: requests.Session) -> Headers:
+    headers = {
+        name.title(): value.decode("latin-1") if isinstance(value, bytes) else value
+        for name, value in session.headers.items()
+        if value and name.title() not in _NOT_FROM_SESSION and (name, value) != ("Accept", "*/*")
+    }
+    return headers
+
+
+def pickled(session: requests.Session) -> bytes:
+    """Return a session as it travels to the workers, or raise InputError if it cannot."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(session))
+    except Exception as error:  # pickling runs the user's code
+        raise InputError(f"the session cannot be sent to the workers: {error}") from None

@@ -1,0 +1,200 @@
+"""Everything that a user asked for, checked before any process starts or any file is written."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import ssl
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.core import urls
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.seeds import Seed, parse_seed
+from pipeline.core.settings import KEPT, Settings, parse_values
+from pipeline.run import resuming
+from pipeline.run.seedfiles.reading import read_seeds
+from pipeline.steps.render.locate import find_browser, not_found
+
+if TYPE_CHECKING:  # what needs Arrow is imported only for the settings that need it
+    from pipeline.core.handlers import Handlers
+
+
+@dataclass(frozen=True)
+class Plan:
+    seeds: list[Seed]
+    settings: Settings
+    out: str
+    is_local: bool  # the run starts its own workers on this machine
+    handlers: Handlers | None = None
+    packed_handlers: bytes | None = None
+    since: str | None = None
+    is_mapping: bool = False  # stored pages go to the handlers again, and nothing is fetched
+    #: The settings that the user gave for this run.
+    given: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    #: What this run has that is never stored, by name; see resuming.py.
+    secrets: tuple[str, ...] = ()
+    #: Sentences on which settings come from the last run, and which have changed.
+    notices: tuple[str, ...] = ()
+
+    @property
+    def has_start(self) -> bool:
+        has_hook = self.handlers and "start" in self.handlers._hooks
+        return bool(self.seeds or has_hook or self.settings.serve)
+
+
+def make_plan(
+    typed: Iterable[str],
+    values: dict[str, Any],
+    config: str | None = None,
+    *,
+    has_client: bool = False,
+    has_session: bool = False,
+    handlers: Handlers | None = None,
+    is_mapping: bool = False,
+) -> Plan:
+    """Check what the user asked for, and complete it with the settings of the crawl to resume.
+
+    `values` are parsed settings. They override the file's, or add to its lists.
+    """
+    merged = _read_config(config) if config else {}
+    for name, value in values.items():
+        merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
+    settings = Settings(**merged)
+    seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
+    if settings.prefer_cache and not settings.cache:
+        raise InputError("--prefer-cache needs --cache DIR")
+    elsewhere = sum(map(bool, (settings.scheduler, settings.mesos, has_client)))
+    if elsewhere > 1:
+        raise InputError("give only one of a scheduler, a Mesos master and a client")
+    if settings.mesos:
+        from pipeline.clusters.mesos.master import Masters
+
+        Masters(settings.mesos)
+    _check_certificates(settings)
+    unnamed = settings.handlers or ("served" if settings.serve else "handlers")
+    name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
+    place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
+    out, since = _folders(place, settings)
+    state = {} if settings.restart else _last_state(out)
+    given = parse_values({name: None for name in settings.unset if name in KEPT}) | merged
+    kept = resuming.kept_settings(state)
+    settings = Settings(**kept | given)
+    secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
+    if not is_mapping:
+        resuming.require_secrets(out, state, secrets, settings)
+    if not elsewhere:
+        _check_browser(settings)
+    own_handlers, packed_handlers = _handlers(handlers, settings)
+    plan = Plan(
+        seeds=seeds,
+        settings=settings,
+        out=out,
+        is_local=not elsewhere,
+        handlers=own_handlers,
+        packed_handlers=packed_handlers,
+        since=since,
+        is_mapping=is_mapping,
+        given=given,
+        secrets=secrets,
+        notices=() if is_mapping else resuming.notices(kept, given),
+    )
+    may_exist = settings.out and ("://" in out or Path(out).is_dir())
+    if not plan.has_start and (settings.restart or not may_exist):
+        raise InputError("give a URL to start from, or --seeds FILE")
+    return plan
+
+
+def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
+    """The crawl's own settings decide what becomes of the tasks that its pages now yield."""
+    from pipeline.store import dated
+    from pipeline.store.locations import files_at
+    from pipeline.store.reader import Reader
+
+    out = dated.latest(os.path.expanduser(folder))
+    if not Reader(files_at(out)).state().get("settings"):
+        raise InputError(f"{folder} holds no page yet")
+    fixed = {"out": out, "render": "none", "draw": False, "control": "off"}
+    return make_plan([], values | fixed, is_mapping=True)
+
+
+def _last_state(out: str) -> dict[str, Any]:
+    """Return the state of the last commit in a crawl folder, which is empty for a new one."""
+    if "://" not in out and not os.path.isdir(out):
+        return {}
+    from pipeline.store import journal, layout
+    from pipeline.store.locations import files_at
+
+    files = files_at(out)
+    if layout.check(files, may_be_new=True) is None or files.exists(layout.WIPING):
+        return {}
+    state: journal.State = journal.read(files)["state"]
+    return state
+
+
+def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | None, bytes | None]:
+    if not (given or settings.handlers):
+        return None, None
+    from pipeline.core import usercode
+
+    handlers = given or usercode.load_handlers(str(settings.handlers))
+    return handlers, usercode.pack(handlers._functions, handlers._functions.values())
+
+
+def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
+    """The crawl folder, and that of --since."""
+    if "://" not in place and settings.out_mode == "resume" and not settings.since:
+        return place, None
+    from pipeline.store import dated, layout
+    from pipeline.store.locations import files_at
+
+    mode = settings.out_mode
+    out = place if mode == "resume" else dated.current(place, even_ended=mode == "last")
+    own, since = str(files_at(out)), settings.since and dated.latest(settings.since)
+    if not since or (out != place and str(files_at(since)) == str(files_at(place))):
+        return out, None  # the first crawl of a history has none before it
+    layout.check(earlier := files_at(since), may_be_new=False)
+    if os.path.realpath(str(earlier)) == os.path.realpath(own):
+        raise InputError("--since names the crawl folder itself; give --out another one")
+    return out, since
+
+
+def _typed_seed(text: str) -> Seed:
+    if isinstance(text, str) and "://" not in text and os.path.isfile(text):
+        raise InputError(f"{text} is a file, not a URL; to start from the URLs in it, use --seeds")
+    return parse_seed(text)
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from None
+    return parse_values(values, lambda key: f"{path}: {key!r}")
+
+
+def _check_browser(settings: Settings) -> None:
+    if settings.render != "none" and not find_browser(settings.browser):
+        if settings.browser:
+            raise InputError(not_found(settings.browser))
+        if settings.render == "all":
+            raise WavecrawlError(f"{not_found(None)}; or crawl with --render none")
+
+
+def _check_certificates(settings: Settings) -> None:
+    if settings.ca_file:
+        try:
+            ssl.create_default_context(cafile=settings.ca_file)
+        except OSError:
+            raise InputError(
+                f"--ca-file {settings.ca_file} is not a file of PEM certificates"
+            ) from None

@@ -1,0 +1,57 @@
+"""Read a file of start URLs, in any of the shapes in which people save one."""
+
+from __future__ import annotations
+
+import csv
+import re
+from pathlib import Path
+
+from pipeline.core.errors import InputError
+from pipeline.core.seeds import Seed, parse_seed
+from pipeline.run.seedfiles.columns import Entry
+
+_LOOKS_LIKE_URL = re.compile(
+    r"[a-z]+:/|(?:localhost|[\w-]+(?:\.[\w-]+)+\.?|[\w-]+(?=:\d)|\[[\da-f:]+\])(?::\d+)?(?:[/?#]|$)",
+    re.IGNORECASE,
+)
+_MOST_BYTES = 1 << 30
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+def read_seeds(path: str) -> list[Seed]:
+    """Return the seeds in a list, a table or a workbook, or raise InputError with the place."""
+    try:
+        seeds = [_seed(entry) for entry in _entries(path)]
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+    if not seeds:
+        raise InputError(
+            f"{path} has no URL; write one on each line, or in a column of a CSV or .xlsx file"
+        )
+    return seeds
+
+
+def _entries(path: str) -> list[Entry]:
+    try:
+        if Path(path).stat().st_size > _MOST_BYTES:
+            raise InputError("it is larger than 1 GiB, the limit for a file of seeds")
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    # These are imported late, since their libraries would slow the start of every command.
+    if data.startswith(_ZIP_SIGNATURE):
+        from pipeline.run.seedfiles.workbook import read_workbook
+
+        return read_workbook(data)
+    from pipeline.run.seedfiles.text import read_text
+
+    return read_text(data, path)
+
+
+def _seed(entry: Entry) -> Seed:
+    try:
+        if not _LOOKS_LIKE_URL.match(entry.text):
+            raise InputError(f"{entry.text.rpartition('@')[2][:100]!r} is not a URL")
+        return parse_seed(entry.text)
+    except InputError as error:
+        raise InputError(f"{entry.place}: {error}") from None
