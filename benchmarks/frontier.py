@@ -18,7 +18,7 @@ from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.replay import replay
 from pipeline.store.disk import Disk
-from pipeline.store.spill_file import FileShelf
+from pipeline.store.spill_file import DiskSpillFile
 from pipeline.store.store import Commit, Store
 
 WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
@@ -27,7 +27,7 @@ WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
 def _open(out: Path) -> tuple[Store, Frontier]:
     store = Store(Disk(out))
     store.begin()
-    frontier = Frontier(Settings(scope="any"), FileShelf(str(out)), time.monotonic)
+    frontier = Frontier(Settings(scope="any"), DiskSpillFile(str(out)), time.monotonic)
     replay(frontier, store.read, [])
     return store, frontier
 
@@ -38,9 +38,9 @@ def _peak() -> str:
 
 def fill(out: Path) -> None:
     store, frontier = _open(out)
-    frontier.catalog.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
+    frontier.admission.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
     began, simulating, links, done, waves = time.monotonic(), 0.0, 0, 0, 0
-    while len(frontier.ledger) < WEB.pages:
+    while len(frontier.task_table) < WEB.pages:
         jobs = frontier.take(500)
         simulating -= time.monotonic()
         batch = WEB.results(jobs, done, with_rows=False)
@@ -48,15 +48,15 @@ def fill(out: Path) -> None:
         frontier.fetched(batch.ids.tolist())
         frontier.finish(batch)
         links, done, waves = links + len(batch.found.targets), done + len(jobs), waves + 1
-        if waves % 10 == 0 or len(frontier.ledger) == WEB.pages:
+        if waves % 10 == 0 or len(frontier.task_table) == WEB.pages:
             commit = Commit()
-            commit.rows.update(frontier.catalog.history.drain())
-            frontier.catalog.stale.clear()
+            commit.rows.update(frontier.admission.history.drain())
+            frontier.admission.stale.clear()
             store.commit(commit)
     seconds = time.monotonic() - began - simulating
     print(
-        f"{len(frontier.ledger):,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
-        f" {len(frontier.ledger) / seconds:,.0f} new URLs/s; {_peak()}"
+        f"{len(frontier.task_table):,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
+        f" {len(frontier.task_table) / seconds:,.0f} new URLs/s; {_peak()}"
     )
 
 
@@ -64,7 +64,9 @@ def resume(out: Path) -> None:
     began = time.monotonic()
     _, frontier = _open(out)
     assert frontier.take(1)
-    print(f"{len(frontier.ledger):,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}")
+    print(
+        f"{len(frontier.task_table):,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}"
+    )
 
 
 if __name__ == "__main__":

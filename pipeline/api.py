@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core.errors import InputError
 from pipeline.core.settings import parse_values
 from pipeline.run.interrupts import stop_requests
@@ -68,13 +68,13 @@ def crawl(
     """
     plan = _plan(urls, client, handlers, session, config, settings)
     with contextlib.ExitStack() as stack:
-        desk = None
+        command_queue = None
         if "ipykernel" in sys.modules and not plan.settings.quiet:
             from pipeline.results.notebook.panel import shown
 
-            desk = stack.enter_context(shown(plan.out))
+            command_queue = stack.enter_context(shown(plan.out))
         asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
-        result = _run(plan, asked, client, session, desk)
+        result = _run(plan, asked, client, session, command_queue)
     if asked():
         raise KeyboardInterrupt
     return result
@@ -104,9 +104,13 @@ def start(
     from pipeline.run.handle import Running
     from pipeline.store.locations import files_at
 
-    desk = Desk(str(files_at(plan.out)))
-    plan = dataclasses.replace(plan, out=desk.view["folder"])  # the caller may change directory
-    return Running(desk, lambda should_stop: _run(plan, should_stop, client, session, desk))
+    command_queue = CommandQueue(str(files_at(plan.out)))
+    plan = dataclasses.replace(
+        plan, out=command_queue.view["folder"]
+    )  # the caller may change directory
+    return Running(
+        command_queue, lambda should_stop: _run(plan, should_stop, client, session, command_queue)
+    )
 
 
 def _plan(
@@ -142,15 +146,18 @@ def _run(
     should_stop: Callable[[], bool],
     client: Client | None,
     session: requests.Session | None,
-    desk: Desk | None,
+    command_queue: CommandQueue | None,
 ) -> Crawl:
-    with desk.attending() if desk else contextlib.nullcontext(), contextlib.ExitStack() as stack:
+    with (
+        command_queue.attending() if command_queue else contextlib.nullcontext(),
+        contextlib.ExitStack() as stack,
+    ):
         workers = None
         if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         from pipeline.run.runner import run
 
-        return run(plan, should_stop, workers, client, session, desk)
+        return run(plan, should_stop, workers, client, session, command_queue)
 
 
 def open(folder: str | os.PathLike[str]) -> Crawl:

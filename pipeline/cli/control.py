@@ -26,7 +26,7 @@ def control(arguments: Namespace) -> int:
     if action in ("show", "page"):
         remote = Remote(arguments.folder)
         if action == "page":
-            print(remote.card.page)
+            print(remote.run_info.page)
         elif arguments.json:
             print(json.dumps(remote.view(), indent=2))
         else:

@@ -26,30 +26,30 @@ class LocalWorkers:
         self._address = ""
         self._failed_starts = 0
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - held until `close`
-        self._nursery = self._spawn()
+        self._fork_server = self._spawn()
 
     def connect(self, address: str) -> None:
         self._address = address
-        assert self._nursery.stdin
+        assert self._fork_server.stdin
         with contextlib.suppress(BrokenPipeError):  # `tend` finds out why
-            self._nursery.stdin.write(f"{address}\n".encode())
+            self._fork_server.stdin.write(f"{address}\n".encode())
 
     def tend(self) -> None:
-        """Start the workers again if their nursery has gone."""
-        if self._nursery.poll() is None:
+        """Start the workers again if their fork server has gone."""
+        if self._fork_server.poll() is None:
             return
-        self._failed_starts += self._nursery.returncode >= 0  # below 0, something killed it
+        self._failed_starts += self._fork_server.returncode >= 0  # below 0, something killed it
         self._stop()
         if self._failed_starts >= _MOST_FAILED_STARTS:
             self._output.seek(0)
             last = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise WavecrawlError(f"the local workers do not start: {last or 'they gave no reason'}")
-        self._nursery = self._spawn()
+        self._fork_server = self._spawn()
         self.connect(self._address)
 
     def evict(self, address: str, process: int) -> None:
         with contextlib.suppress(ProcessLookupError):
-            if os.getpgid(process) == self._nursery.pid:  # the id is still one of ours
+            if os.getpgid(process) == self._fork_server.pid:  # the id is still one of ours
                 os.kill(process, signal.SIGKILL)
 
     def close(self) -> None:
@@ -69,11 +69,11 @@ class LocalWorkers:
         )
 
     def _stop(self) -> None:
-        assert self._nursery.stdin
-        self._nursery.stdin.close()
+        assert self._fork_server.stdin
+        self._fork_server.stdin.close()
         if self._address:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._nursery.wait(1)
+                self._fork_server.wait(1)
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._nursery.pid, signal.SIGKILL)
-        self._nursery.wait()
+            os.killpg(self._fork_server.pid, signal.SIGKILL)
+        self._fork_server.wait()

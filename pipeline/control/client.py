@@ -12,14 +12,14 @@ from pipeline.control import run_file
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.store import dated
 from pipeline.store.locations import files_at
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
-_POSTING_SECONDS = 2.0  # a run takes the folder's lock a moment before it posts its card
+_POSTING_SECONDS = 2.0  # a run takes the folder's lock a moment before it posts its run_info
 
 
 class Remote:
     def __init__(self, folder: str) -> None:
-        self._reader = Reader(files_at(dated.newest(os.path.expanduser(folder))))
+        self._reader = FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
         if not self._reader.is_running():
             raise WavecrawlError(
                 f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
@@ -32,7 +32,7 @@ class Remote:
                     "as another user or on another machine"
                 )
             time.sleep(0.1)
-        self.card = found
+        self.run_info = found
 
     def view(self) -> Any:
         return self._call("GET", "view")
@@ -43,23 +43,23 @@ class Remote:
     def wait(self) -> None:
         while self._reader.is_running() and run_file.find(str(self._reader.files)) in (
             None,
-            self.card,
+            self.run_info,
         ):
             time.sleep(0.1)
 
     def _call(self, method: str, name: str, arguments: object = None) -> Any:
         with requests.Session() as session:
             session.trust_env = False  # the token is not for a proxy
-            session.headers["Authorization"] = f"Bearer {self.card.token}"
+            session.headers["Authorization"] = f"Bearer {self.run_info.token}"
             try:
-                reply = session.request(
-                    method, f"{self.card.url}/api/{name}", json=arguments, timeout=(5, 600)
+                response = session.request(
+                    method, f"{self.run_info.url}/api/{name}", json=arguments, timeout=(5, 600)
                 )
-                answer = reply.json()
+                answer = response.json()
             except requests.RequestException:
                 raise WavecrawlError(
                     "the crawl does not answer; `status` says if it has ended"
                 ) from None
-        if not reply.ok:
-            raise (InputError if reply.status_code == 400 else WavecrawlError)(answer["error"])
+        if not response.ok:
+            raise (InputError if response.status_code == 400 else WavecrawlError)(answer["error"])
         return answer

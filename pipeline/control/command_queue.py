@@ -23,7 +23,7 @@ class Request:
     answer: Future[str] = field(default_factory=Future)
 
 
-class Desk:
+class CommandQueue:
     """The driver replaces `view` each second, so looking at it costs the crawl nothing."""
 
     def __init__(self, folder: str) -> None:

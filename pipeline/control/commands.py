@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from pipeline.control.command_queue import Desk, Request
+from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits, urls
 from pipeline.core.errors import FieldError, InputError
 from pipeline.core.seeds import parse_seed
@@ -138,5 +138,5 @@ def check(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def send(desk: Desk, name: str, given: Mapping[str, Any]) -> Future[str]:
-    return desk.ask(Request(name, check(name, given)))
+def send(command_queue: CommandQueue, name: str, given: Mapping[str, Any]) -> Future[str]:
+    return command_queue.ask(Request(name, check(name, given)))

@@ -19,7 +19,7 @@ from pipeline.core.tasks import digest
 
 
 @dataclass(frozen=True)
-class Card:
+class RunInfo:
     url: str
     token: str = field(repr=False)
     process: int = field(default_factory=os.getpid)
@@ -30,14 +30,14 @@ class Card:
 
 
 @contextlib.contextmanager
-def posted(folder: str, card: Card) -> Iterator[None]:
+def posted(folder: str, run_info: RunInfo) -> Iterator[None]:
     path = _path(folder)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     for other in path.parent.glob("*.json"):
         if not _read(other):  # its run was killed
             other.unlink(missing_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        json.dump(asdict(card), draft)
+        json.dump(asdict(run_info), draft)
     os.replace(draft.name, path)
     try:
         yield
@@ -45,16 +45,16 @@ def posted(folder: str, card: Card) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def find(folder: str) -> Card | None:
+def find(folder: str) -> RunInfo | None:
     return _read(_path(folder))
 
 
-def _read(path: Path) -> Card | None:
+def _read(path: Path) -> RunInfo | None:
     try:
-        card = Card(**json.loads(path.read_bytes()))
+        run_info = RunInfo(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-    return card if psutil.pid_exists(card.process) else None
+    return run_info if psutil.pid_exists(run_info.process) else None
 
 
 def _path(folder: str) -> Path:

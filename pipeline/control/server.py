@@ -18,7 +18,7 @@ from typing import Any
 from tornado import httpserver, netutil, web
 
 from pipeline.control import commands, run_file
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core import limits
 from pipeline.core.errors import FieldError, WavecrawlError
 
@@ -40,13 +40,13 @@ _HEADERS = {
 
 
 @contextlib.contextmanager
-def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
+def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iterator[None]:
     try:
         sockets = netutil.bind_sockets(port, "127.0.0.1")
     except OSError as error:
         message = f"the control page cannot listen on port {port}: {error.strerror}"
         raise WavecrawlError(f"{message}; change --control") from None
-    own = run_file.Card(
+    own = run_file.RunInfo(
         f"http://127.0.0.1:{sockets[0].getsockname()[1]}", secrets.token_urlsafe(24)
     )
     routes = {
@@ -59,7 +59,7 @@ def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
         list(routes.items()),
         default_handler_class=_Handler,
         log_function=lambda _: None,  # a URL may hold the token
-        desk=desk,
+        command_queue=command_queue,
         token=own.token,
         log=log,
     )
@@ -79,13 +79,13 @@ def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
     try:
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(run_file.posted(desk.view["folder"], own))
+                stack.enter_context(run_file.posted(command_queue.view["folder"], own))
             except OSError as error:
                 log.warning("`control` will not find this run: %s; set XDG_STATE_HOME", error)
-            desk.page = own.page
+            command_queue.page = own.page
             yield
     finally:
-        desk.close()
+        command_queue.close()
         loop.call_soon_threadsafe(loop.call_later, 0.01, ended.set)  # after the last answers
         thread.join()
         loop.close()
@@ -93,9 +93,9 @@ def serving(desk: Desk, port: int, log: logging.Logger) -> Iterator[None]:
 
 class _Handler(web.RequestHandler):
     @property
-    def desk(self) -> Desk:
-        desk: Desk = self.settings["desk"]
-        return desk
+    def command_queue(self) -> CommandQueue:
+        command_queue: CommandQueue = self.settings["desk"]
+        return command_queue
 
     def set_default_headers(self) -> None:
         for name, value in _HEADERS.items():
@@ -133,7 +133,7 @@ class _Handler(web.RequestHandler):
 
 class _View(_Handler):
     def get(self) -> None:
-        self.finish(self.desk.view)
+        self.finish(self.command_queue.view)
 
 
 class _Command(_Handler):
@@ -146,7 +146,11 @@ class _Command(_Handler):
             if not isinstance(given, dict):
                 raise FieldError("body", "must be a JSON object")
             self.finish(
-                {"message": await asyncio.wrap_future(commands.send(self.desk, name, given))}
+                {
+                    "message": await asyncio.wrap_future(
+                        commands.send(self.command_queue, name, given)
+                    )
+                }
             )
         except FieldError as error:
             self.refuse(400, str(error), field=error.field)
@@ -156,7 +160,7 @@ class _Command(_Handler):
 
 class _Screenshot(_Handler):
     def get(self, name: str) -> None:
-        if not (png := self.desk.screenshots.get(name)):
+        if not (png := self.command_queue.screenshots.get(name)):
             return self.send_error(404)
         self.set_header("Content-Type", "image/png")
         self.finish(png)

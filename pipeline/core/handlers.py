@@ -91,7 +91,7 @@ class Handlers:
         """Register a function that gets a `Page`, and yields tasks and records.
 
         Seeds go to "default", which follows links unless you register one. A handler gets
-        replies with a 2xx status, and those with any of `statuses`. A later function of the same
+        responses with a 2xx status, and those with any of `statuses`. A later function of the same
         name replaces it, as when a notebook's cell is run again.
         """
         if not isinstance(name, str) or not name or name.startswith(":"):

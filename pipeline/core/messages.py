@@ -80,7 +80,7 @@ class Job(NamedTuple):
     attempt: int = 0
     has_row: bool = False
     for_render: bool = False  # only its body is wanted
-    conditions: Headers | None = None  # validators of an earlier reply, and a Range
+    conditions: Headers | None = None  # validators of an earlier response, and a Range
     offset: int = 0  # how much of a download the driver has
     is_start: bool = False  # a seed, or where a seed's redirects lead
 
@@ -198,7 +198,7 @@ class Feed:
 
 
 @dataclass(slots=True)
-class Reply:
+class Response:
     """The end of one transfer. Header names are in lower case and values are Latin-1."""
 
     job: Job
@@ -251,9 +251,9 @@ class Outage(NamedTuple):
 
 @dataclass
 class FetchReport:
-    """What a fetch loop has finished. The replies to `fetched` stay on the worker."""
+    """What a fetch loop has finished. The responses to `fetched` stay on the worker."""
 
-    number: int = 0  # counts a shift's reports from 1; one that is 0 is empty
+    number: int = 0  # counts a session's reports from 1; one that is 0 is empty
     fetched: list[int] = field(default_factory=list)
     size: int = 0
     retry: list[tuple[int, str]] = field(default_factory=list)
@@ -270,8 +270,8 @@ class FetchReport:
     in_flight: int = 0
     oldest: list[tuple[str, float]] = field(default_factory=list)  # of those: URL and seconds
     pieces: list[Piece] = field(default_factory=list)
-    #: Replies that only the driver can complete: whole downloads, and "not modified".
-    deferred: list[Reply] = field(default_factory=list, repr=False)
+    #: Responses that only the driver can complete: whole downloads, and "not modified".
+    deferred: list[Response] = field(default_factory=list, repr=False)
 
     def has_news(self) -> bool:
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
@@ -304,23 +304,23 @@ class Extracted:
     found: Found
     changed_cookies: list[int]
     rows: dict[str, pa.Table] = field(repr=False)  # by table
-    refetched: list[Reply] = field(repr=False)  # the replies to `for_render` jobs
+    refetched: list[Response] = field(repr=False)  # the responses to `for_render` jobs
     notices: list[str]
     skipped: list[int] = field(default_factory=list)
     postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)  # for seconds
-    to_render: list[Reply] = field(default_factory=list, repr=False)  # before their handlers run
-    #: The tasks that were handled after their render. For one whose reply `compares`, the value
+    to_render: list[Response] = field(default_factory=list, repr=False)  # before their handlers run
+    #: The tasks that were handled after their render. For one whose response `compares`, the value
     #: counts what its handler got from the DOM alone.
     shown: dict[int, int | None] = field(default_factory=dict)
     has_read_links: bool = False  # some handler has asked for `page.links`
     wants_media: bool = False  # some handler has asked for a body that was skipped
-    rest: str | None = None  # under which the worker holds the replies that are still handled
+    rest: str | None = None  # under which the worker holds the responses that are still handled
     seconds: float = 0.0
 
     def settled(self) -> set[int]:
         """The jobs that the worker is done with."""
         others = [job for job, _ in self.postponed]
-        others += (reply.job for reply in (*self.refetched, *self.to_render))
+        others += (response.job for response in (*self.refetched, *self.to_render))
         return {*self.ids.tolist(), *(job.id for job in others)}
 
 

@@ -31,7 +31,7 @@ class Task:
     url
         Absolute, or relative to the page that yields it. One that is not http(s) is dropped.
     handler
-        The name of the handler that gets the reply. By default "default"; for a download, none.
+        The name of the handler that gets the response. By default "default"; for a download, none.
     data
         Any JSON value, for the handler to read as ``page.task.data``.
     key
@@ -53,7 +53,7 @@ class Task:
     save_as
         Download to this path in the crawl folder's ``media/``.
     lifetime
-        For how many seconds a reply in the cache will do.
+        For how many seconds a response in the cache will do.
 
     Examples
     --------

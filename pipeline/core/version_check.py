@@ -41,7 +41,7 @@ def require_all(client: Any, module: str) -> None:
             raise WavecrawlError(f"worker {worker} {fault}; install this release there")
 
 
-async def worker_fault(client: Any, address: str) -> str | None:
+async def worker_error(client: Any, address: str) -> str | None:
     """Raises OSError if the worker has gone."""
     probe = _probe("pipeline.steps.extract.batch")
     answers = await client.run(probe, workers=[address], on_error="return", asynchronous=True)

@@ -28,18 +28,21 @@ from pipeline.frontier.history import History
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
 from pipeline.frontier.scope import Scope
 from pipeline.frontier.seen import ABSENT
-from pipeline.frontier.task_table import UNREACHED, Flag, Ledger, Shelf, State
+from pipeline.frontier.task_table import UNREACHED, Flag, SpillFile, TaskState, TaskTable
 
 _FOR_PATH_TO_DECIDE = np.isin(
-    list(State), (State.UNPLACED, State.TOO_DEEP, State.TOO_MANY_HOPS, State.UNFOLLOWED)
+    list(TaskState),
+    (TaskState.UNPLACED, TaskState.TOO_DEEP, TaskState.TOO_MANY_HOPS, TaskState.UNFOLLOWED),
 )
 
 
-class Catalog:
+class Admission:
     """Admits tasks to the queues. A task that is left out stays known, and can be let in later."""
 
-    def __init__(self, settings: Settings, shelf: Shelf, hosts: dict[str, HostRule]) -> None:
-        self.ledger = Ledger(shelf)
+    def __init__(
+        self, settings: Settings, spill_file: SpillFile, hosts: dict[str, HostRule]
+    ) -> None:
+        self.task_table = TaskTable(spill_file)
         self.history = History()
         self.scope = Scope(settings, hosts)
         self.queues = Queues(self._least_window)
@@ -69,8 +72,8 @@ class Catalog:
     def review(self, ids: Ids) -> None:
         """Judge anew these distinct tasks, whose paths are known. None is queued or dequeued."""
         named = np.isin(ids, list(self.starts | self.urgent))
-        self.ledger.move(ids[named], State.UNPLACED)
-        self._judge(ids[~named], self.ledger.urls(ids[~named]))
+        self.task_table.move(ids[named], TaskState.UNPLACED)
+        self._judge(ids[~named], self.task_table.urls(ids[~named]))
         self._admit(ids)
 
     def orders(self) -> Orders:
@@ -78,17 +81,17 @@ class Catalog:
         return Orders(self.pace, frozenset((*allowed, *self.added_hosts)))
 
     def find(self, key: str) -> int | None:
-        found = self.ledger.seen.find(fingerprints([key]))[0]
+        found = self.task_table.seen.find(fingerprints([key]))[0]
         return None if found == ABSENT else int(found)
 
     def unknown_in_scope(self, targets: list[str]) -> list[str]:
         """Return the URLs that the crawl has not met, and that no rule on URLs would leave out."""
-        is_unknown = self.ledger.seen.find(fingerprints(targets)) == ABSENT
+        is_unknown = self.task_table.seen.find(fingerprints(targets)) == ABSENT
         return [
             url
             for url in itertools.compress(targets, is_unknown)
             if self.scope.has_origin(urls.origin_of(url))
-            and self.scope.judge(url) == State.UNPLACED
+            and self.scope.judge(url) == TaskState.UNPLACED
             and not self.steering.denial(url)
         ]
 
@@ -96,18 +99,18 @@ class Catalog:
         """Say for each task whether --max-depth lets its links be followed."""
         if self._settings.max_depth is None:
             return np.ones(len(ids), np.bool_)
-        return paths.depth(self.ledger, ids) < self._settings.max_depth
+        return paths.depth(self.task_table, ids) < self._settings.max_depth
 
     def seed(self, tasks: list[Task]) -> None:
         encoded = list(map(encode, tasks))
         ids = np.unique(
             self._identify(pa.array(encoded, pa.string()), fingerprints(map(key_of, encoded)))
         )
-        ids = ids[self.ledger.label[ids] != 0]
+        ids = ids[self.task_table.label[ids] != 0]
         if len(ids):
-            self.history.note(ids, Event.SEED, self.ledger.urls(ids))
-            changed = paths.start(self.ledger, ids)
-            seeds = ids[~self.ledger.has(ids, Flag.INTERNAL)].tolist()
+            self.history.note(ids, Event.SEED, self.task_table.urls(ids))
+            changed = paths.start(self.task_table, ids)
+            seeds = ids[~self.task_table.has(ids, Flag.INTERNAL)].tolist()
             self._start_from({task: 0 for task in seeds if not self._is_whole_start(task)})
             self.land(seeds)
             self.place(changed)
@@ -115,7 +118,7 @@ class Catalog:
     def land(self, starts: list[int]) -> None:
         """Bring into scope all that the redirects of these starts are known to lead to."""
         for start in starts:
-            for source, target in cycles.redirects_after(self.ledger, start):
+            for source, target in cycles.redirects_after(self.task_table, start):
                 if target not in self.starts:
                     self._start_from({target: self._section_length(source, target)})
 
@@ -124,7 +127,7 @@ class Catalog:
 
     def _section_length(self, source: int, target: int) -> int:
         """Return how much of the target's URL is to be in scope, or 0 for its whole host."""
-        before, after = self.ledger.urls(np.array([source, target], np.uint32))
+        before, after = self.task_table.urls(np.array([source, target], np.uint32))
         if self._settings.scope == "any":
             return 0
         is_known = self.scope.has_origin(urls.origin_of(after))
@@ -139,7 +142,7 @@ class Catalog:
         if not lengths:
             return
         ids = np.array(list(lengths), np.uint32)
-        landed = self.ledger.urls(ids)
+        landed = self.task_table.urls(ids)
         self.history.note(ids, Event.LANDING, landed, np.array(list(lengths.values()), np.uint64))
         if sum(map(self.add_start, lengths, landed, lengths.values())):
             self._reconsider_scope()
@@ -163,15 +166,17 @@ class Catalog:
 
     def exempt(self, starts: Ids) -> None:
         """The user's patterns are about links; a start is fetched whatever they say."""
-        ruled_out = np.isin(self.ledger.state[starts], (State.OUT_OF_SCOPE, State.EXCLUDED))
-        self.ledger.move(starts[ruled_out], State.UNPLACED)
+        ruled_out = np.isin(
+            self.task_table.state[starts], (TaskState.OUT_OF_SCOPE, TaskState.EXCLUDED)
+        )
+        self.task_table.move(starts[ruled_out], TaskState.UNPLACED)
 
     def connect(self, sources: Ids, found: Found) -> Ids:
         """Add the edges of a batch and queue what they reach. Returns the packed edges."""
         targets = self._identify(found.tasks, found.fingerprints)[found.targets]
         edges = paths.pack(targets, found.kinds)
-        self.ledger.add_edges(sources, found.counts, edges)
-        self.place(paths.extend(self.ledger, sources, found.counts, edges))
+        self.task_table.add_edges(sources, found.counts, edges)
+        self.place(paths.extend(self.task_table, sources, found.counts, edges))
         return edges
 
     def enter(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
@@ -185,8 +190,8 @@ class Catalog:
                 flags[n] |= Flag.INTERNAL
             elif len(texts[n]) <= limits.URL_LENGTH and (task.save_as or not task.url):
                 flags[n] |= Flag.UNSCOPED
-        ids = self.ledger.add(tasks, keys, flags)
-        self.ledger.origin[ids] = self.queues.numbers(list(map(urls.origin_of, texts)))
+        ids = self.task_table.add(tasks, keys, flags)
+        self.task_table.origin[ids] = self.queues.numbers(list(map(urls.origin_of, texts)))
         new = self.queues.all[len(self._in_scope) :]
         self._in_scope.extend(self.scope.has_origin(queue.origin) for queue in new)
         self._judge(ids, texts)
@@ -194,24 +199,24 @@ class Catalog:
 
     def place(self, ids: Ids) -> None:
         """These distinct tasks have a new path: queue those that are now within the limits."""
-        self.stale.update(ids[self.ledger.has(ids, Flag.HAS_ROW)].tolist())
+        self.stale.update(ids[self.task_table.has(ids, Flag.HAS_ROW)].tolist())
         self.enqueue(self._admit(ids))
 
     def enqueue(self, ids: Ids) -> None:
-        ledger = self.ledger
-        counted = ledger.has(ids, Flag.COUNTED)
+        task_table = self.task_table
+        counted = task_table.has(ids, Flag.COUNTED)
         for task in ids[counted].tolist():
             self.enqueue_first(task)
         ids = ids[~counted]
-        rich = ledger.has(ids, Flag.RICH)
+        rich = task_table.has(ids, Flag.RICH)
         priorities = np.zeros(len(ids), np.int64)
-        priorities[rich] = [decode(text).priority for text in ledger.tasks(ids[rich])]
+        priorities[rich] = [decode(text).priority for text in task_table.tasks(ids[rich])]
         for priority in {0, *priorities[rich].tolist()}:
             alike = ids[priorities == priority]
-            self.queues.push(alike, ledger.origin[alike], priority)
+            self.queues.push(alike, task_table.origin[alike], priority)
 
     def enqueue_first(self, task: int) -> None:
-        queue = self.queues.all[self.ledger.origin[task]]
+        queue = self.queues.all[self.task_table.origin[task]]
         queue.again.append(task)
         if task in self.urgent:
             queue.again.sort(key=lambda each: each not in self.urgent)
@@ -219,7 +224,7 @@ class Catalog:
 
     def is_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
         """As far as their origins tell."""
-        return np.frombuffer(self._in_scope, np.bool_)[self.ledger.origin[ids]]
+        return np.frombuffer(self._in_scope, np.bool_)[self.task_table.origin[ids]]
 
     def _least_window(self, origin: str) -> int:
         if f"{origin}/" == NO_URL:
@@ -229,28 +234,30 @@ class Catalog:
 
     def _admit(self, ids: Ids) -> Ids:
         """The last step, for tasks whose URLs have passed. Returns those that now wait."""
-        ledger, steering = self.ledger, self.steering
-        ids = ids[_FOR_PATH_TO_DECIDE[ledger.state[ids]] & (ledger.label[ids] != UNREACHED)]
-        states = np.full(len(ids), State.WAITING, np.uint8)
-        depth, hops = paths.depth(ledger, ids), paths.hops(ledger, ids)
+        task_table, steering = self.task_table, self.steering
+        ids = ids[_FOR_PATH_TO_DECIDE[task_table.state[ids]] & (task_table.label[ids] != UNREACHED)]
+        states = np.full(len(ids), TaskState.WAITING, np.uint8)
+        depth, hops = paths.depth(task_table, ids), paths.hops(task_table, ids)
         if steering.unfollowed_from is not None:
-            states[(ids >= steering.unfollowed_from) & paths.is_linked(ledger, ids)] = (
-                State.UNFOLLOWED
+            states[(ids >= steering.unfollowed_from) & paths.is_linked(task_table, ids)] = (
+                TaskState.UNFOLLOWED
             )
         if self._settings.max_depth is not None:
-            states[depth > self._settings.max_depth] = State.TOO_DEEP
-        most = np.where(ledger.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS)
-        states[hops > most] = State.TOO_MANY_HOPS
+            states[depth > self._settings.max_depth] = TaskState.TOO_DEEP
+        most = np.where(
+            task_table.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS
+        )
+        states[hops > most] = TaskState.TOO_MANY_HOPS
         if steering.may_deny:
             denials = map(
-                steering.denial, ledger.urls(ids), ledger.has(ids, Flag.INTERNAL).tolist()
+                steering.denial, task_table.urls(ids), task_table.has(ids, Flag.INTERNAL).tolist()
             )
-            states[np.fromiter(map(bool, denials), np.bool_)] = State.DENIED
-        ledger.move(ids, states)
-        return np.asarray(ids[states == State.WAITING])
+            states[np.fromiter(map(bool, denials), np.bool_)] = TaskState.DENIED
+        task_table.move(ids, states)
+        return np.asarray(ids[states == TaskState.WAITING])
 
     def _identify(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
-        ids = self.ledger.seen.find(keys)
+        ids = self.task_table.seen.find(keys)
         absent = np.flatnonzero(ids == ABSENT)
         if len(absent):
             # Two different tasks of one batch may share a key; the first one stands.
@@ -258,23 +265,23 @@ class Catalog:
             new = tasks.take(fresh)
             self.history.met(new, keys[fresh])
             self.enter(new, keys[fresh])
-            ids[absent] = self.ledger.seen.find(keys[absent])
+            ids[absent] = self.task_table.seen.find(keys[absent])
         return ids
 
     def _judge(self, ids: Ids, texts: list[str]) -> None:
         inside = self.is_in_scope(ids)
-        states = np.where(inside, State.UNPLACED, State.OUT_OF_SCOPE).astype(np.uint8)
+        states = np.where(inside, TaskState.UNPLACED, TaskState.OUT_OF_SCOPE).astype(np.uint8)
         doubtful = np.flatnonzero(inside & self.scope.may_object(texts))
         states[doubtful] = [self.scope.judge(texts[n]) for n in doubtful.tolist()]
         # Sitemaps and a page's files may lie elsewhere.
-        states[self.ledger.has(ids, Flag.INTERNAL | Flag.UNSCOPED)] = State.UNPLACED
-        self.ledger.move(ids, states)
+        states[self.task_table.has(ids, Flag.INTERNAL | Flag.UNSCOPED)] = TaskState.UNPLACED
+        self.task_table.move(ids, states)
 
     def _reconsider_scope(self) -> None:
         self._survey_origins()
-        ids = self.ledger.in_state(State.OUT_OF_SCOPE)
+        ids = self.task_table.in_state(TaskState.OUT_OF_SCOPE)
         ids = ids[self.is_in_scope(ids)]
-        self._judge(ids, self.ledger.urls(ids))
+        self._judge(ids, self.task_table.urls(ids))
         self.place(ids)
 
     def _survey_origins(self) -> None:

@@ -10,36 +10,36 @@ from pipeline.core.messages import Ids
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import State
+from pipeline.frontier.task_table import TaskState
 
 _STEP = 200_000  # tasks whose URLs are in memory at once
 _OPEN_TO_REVIEW = (
-    State.WAITING,
-    State.OUT_OF_SCOPE,
-    State.EXCLUDED,
-    State.DENIED,
-    State.UNFOLLOWED,
+    TaskState.WAITING,
+    TaskState.OUT_OF_SCOPE,
+    TaskState.EXCLUDED,
+    TaskState.DENIED,
+    TaskState.UNFOLLOWED,
 )
-_ENDED = (State.DONE, State.FAILED, State.SKIPPED)
+_ENDED = (TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED)
 
 
 def steer(frontier: Frontier, steering: Steering) -> tuple[int, int]:
     """Returns how many tasks have joined the queues, and how many have left them."""
-    catalog, ledger = frontier.catalog, frontier.ledger
-    is_alike = steering.admits_as(catalog.steering)
-    catalog.adopt(steering)
+    admission, task_table = frontier.admission, frontier.task_table
+    is_alike = steering.admits_as(admission.steering)
+    admission.adopt(steering)
     if is_alike:
         return 0, 0
     frontier.may_be_outdated = True
-    ids = ledger.in_state(*_OPEN_TO_REVIEW)
-    ids = ids[(ledger.state[ids] != State.OUT_OF_SCOPE) | catalog.is_in_scope(ids)]
-    waited = ledger.state[ids] == State.WAITING
+    ids = task_table.in_state(*_OPEN_TO_REVIEW)
+    ids = ids[(task_table.state[ids] != TaskState.OUT_OF_SCOPE) | admission.is_in_scope(ids)]
+    waited = task_table.state[ids] == TaskState.WAITING
     for at in range(0, len(ids), _STEP):
-        catalog.review(ids[at : at + _STEP])
-    waits = ledger.state[ids] == State.WAITING
+        admission.review(ids[at : at + _STEP])
+    waits = task_table.state[ids] == TaskState.WAITING
     frontier.dequeue(left := ids[waited & ~waits])
-    catalog.enqueue(joined := ids[waits & ~waited])
-    frontier.hasten(lambda task: bool(steering.denial(ledger.urls(as_ids([task]))[0])))
+    admission.enqueue(joined := ids[waits & ~waited])
+    frontier.cancel_backoff(lambda task: bool(steering.denial(task_table.urls(as_ids([task]))[0])))
     return len(joined), len(left)
 
 
@@ -49,38 +49,38 @@ def add(frontier: Frontier, url: str, *, force: bool) -> str:
     Returns "queued", "known" if it has been fetched, "given up" if its host is, or "beyond" if
     --max-pages holds it back.
     """
-    catalog, ledger = frontier.catalog, frontier.ledger
-    task = catalog.find(url)
-    state = None if task is None else ledger.state[task]
+    admission, task_table = frontier.admission, frontier.task_table
+    task = admission.find(url)
+    state = None if task is None else task_table.state[task]
     if state in _ENDED and not force:
         return "known"
-    if is_new := state not in (*_ENDED, State.WAITING, State.RUNNING):
-        catalog.seed([Task(url)])
-        catalog.added_hosts.add(urls.host_of(url))
-        task = catalog.find(url)
+    if is_new := state not in (*_ENDED, TaskState.WAITING, TaskState.RUNNING):
+        admission.seed([Task(url)])
+        admission.added_hosts.add(urls.host_of(url))
+        task = admission.find(url)
     assert task is not None
     ids = as_ids([task])
     if state in _ENDED:
-        catalog.history.note(ids, Event.REOPENED)
-    catalog.history.note(ids, Event.ADDED, [url], np.array([is_new], np.uint64))
-    catalog.urgent.add(task)
+        admission.history.note(ids, Event.REOPENED)
+    admission.history.note(ids, Event.ADDED, [url], np.array([is_new], np.uint64))
+    admission.urgent.add(task)
     frontier.doomed.discard(task)
-    if state == State.RUNNING:
-        frontier.hasten(task.__eq__)
+    if state == TaskState.RUNNING:
+        frontier.cancel_backoff(task.__eq__)
         return "queued"
     frontier.dequeue(ids)
-    ledger.move(ids, State.WAITING)
+    task_table.move(ids, TaskState.WAITING)
     if urls.origin_of(url) in frontier.given_up:
         return "given up"
-    return "queued" if frontier.hurry(task) else "beyond"
+    return "queued" if frontier.move_to_front(task) else "beyond"
 
 
 def purge(frontier: Frontier, host: str) -> tuple[int, int]:
     """Returns how many tasks were waiting, and how many were out."""
     frontier.may_be_outdated = True
-    frontier.doomed.update(out := _of_host(frontier, host, State.RUNNING).tolist())
-    frontier.purge(ids := _of_host(frontier, host, State.WAITING))
-    frontier.hasten(frontier.doomed.__contains__)
+    frontier.doomed.update(out := _of_host(frontier, host, TaskState.RUNNING).tolist())
+    frontier.purge(ids := _of_host(frontier, host, TaskState.WAITING))
+    frontier.cancel_backoff(frontier.doomed.__contains__)
     return len(ids), len(out)
 
 
@@ -93,9 +93,9 @@ def try_again(frontier: Frontier, host: str) -> None:
     for origin in _origins(frontier, host):
         frontier.reopen_origin(origin)
     if was_given_up:
-        frontier.retry_ended(_of_host(frontier, host, State.FAILED))
-    frontier.catalog.review(ids := _of_host(frontier, host, State.REFUSED))
-    frontier.catalog.enqueue(ids[frontier.ledger.state[ids] == State.WAITING])
+        frontier.retry_ended(_of_host(frontier, host, TaskState.FAILED))
+    frontier.admission.review(ids := _of_host(frontier, host, TaskState.REFUSED))
+    frontier.admission.enqueue(ids[frontier.task_table.state[ids] == TaskState.WAITING])
 
 
 def is_known(frontier: Frontier, host: str) -> bool:
@@ -103,10 +103,10 @@ def is_known(frontier: Frontier, host: str) -> bool:
 
 
 def _origins(frontier: Frontier, host: str) -> list[str]:
-    return list(filter(frontier.catalog.queues.get, (f"http://{host}", f"https://{host}")))
+    return list(filter(frontier.admission.queues.get, (f"http://{host}", f"https://{host}")))
 
 
-def _of_host(frontier: Frontier, host: str, state: State) -> Ids:
-    numbers = list(map(frontier.catalog.queues.number, _origins(frontier, host)))
-    ids = frontier.ledger.in_state(state)
-    return ids[np.isin(frontier.ledger.origin[ids], numbers)]
+def _of_host(frontier: Frontier, host: str, state: TaskState) -> Ids:
+    numbers = list(map(frontier.admission.queues.number, _origins(frontier, host)))
+    ids = frontier.task_table.in_state(state)
+    return ids[np.isin(frontier.task_table.origin[ids], numbers)]

@@ -6,7 +6,7 @@ from collections import Counter
 
 from pipeline.core import limits
 from pipeline.frontier import paths
-from pipeline.frontier.task_table import Ledger
+from pipeline.frontier.task_table import TaskTable
 
 
 class Cycles:
@@ -41,12 +41,12 @@ class Cycles:
         return True
 
 
-def redirects_after(ledger: Ledger, start: int) -> list[tuple[int, int]]:
+def redirects_after(task_table: TaskTable, start: int) -> list[tuple[int, int]]:
     """Return the source and the target of each redirect that is known to follow from `start`."""
     chain, redirects = [start], []
     for task in chain:
         if len(chain) <= limits.REDIRECTS:
-            targets = [hop for hop in paths.redirects_from(ledger, task) if hop not in chain]
+            targets = [hop for hop in paths.redirects_from(task_table, task) if hop not in chain]
             redirects += [(task, target) for target in targets]
             chain += targets
     return redirects

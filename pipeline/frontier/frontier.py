@@ -14,10 +14,10 @@ from pipeline.core.messages import Edge, Extracted, Found, HostRule, Ids, Job
 from pipeline.core.settings import Settings
 from pipeline.core.tasks import decode, is_repeatable, name_of
 from pipeline.frontier import paths
-from pipeline.frontier.admission import Catalog
+from pipeline.frontier.admission import Admission
 from pipeline.frontier.cycles import Cycles
 from pipeline.frontier.seen import ABSENT
-from pipeline.frontier.task_table import Flag, Shelf, State
+from pipeline.frontier.task_table import Flag, SpillFile, TaskState
 
 
 def as_ids(ids: Iterable[int]) -> Ids:
@@ -31,18 +31,18 @@ class Frontier:
     def __init__(
         self,
         settings: Settings,
-        shelf: Shelf,
+        spill_file: SpillFile,
         clock: Callable[[], float],
         hosts: dict[str, HostRule] | None = None,
     ) -> None:
-        self.catalog = Catalog(settings, shelf, hosts or {})
-        self.ledger = self.catalog.ledger
+        self.admission = Admission(settings, spill_file, hosts or {})
+        self.task_table = self.admission.task_table
         self.cycles = Cycles()
         self.given_up: dict[str, str] = {}  # reason, by origin
         self.counted = 0  # pages that have a row or are on their way to one
         self._max_pages = settings.max_pages or 2**62
         self._clock = clock
-        self._queues = self.catalog.queues
+        self._queues = self.admission.queues
         self._attempts: Counter[int] = Counter()
         self._backing_off: list[tuple[float, int]] = []
         self._for_render: set[int] = set()
@@ -58,13 +58,13 @@ class Frontier:
         taken = self._queues.take(most, self._max_pages - self.counted)
         if not taken:
             return []
-        ids, ledger = as_ids(taken), self.ledger
-        new = ids[~ledger.has(ids, Flag.COUNTED | Flag.INTERNAL)]
-        ledger.flags[new] |= Flag.COUNTED
+        ids, task_table = as_ids(taken), self.task_table
+        new = ids[~task_table.has(ids, Flag.COUNTED | Flag.INTERNAL)]
+        task_table.flags[new] |= Flag.COUNTED
         self.counted += len(new)
-        ledger.move(ids[ledger.state[ids] == State.WAITING], State.RUNNING)
-        attempts, for_render, starts = self._attempts, self._for_render, self.catalog.starts
-        with_row = ledger.has(ids, Flag.HAS_ROW).tolist()
+        task_table.move(ids[task_table.state[ids] == TaskState.WAITING], TaskState.RUNNING)
+        attempts, for_render, starts = self._attempts, self._for_render, self.admission.starts
+        with_row = task_table.has(ids, Flag.HAS_ROW).tolist()
         return [
             Job(
                 n,
@@ -75,7 +75,7 @@ class Frontier:
                 for_render=n in for_render,
                 is_start=n in starts,
             )
-            for n, task, has_row in zip(taken, ledger.tasks(ids), with_row, strict=True)
+            for n, task, has_row in zip(taken, task_table.tasks(ids), with_row, strict=True)
         ]
 
     def is_drained(self) -> bool:
@@ -91,11 +91,11 @@ class Frontier:
         return self.counted >= self._max_pages
 
     def fetched(self, ids: list[int]) -> None:
-        self._queues.came_back(self.ledger.origin[ids], served=True)
+        self._queues.came_back(self.task_table.origin[ids], served=True)
 
     def retry(self, task: int) -> None:
-        self._queues.came_back(self.ledger.origin[[task]], served=False)
-        if self._queues.all[self.ledger.origin[task]].closed:
+        self._queues.came_back(self.task_table.origin[[task]], served=False)
+        if self._queues.all[self.task_table.origin[task]].closed:
             return self._requeue(as_ids([task]))
         due = self._clock() + backoff(self._attempts[task])
         self._attempts[task] += 1
@@ -103,14 +103,16 @@ class Frontier:
 
     def forgive(self, origin: str) -> None:
         """An origin is down, so its tasks get back the attempts that they have used."""
-        number, origins = self._queues.number(origin), self.ledger.origin
+        number, origins = self._queues.number(origin), self.task_table.origin
         for task in [task for task in self._attempts if origins[task] == number]:
             del self._attempts[task]
 
     def note_answered(self, ids: Ids) -> None:
         """Remember one of these tasks for each of their origins, for `witness_of`."""
-        ids = ids[~self.ledger.has(ids, Flag.INTERNAL | Flag.UNSCOPED)]
-        self._last_answered.update(zip(self.ledger.origin[ids].tolist(), ids.tolist(), strict=True))
+        ids = ids[~self.task_table.has(ids, Flag.INTERNAL | Flag.UNSCOPED)]
+        self._last_answered.update(
+            zip(self.task_table.origin[ids].tolist(), ids.tolist(), strict=True)
+        )
 
     def witness_of(self, origin: str) -> str | None:
         """Return a URL by which to test whether an origin is up, if it has ever answered."""
@@ -121,7 +123,7 @@ class Frontier:
         )
         if task is None:
             return None
-        [text] = self.ledger.tasks(as_ids([task]))
+        [text] = self.task_table.tasks(as_ids([task]))
         answered = decode(text)
         return answered.url if is_repeatable(answered) else f"{origin}/robots.txt"
 
@@ -135,21 +137,21 @@ class Frontier:
 
     def retry_ended(self, ids: Ids) -> None:
         """Like `reopen`, but a later run also takes them up if this one does not come to them."""
-        self.catalog.history.note(ids, Event.REOPENED)
+        self.admission.history.note(ids, Event.REOPENED)
         self._requeue(ids)
 
     def link(self, sources: Ids, found: Found) -> None:
         """Follow further links of pages that are stored."""
-        edges = found.counts, self.catalog.connect(sources, found)
-        self.catalog.history.note(sources, Event.LINKED, edges=edges)
+        edges = found.counts, self.admission.connect(sources, found)
+        self.admission.history.note(sources, Event.LINKED, edges=edges)
 
     def has_ended(self, task: int) -> bool:
-        return self.ledger.state[task] in (State.DONE, State.FAILED, State.SKIPPED)
+        return self.task_table.state[task] in (TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED)
 
     def give_back(self, ids: list[int], *, fetched: bool = False) -> None:
         """Jobs that came to nothing through no fault of theirs. No attempt is used."""
         if not fetched:
-            self._queues.came_back(self.ledger.origin[ids], served=False)
+            self._queues.came_back(self.task_table.origin[ids], served=False)
         self._requeue(as_ids(ids))
 
     def refuse(self, refusals: list[tuple[int, str]]) -> None:
@@ -157,9 +159,9 @@ class Frontier:
         reasons = {task: why for task, why in refusals if task not in self._for_render}
         self._for_render.difference_update(task for task, _ in refusals)
         ids = as_ids(reasons)
-        self.ledger.move(ids, State.REFUSED)
+        self.task_table.move(ids, TaskState.REFUSED)
         self._uncount(ids)
-        self.catalog.history.note(ids, Event.REFUSED, list(reasons.values()))
+        self.admission.history.note(ids, Event.REFUSED, list(reasons.values()))
 
     def give_up(self, origin: str, reason: str) -> None:
         """Leave an origin's tasks waiting for another run."""
@@ -168,7 +170,7 @@ class Frontier:
             return
         queue.closed = True
         self.given_up[origin] = reason
-        origins, number = self.ledger.origin, self._queues.number(origin)
+        origins, number = self.task_table.origin, self._queues.number(origin)
         stopped = [*queue.again, *self._end_backoff(lambda task: origins[task] == number)]
         queue.again = []
         self._requeue(as_ids(stopped))
@@ -176,34 +178,37 @@ class Frontier:
     def reopen_origin(self, origin: str) -> None:
         """Undo `give_up`."""
         if self.given_up.pop(origin, None) is not None:
-            number, waiting = self._queues.number(origin), self.ledger.in_state(State.WAITING)
-            self.dequeue(waiting := waiting[self.ledger.origin[waiting] == number])
+            number, waiting = (
+                self._queues.number(origin),
+                self.task_table.in_state(TaskState.WAITING),
+            )
+            self.dequeue(waiting := waiting[self.task_table.origin[waiting] == number])
             self._queues.all[number].closed = False
-            self.catalog.enqueue(waiting)
-            for task in self.catalog.urgent.intersection(waiting.tolist()):
-                self.hurry(task)
+            self.admission.enqueue(waiting)
+            for task in self.admission.urgent.intersection(waiting.tolist()):
+                self.move_to_front(task)
 
     def dequeue(self, ids: Ids) -> None:
-        self._queues.remove(ids, self.ledger.origin[ids])
+        self._queues.remove(ids, self.task_table.origin[ids])
         self._uncount(ids)
 
-    def hurry(self, task: int) -> bool:
+    def move_to_front(self, task: int) -> bool:
         """Move a waiting task to the front, unless the crawl is at its limit of pages."""
         self.dequeue(ids := as_ids([task]))
-        if not (self.at_page_limit or self.ledger.has(ids, Flag.COUNTED | Flag.INTERNAL)[0]):
-            self.ledger.flags[task] |= Flag.COUNTED
+        if not (self.at_page_limit or self.task_table.has(ids, Flag.COUNTED | Flag.INTERNAL)[0]):
+            self.task_table.flags[task] |= Flag.COUNTED
             self.counted += 1
-        self.catalog.enqueue(ids)
-        return bool(self.ledger.has(ids, Flag.COUNTED)[0])
+        self.admission.enqueue(ids)
+        return bool(self.task_table.has(ids, Flag.COUNTED)[0])
 
     def purge(self, ids: Ids) -> None:
         self.dequeue(ids)
-        self.ledger.move(ids, State.PURGED)
-        self.catalog.history.note(ids, Event.PURGED)
+        self.task_table.move(ids, TaskState.PURGED)
+        self.admission.history.note(ids, Event.PURGED)
 
-    def hasten(self, is_due: Callable[[int], bool]) -> None:
+    def cancel_backoff(self, is_due: Callable[[int], bool]) -> None:
         """Requeue these now, of the tasks that wait for another attempt or for a render's body."""
-        queues, origins = self._queues.all, self.ledger.origin
+        queues, origins = self._queues.all, self.task_table.origin
         queued = [n for n in self._for_render if is_due(n) and n in queues[origins[n]].again]
         self.dequeue(as_ids(queued))
         self._requeue(as_ids([*queued, *self._end_backoff(is_due)]))
@@ -220,77 +225,77 @@ class Frontier:
 
     def finish(self, batch: Extracted) -> list[int]:
         """Take in a batch of results. Returns the tasks whose earlier rows these replace."""
-        ledger, ids = self.ledger, batch.ids
-        self._for_render.difference_update(reply.job.id for reply in batch.refetched)
+        task_table, ids = self.task_table, batch.ids
+        self._for_render.difference_update(response.job.id for response in batch.refetched)
         if self._attempts:
-            for task in [*ids.tolist(), *(reply.job.id for reply in batch.refetched)]:
+            for task in [*ids.tolist(), *(response.job.id for response in batch.refetched)]:
                 self._attempts.pop(task, None)
-        for marked in filter(None, (self.catalog.urgent, self.doomed)):
+        for marked in filter(None, (self.admission.urgent, self.doomed)):
             marked.difference_update(ids.tolist())
-        replaced: list[int] = ids[ledger.has(ids, Flag.HAS_ROW)].tolist()
+        replaced: list[int] = ids[task_table.has(ids, Flag.HAS_ROW)].tolist()
         for task in replaced:
             self.cycles.forget(task)
         ends = [np.isin(ids, batch.skipped), batch.failed]
-        states = np.select(ends, [State.SKIPPED, State.FAILED], State.DONE)
-        ledger.move(ids, states.astype(np.uint8))
-        self.note_answered(ids[states == State.DONE])
-        edges = self.catalog.connect(ids, batch.found)
+        states = np.select(ends, [TaskState.SKIPPED, TaskState.FAILED], TaskState.DONE)
+        task_table.move(ids, states.astype(np.uint8))
+        self.note_answered(ids[states == TaskState.DONE])
+        edges = self.admission.connect(ids, batch.found)
         events = np.select(ends, [Event.SKIPPED, Event.FAILED], Event.DONE).tolist()
-        self.catalog.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
-        ledger.flags[ids[~ledger.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
+        self.admission.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
+        task_table.flags[ids[~task_table.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
         self._follow_redirects(batch, edges)
         return replaced
 
     def rendered(self, task: int, event: Event, found: Found | None = None, news: int = 0) -> None:
         """Note a render, and follow the links that it found."""
         ids = as_ids([task])
-        edges = (found.counts, self.catalog.connect(ids, found)) if found else None
-        self.catalog.history.note(ids, event, None, np.array([news], np.uint64), edges)
+        edges = (found.counts, self.admission.connect(ids, found)) if found else None
+        self.admission.history.note(ids, event, None, np.array([news], np.uint64), edges)
 
     def paths_of(self, ids: Ids) -> tuple[list[int], list[str | None]]:
         """Each task's depth and its parent's URL (or, lacking one, key), as known now."""
-        parents = self.ledger.parent[ids]
+        parents = self.task_table.parent[ids]
         distinct = np.unique(parents[parents != ABSENT])
-        texts = self.ledger.tasks(distinct)
+        texts = self.task_table.tasks(distinct)
         names = dict(zip(distinct.tolist(), map(name_of, texts), strict=True))
-        return paths.depth(self.ledger, ids).tolist(), list(map(names.get, parents.tolist()))
+        return paths.depth(self.task_table, ids).tolist(), list(map(names.get, parents.tolist()))
 
     def _follow_redirects(self, batch: Extracted, edges: Ids) -> None:
         hop = batch.found.kinds == Edge.HOP
         sources = np.repeat(batch.ids, batch.found.counts)[hop]
-        of_pages = ~self.ledger.has(sources, Flag.INTERNAL)
+        of_pages = ~self.task_table.has(sources, Flag.INTERNAL)
         pairs = zip(sources[of_pages].tolist(), paths.targets(edges[hop][of_pages]), strict=True)
         landed = []
         for source, target in pairs:
-            if source in self.catalog.starts:
+            if source in self.admission.starts:
                 landed.append(source)
             again = self.cycles.follow_again(source, target, source in batch.changed_cookies)
-            if again and self.ledger.state[target] == State.DONE:
+            if again and self.task_table.state[target] == TaskState.DONE:
                 self.retry_ended(as_ids([target]))
-        self.catalog.land(landed)
+        self.admission.land(landed)
 
     def _requeue(self, ids: Ids) -> None:
         """Put tasks that have been out before at the front of their queues."""
         pages = set(ids.tolist()) - self._for_render
-        self.ledger.move(as_ids(pages), State.WAITING)
+        self.task_table.move(as_ids(pages), TaskState.WAITING)
         barred = self._review(pages, ids) if self.may_be_outdated else ()
         for task in ids.tolist():
-            if task in barred or self._queues.all[self.ledger.origin[task]].closed:
+            if task in barred or self._queues.all[self.task_table.origin[task]].closed:
                 self._for_render.discard(task)
                 self._uncount(as_ids([task]))
             else:
-                self.catalog.enqueue_first(task)
+                self.admission.enqueue_first(task)
 
     def _review(self, pages: set[int], ids: Ids) -> set[int]:
         """Which of the tasks that come back control has ruled out meanwhile."""
-        self.catalog.review(as_ids(pages - self.doomed))
+        self.admission.review(as_ids(pages - self.doomed))
         self.purge(as_ids(pages & self.doomed))
         self.doomed -= pages
-        denial = self.catalog.steering.denial
+        denial = self.admission.steering.denial
         barred = {
             task
-            for task, url in zip(ids.tolist(), self.ledger.urls(ids), strict=True)
-            if (self.ledger.state[task] != State.WAITING if task in pages else denial(url))
+            for task, url in zip(ids.tolist(), self.task_table.urls(ids), strict=True)
+            if (self.task_table.state[task] != TaskState.WAITING if task in pages else denial(url))
         }
         self.denied_renders |= barred - pages
         return barred
@@ -301,6 +306,6 @@ class Frontier:
         return list(due)
 
     def _uncount(self, ids: Ids) -> None:
-        ids = ids[self.ledger.has(ids, Flag.COUNTED) & ~self.ledger.has(ids, Flag.HAS_ROW)]
-        self.ledger.flags[ids] &= ~Flag.COUNTED
+        ids = ids[self.task_table.has(ids, Flag.COUNTED) & ~self.task_table.has(ids, Flag.HAS_ROW)]
+        self.task_table.flags[ids] &= ~Flag.COUNTED
         self.counted -= len(ids)

@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from pipeline.core.messages import Edge, Ids
 from pipeline.frontier.seen import ABSENT
-from pipeline.frontier.task_table import UNREACHED, Ledger
+from pipeline.frontier.task_table import UNREACHED, TaskTable
 
 _KIND_SHIFT = np.uint32(30)
 _ID_MASK = np.uint32((1 << 30) - 1)
@@ -36,78 +36,80 @@ def is_kind(edges: Ids, kind: Edge) -> npt.NDArray[np.bool_]:
     return np.asarray(edges >> _KIND_SHIFT == kind, np.bool_)
 
 
-def depth(ledger: Ledger, ids: Ids) -> npt.NDArray[np.int32]:
-    return (ledger.label[ids] >> _DEPTH_SHIFT).astype(np.int32)
+def depth(task_table: TaskTable, ids: Ids) -> npt.NDArray[np.int32]:
+    return (task_table.label[ids] >> _DEPTH_SHIFT).astype(np.int32)
 
 
-def hops(ledger: Ledger, ids: Ids) -> npt.NDArray[np.uint8]:
-    return ledger.hops[ids]
+def hops(task_table: TaskTable, ids: Ids) -> npt.NDArray[np.uint8]:
+    return task_table.hops[ids]
 
 
-def is_linked(ledger: Ledger, ids: Ids) -> npt.NDArray[np.bool_]:
+def is_linked(task_table: TaskTable, ids: Ids) -> npt.NDArray[np.bool_]:
     """Reached by a link or a yield, and not as a start or by a redirect."""
-    return np.asarray((ledger.label[ids] >> _RANK_SHIFT > 0) & (ledger.hops[ids] == 0))
+    return np.asarray((task_table.label[ids] >> _RANK_SHIFT > 0) & (task_table.hops[ids] == 0))
 
 
-def redirects_from(ledger: Ledger, task: int) -> list[int]:
-    edges = ledger.edges(np.array([task], np.uint32))
+def redirects_from(task_table: TaskTable, task: int) -> list[int]:
+    edges = task_table.edges(np.array([task], np.uint32))
     return targets(edges[is_kind(edges, Edge.HOP)])
 
 
-def start(ledger: Ledger, seeds: Ids) -> Ids:
+def start(task_table: TaskTable, seeds: Ids) -> Ids:
     """Put seeds at depth 0. Returns every task whose path changed."""
-    seeds = seeds[ledger.label[seeds] != 0]
-    return _distinct(np.concatenate([seeds, *_from_seeds(ledger, seeds)]))
+    seeds = seeds[task_table.label[seeds] != 0]
+    return _distinct(np.concatenate([seeds, *_from_seeds(task_table, seeds)]))
 
 
-def rebuild(ledger: Ledger, seeds: Ids) -> None:
-    """`start` for a ledger with no path yet, where a list of the changes would be of all tasks."""
-    for _ in _from_seeds(ledger, seeds):
+def rebuild(task_table: TaskTable, seeds: Ids) -> None:
+    """Do as `start` does in a table without paths, but list no changes, since all change."""
+    for _ in _from_seeds(task_table, seeds):
         pass
 
 
-def extend(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> Ids:
+def extend(task_table: TaskTable, sources: Ids, counts: Ids, edges: Ids) -> Ids:
     """Take new edges into account. Returns every task whose path changed."""
-    changed, nearer = _relax(ledger, sources, counts, edges)
-    return _distinct(np.concatenate([changed, *_spread(ledger, nearer)]))
+    changed, nearer = _relax(task_table, sources, counts, edges)
+    return _distinct(np.concatenate([changed, *_spread(task_table, nearer)]))
 
 
-def _from_seeds(ledger: Ledger, seeds: Ids) -> Iterator[Ids]:
-    ledger.label[seeds], ledger.parent[seeds], ledger.hops[seeds] = 0, ABSENT, 0
-    return _spread(ledger, seeds)
+def _from_seeds(task_table: TaskTable, seeds: Ids) -> Iterator[Ids]:
+    task_table.label[seeds], task_table.parent[seeds], task_table.hops[seeds] = 0, ABSENT, 0
+    return _spread(task_table, seeds)
 
 
-def _spread(ledger: Ledger, nearer: Ids) -> Iterator[Ids]:
+def _spread(task_table: TaskTable, nearer: Ids) -> Iterator[Ids]:
     """Pass on the gains of these tasks, and give those whose path changes by that."""
-    while len(nearer := nearer[ledger.edge_count[nearer] > 0]):
+    while len(nearer := nearer[task_table.edge_count[nearer] > 0]):
         following = []
         for at in range(0, len(nearer), _STEP):
             ids = nearer[at : at + _STEP]
-            moved, moved_up = _relax(ledger, ids, ledger.edge_count[ids], ledger.edges(ids))
+            moved, moved_up = _relax(
+                task_table, ids, task_table.edge_count[ids], task_table.edges(ids)
+            )
             yield moved
-            following.append(moved_up[ledger.edge_count[moved_up] > 0])
+            following.append(moved_up[task_table.edge_count[moved_up] > 0])
         nearer = _distinct(np.concatenate(following))
 
 
-def _relax(ledger: Ledger, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, Ids]:
+def _relax(task_table: TaskTable, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids, Ids]:
     """Returns the targets whose label fell, and those of them whose rank fell."""
     source, target, kind = np.repeat(sources, counts), edges & _ID_MASK, edges >> _KIND_SHIFT
-    own = ledger.label[source]
+    own = task_table.label[source]
     offer = ((own >> _DEPTH_SHIFT) + _ONE) << _DEPTH_SHIFT
     if len(others := np.flatnonzero(kind)):
         rank = own[others] >> _RANK_SHIFT
         is_full = rank.astype(np.uint8) == 255  # its offer beats no equal, so parents make no cycle
         level = np.where(is_full, own[others] | np.uint64(2**32 - 1), (rank + _ONE) << _RANK_SHIFT)
         offer[others] = np.where(kind[others] == Edge.START, np.uint64(0), level)
-    offer |= ledger.seen.fingerprints[source] >> _RANK_SHIFT | _ONE  # never a seed's 0
-    held = ledger.label[target]
+    offer |= task_table.seen.fingerprints[source] >> _RANK_SHIFT | _ONE  # never a seed's 0
+    held = task_table.label[target]
     better = (offer < held) & (own != UNREACHED)
     source, target, offer, held = source[better], target[better], offer[better], held[better]
-    np.minimum.at(ledger.label, target, offer)
-    won = ledger.label[target] == offer
-    ledger.parent[target[won]] = source[won]
+    np.minimum.at(task_table.label, target, offer)
+    won = task_table.label[target] == offer
+    task_table.parent[target[won]] = source[won]
     is_hop = kind[better][won] == Edge.HOP
-    ledger.hops[target[won]] = (np.minimum(ledger.hops[source[won]], 254) + 1) * is_hop
+    task_table.hops[target[won]] = (np.minimum(task_table.hops[source[won]], 254) + 1) * is_hop
     return target[won], _distinct(target[won & (offer >> _RANK_SHIFT < held >> _RANK_SHIFT)])
 
 

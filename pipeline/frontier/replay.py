@@ -13,27 +13,27 @@ from pipeline.core.messages import Edge, Ids
 from pipeline.core.tasks import NO_URL
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import Flag, State
+from pipeline.frontier.task_table import Flag, TaskState
 
 _STATE_AFTER = {
-    Event.DONE: State.DONE,
-    Event.FAILED: State.FAILED,
-    Event.SKIPPED: State.SKIPPED,
-    Event.REFUSED: State.REFUSED,
-    Event.REOPENED: State.UNPLACED,
-    Event.PURGED: State.PURGED,
-    Event.ADDED: State.UNPLACED,
+    Event.DONE: TaskState.DONE,
+    Event.FAILED: TaskState.FAILED,
+    Event.SKIPPED: TaskState.SKIPPED,
+    Event.REFUSED: TaskState.REFUSED,
+    Event.REOPENED: TaskState.UNPLACED,
+    Event.PURGED: TaskState.PURGED,
+    Event.ADDED: TaskState.UNPLACED,
 }
 _STATES = np.array([_STATE_AFTER.get(event, 255) for event in Event], np.uint8)
 _STEP = 500_000  # tasks that are queued at once
 
 #: Gives the parts of "tasks" or "events" in order, with the columns asked for.
-Reader = Callable[[str, list[str]], Iterable[pa.Table]]
+ReadParts = Callable[[str, list[str]], Iterable[pa.Table]]
 
 
 def replay(
     frontier: Frontier,
-    read: Reader,
+    read: ReadParts,
     given_up: Iterable[str] | None = None,
     *,
     retry_failed: bool = False,
@@ -45,42 +45,42 @@ def replay(
     address refused, gets another chance. With `retry_failed`, so does all that failed, and with
     `refetch` every task.
     """
-    catalog, ledger = frontier.catalog, frontier.ledger
+    admission, task_table = frontier.admission, frontier.task_table
     notes = _Notes(read)
     seeds, starts, added, own = notes.seeds, notes.starts, notes.added, notes.seeded_by_control
-    catalog.added_hosts.update(urls.host_of(added[task]) for task in own)
+    admission.added_hosts.update(urls.host_of(added[task]) for task in own)
     for task, url in starts.items():
-        catalog.add_start(task, url, notes.section_lengths[task])
+        admission.add_start(task, url, notes.section_lengths[task])
     for part in read("tasks", ["fingerprint", "task"]):
         for batch in part.to_batches(50_000):
-            catalog.enter(batch["task"], batch["fingerprint"].to_numpy())
-    catalog.exempt(as_ids(starts))
-    verdicts = ledger.state[: len(ledger)].copy()
+            admission.enter(batch["task"], batch["fingerprint"].to_numpy())
+    admission.exempt(as_ids(starts))
+    verdicts = task_table.state[: len(task_table)].copy()
     for part in read("events", ["task", "event", "edges"]):
         for batch in part.to_batches():
             _apply(frontier, batch)
-    done = ledger.in_state(State.DONE)
-    last_of_origin = np.zeros(len(catalog.queues.all), np.uint32)
-    last_of_origin[ledger.origin[done]] = done
-    frontier.note_answered(last_of_origin[np.unique(ledger.origin[done])])
+    done = task_table.in_state(TaskState.DONE)
+    last_of_origin = np.zeros(len(admission.queues.all), np.uint32)
+    last_of_origin[task_table.origin[done]] = done
+    frontier.note_answered(last_of_origin[np.unique(task_table.origin[done])])
     if given_up is not None:
-        numbers = [catalog.queues.number(origin) for origin in given_up]
-        failed = ledger.in_state(State.FAILED)
-        failed = failed[np.isin(ledger.origin[failed], numbers) | retry_failed]
-        again = np.append(failed, ledger.in_state(State.REFUSED))
+        numbers = [admission.queues.number(origin) for origin in given_up]
+        failed = task_table.in_state(TaskState.FAILED)
+        failed = failed[np.isin(task_table.origin[failed], numbers) | retry_failed]
+        again = np.append(failed, task_table.in_state(TaskState.REFUSED))
         again = np.append(again, done) if refetch else again
-        ledger.move(again, verdicts[again])
+        task_table.move(again, verdicts[again])
     del verdicts, done
-    paths.rebuild(ledger, as_ids(seeds))
-    for at in range(0, len(ledger), _STEP):
-        catalog.place(np.arange(at, min(at + _STEP, len(ledger)), dtype=np.uint32))
-        catalog.stale.clear()
-    frontier.counted = int(np.count_nonzero(ledger.flags & Flag.COUNTED))
+    paths.rebuild(task_table, as_ids(seeds))
+    for at in range(0, len(task_table), _STEP):
+        admission.place(np.arange(at, min(at + _STEP, len(task_table)), dtype=np.uint32))
+        admission.stale.clear()
+    frontier.counted = int(np.count_nonzero(task_table.flags & Flag.COUNTED))
     for task in added:
-        if ledger.state[task] == State.WAITING:
-            catalog.urgent.add(task)
-            frontier.hurry(task)
-    catalog.seed_sitemaps([url for task, url in starts.items() if task not in catalog.sections])
+        if task_table.state[task] == TaskState.WAITING:
+            admission.urgent.add(task)
+            frontier.move_to_front(task)
+    admission.seed_sitemaps([url for task, url in starts.items() if task not in admission.sections])
     typed = (url for task, url in seeds.items() if task in starts and task not in own)
     return [url for url in typed if url != NO_URL]
 
@@ -88,7 +88,7 @@ def replay(
 class _Notes:
     """The events that say where a crawl starts. The first three hold a URL for each task."""
 
-    def __init__(self, read: Reader) -> None:
+    def __init__(self, read: ReadParts) -> None:
         self.seeds: dict[int, str] = {}
         self.starts: dict[int, str] = {}
         self.added: dict[int, str] = {}
@@ -105,20 +105,21 @@ class _Notes:
 
 
 def _apply(frontier: Frontier, events: pa.RecordBatch) -> None:
-    ledger = frontier.ledger
+    task_table = frontier.task_table
     ids: Ids = events["task"].to_numpy()
     states = _STATES[events["event"].to_numpy()]
     counts = np.diff(events["edges"].offsets.to_numpy()).astype(np.uint32)
     edges = events["edges"].flatten().to_numpy()
-    ledger.add_edges(ids[counts > 0], counts[counts > 0], edges)
+    task_table.add_edges(ids[counts > 0], counts[counts > 0], edges)
     hop = paths.is_kind(edges, Edge.HOP)
     sources = np.repeat(ids, counts)[hop].tolist()
     for source, target in zip(sources, paths.targets(edges[hop]), strict=True):
         frontier.cycles.restore(source, target)
     with_row = ids[
-        np.isin(states, (State.DONE, State.FAILED, State.SKIPPED)) & ~ledger.has(ids, Flag.INTERNAL)
+        np.isin(states, (TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED))
+        & ~task_table.has(ids, Flag.INTERNAL)
     ]
-    ledger.flags[with_row] |= Flag.HAS_ROW | Flag.COUNTED
+    task_table.flags[with_row] |= Flag.HAS_ROW | Flag.COUNTED
     ids, states = ids[states != 255][::-1], states[states != 255][::-1]
     ids, latest = np.unique(ids, return_index=True)
-    ledger.move(ids, states[latest])
+    task_table.move(ids, states[latest])

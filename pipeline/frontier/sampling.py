@@ -17,8 +17,8 @@ from pipeline.core.events import Event
 from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
 from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
-from pipeline.frontier.replay import Reader
-from pipeline.frontier.task_table import Ledger, State
+from pipeline.frontier.replay import ReadParts
+from pipeline.frontier.task_table import TaskState, TaskTable
 
 #: Of each group, this share is rendered as it arrives, and at least this many in the end.
 SHARE, LEAST = 0.02, 5
@@ -47,8 +47,8 @@ class Estimate:
 
 
 class Sampler:
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
-        self._mode, self._ledger = settings.render, ledger
+    def __init__(self, settings: Settings, task_table: TaskTable) -> None:
+        self._mode, self._task_table = settings.render, task_table
         self._patterns = Patterns("--render-pattern", settings.render_pattern)
         self._wants_every_script = bool(settings.wait_for and not self._patterns)
         self._groups: dict[int, _Group] = {}
@@ -68,10 +68,10 @@ class Sampler:
         if self._mode == "all":
             return list(map(int, ids))
         scripted = groups != NO_SCRIPTS
-        wanted = scripted & (self._ledger.seen.fingerprints[ids] < np.uint64(SHARE * 2**64))
+        wanted = scripted & (self._task_table.seen.fingerprints[ids] < np.uint64(SHARE * 2**64))
         wanted |= scripted & self._wants_every_script
         if self._patterns:
-            matches = (self._patterns.find(url) is not None for url in self._ledger.urls(ids))
+            matches = (self._patterns.find(url) is not None for url in self._task_table.urls(ids))
             wanted |= np.fromiter(matches, np.bool_)
         chosen: list[int] = ids[wanted & ~scripted].tolist()
         columns = (column[scripted].tolist() for column in (ids, groups, wanted))
@@ -125,7 +125,7 @@ class Sampler:
         """Complete each group's sample. Call it when nothing is left to fetch, so that the
         choice depends on the group's members and not on the order in which they came."""
         chosen: list[int] = []
-        hashes = self._ledger.seen.fingerprints
+        hashes = self._task_table.seen.fingerprints
         for key in sorted(self._grown):
             group = self._groups[key]
             if group.failures >= _MOST_FAILURES:
@@ -137,9 +137,9 @@ class Sampler:
         self._grown.clear()
         return chosen
 
-    def replay(self, read: Reader) -> list[int]:
+    def replay(self, read: ReadParts) -> list[int]:
         """Learn again what earlier runs learnt. Returns the renders that are still owed."""
-        groups = np.full(len(self._ledger), NOT_A_PAGE, np.uint64)
+        groups = np.full(len(self._task_table), NOT_A_PAGE, np.uint64)
         renders: dict[int, tuple[int, bool]] = {}  # the news of each, and whether it failed
         for part in read("events", ["task", "event", "value"]):
             ids, events, values = (column.to_numpy() for column in part.columns)
@@ -153,7 +153,7 @@ class Sampler:
                     renders.pop(task, None)
                 else:
                     renders[task] = value, event == Event.RENDER_FAILED
-        groups[self._ledger.in_state(State.WAITING)] = NOT_A_PAGE  # they are fetched again
+        groups[self._task_table.in_state(TaskState.WAITING)] = NOT_A_PAGE  # they are fetched again
         unrendered = groups != NOT_A_PAGE
         unrendered[list(renders)] = False
         for task, (news, has_failed) in renders.items():

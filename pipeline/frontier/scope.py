@@ -13,7 +13,7 @@ from pipeline.core import limits, urls
 from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
-from pipeline.frontier.task_table import State
+from pipeline.frontier.task_table import TaskState
 
 
 class Scope:
@@ -70,20 +70,20 @@ class Scope:
         slashes = np.fromiter(map(str.count, texts, itertools.repeat("/")), np.int64, len(texts))
         return (sizes > limits.URL_LENGTH) | (slashes > limits.SEGMENT_REPEATS + 2)
 
-    def judge(self, url: str) -> State:
+    def judge(self, url: str) -> TaskState:
         """UNPLACED, or the rule that leaves out this URL of an origin that is in scope."""
         if self._looks_closer or self.steering.may_allow:
             rule = self.steering.rule_for(url) if self.steering.may_allow else None
             allowing = rule if rule and rule.action == "allow" else None
             if not ((allowing and allowing.names_host) or self._has_url(url)):
-                return State.OUT_OF_SCOPE
+                return TaskState.OUT_OF_SCOPE
             if not allowing and self.pattern_against(url):
-                return State.EXCLUDED
+                return TaskState.EXCLUDED
         if len(url) > limits.URL_LENGTH:
-            return State.TOO_LONG
+            return TaskState.TOO_LONG
         if url.count("/") > limits.SEGMENT_REPEATS + 2 and _repeats(url):
-            return State.REPEATS
-        return State.UNPLACED
+            return TaskState.REPEATS
+        return TaskState.UNPLACED
 
     def is_excluded(self, url: str) -> bool:
         return self._exclude.find(url) is not None

@@ -1,4 +1,4 @@
-"""Every task that a crawl knows, as columns indexed by id. Text and edges lie on a shelf."""
+"""Every task that a crawl knows, as columns indexed by id. Text and edges lie on a spill file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ UNREACHED = np.uint64(0xFFFFFFFFFFFFFFFF)
 _TEXT_BYTES = 1 << 22  # only a URL that is far too long to fetch is cut short by this
 
 
-class Shelf(Protocol):
+class SpillFile(Protocol):
     """Append-only bytes that need not stay in memory."""
 
     def put(self, data: bytes) -> int: ...
@@ -24,7 +24,7 @@ class Shelf(Protocol):
     def get(self, offset: int, size: int) -> bytes: ...
 
 
-class State(enum.IntEnum):
+class TaskState(enum.IntEnum):
     UNPLACED = 0  # passes every rule on its URL; its depth decides next
     WAITING = 1
     RUNNING = 2  # with a worker, or between two attempts
@@ -64,7 +64,7 @@ _COLUMNS: dict[str, Any] = {
 }
 
 
-class Ledger:
+class TaskTable:
     state: npt.NDArray[np.uint8]
     flags: npt.NDArray[np.uint8]
     origin: Ids
@@ -75,10 +75,10 @@ class Ledger:
     _text: npt.NDArray[np.uint64]  # where it lies, times _TEXT_BYTES, plus its size
     _edges_at: npt.NDArray[np.uint64]
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, spill_file: SpillFile) -> None:
         self.seen = Seen()
-        self.counts = np.zeros(len(State), np.int64)  # pages in each state
-        self._shelf = shelf
+        self.counts = np.zeros(len(TaskState), np.int64)  # pages in each state
+        self._spill_file = spill_file
         for name, dtype in _COLUMNS.items():
             setattr(self, name, np.zeros(1024, dtype))
 
@@ -93,31 +93,31 @@ class Ledger:
                 getattr(self, name).resize(len(self) * 33 // 32 + 4096, refcheck=False)
         _, offset_buffer, data = tasks.buffers()
         offsets = np.frombuffer(offset_buffer, np.int32)[tasks.offset :][: len(tasks) + 1]
-        start = self._shelf.put(data[int(offsets[0]) : int(offsets[-1])].to_pybytes())
+        start = self._spill_file.put(data[int(offsets[0]) : int(offsets[-1])].to_pybytes())
         places = (offsets[:-1] - offsets[0]).astype(np.uint64) + np.uint64(start)
         sizes = np.minimum(np.diff(offsets), _TEXT_BYTES - 1).astype(np.uint64)
         self._text[ids] = places * np.uint64(_TEXT_BYTES) + sizes
         self.label[ids], self.parent[ids], self.flags[ids] = UNREACHED, ABSENT, flags
-        self.counts[State.UNPLACED] += np.count_nonzero(flags & Flag.INTERNAL == 0)
+        self.counts[TaskState.UNPLACED] += np.count_nonzero(flags & Flag.INTERNAL == 0)
         return ids
 
-    def move(self, ids: Ids, states: State | npt.NDArray[np.uint8]) -> None:
+    def move(self, ids: Ids, states: TaskState | npt.NDArray[np.uint8]) -> None:
         """Change the state of distinct tasks."""
         pages = ids[~self.has(ids, Flag.INTERNAL)]
-        self.counts -= np.bincount(self.state[pages], minlength=len(State))
+        self.counts -= np.bincount(self.state[pages], minlength=len(TaskState))
         self.state[ids] = states
-        self.counts += np.bincount(self.state[pages], minlength=len(State))
+        self.counts += np.bincount(self.state[pages], minlength=len(TaskState))
 
     def has(self, ids: Ids, flag: np.uint8) -> npt.NDArray[np.bool_]:
         return (self.flags[ids] & flag).astype(np.bool_)
 
-    def in_state(self, *states: State) -> Ids:
-        is_wanted = np.isin(list(State), states)
+    def in_state(self, *states: TaskState) -> Ids:
+        is_wanted = np.isin(list(TaskState), states)
         return np.flatnonzero(is_wanted[self.state[: len(self)]]).astype(np.uint32)
 
     def tasks(self, ids: Ids) -> list[str]:
         places = (part.tolist() for part in np.divmod(self._text[ids], np.uint64(_TEXT_BYTES)))
-        return list(map(bytes.decode, map(self._shelf.get, *places)))
+        return list(map(bytes.decode, map(self._spill_file.get, *places)))
 
     def urls(self, ids: Ids) -> list[str]:
         return [task.partition(" ")[0] for task in self.tasks(ids)]
@@ -125,7 +125,7 @@ class Ledger:
     def edges(self, ids: Ids) -> Ids:
         """The packed edges of the tasks, one after another; `edge_count` says how many each."""
         places = self._edges_at[ids].tolist(), (self.edge_count[ids] * 4).tolist()
-        return np.frombuffer(b"".join(map(self._shelf.get, *places)), np.uint32)
+        return np.frombuffer(b"".join(map(self._spill_file.get, *places)), np.uint32)
 
     def add_edges(self, ids: Ids, counts: Ids, edges: Ids) -> None:
         """Edges only accumulate: a render or a second fetch never takes a path away."""
@@ -134,9 +134,9 @@ class Ledger:
         first = np.zeros(len(ids), np.bool_)
         first[np.unique(ids, return_index=True)[1]] = True
         first &= self.edge_count[ids] == 0
-        self._edges_at[ids[first]] = self._shelf.put(edges.tobytes()) + 4 * starts[first]
+        self._edges_at[ids[first]] = self._spill_file.put(edges.tobytes()) + 4 * starts[first]
         self.edge_count[ids[first]] = counts[first]
         for n in np.flatnonzero(~first & (counts > 0)):
             joined = np.union1d(self.edges(ids[n : n + 1]), edges[starts[n] : ends[n]])
-            self._edges_at[ids[n]] = self._shelf.put(joined.tobytes())
+            self._edges_at[ids[n]] = self._spill_file.put(joined.tobytes())
             self.edge_count[ids[n]] = len(joined)

@@ -26,7 +26,7 @@ Effects = Iterator[Task | Record]
 def ask(
     url: str | None, handler: str, about: dict[str, Any], days: float = 1, *, deeper: bool = False
 ) -> Task:
-    """`days` is how long the cache's reply will do."""
+    """`days` is how long the cache's response will do."""
     return Task(
         url,
         key=json.dumps(about),

@@ -38,7 +38,7 @@ class Forges:
             yield ask(f"{self.gitlab}/users?username={login}", "gitlab_users", about, _PEOPLE_DAYS)
 
     def github_repository(self, page: Page) -> Effects:
-        """It may have moved, so its owner and path are taken from the reply."""
+        """It may have moved, so its owner and path are taken from the response."""
         found = answer(page, dict)
         yield from self._github_account(page, found.get("owner") or {}, "owner")
         path = found.get("full_name") or page.task.data["repoURL"].split("/", 3)[3]

@@ -12,7 +12,7 @@ from pipeline.core import schemas
 from pipeline.core.errors import InputError
 from pipeline.store import dated, layout
 from pipeline.store.locations import files_at
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -30,7 +30,9 @@ class Crawl:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._reader = Reader(files_at(dated.newest(dated.latest(os.path.expanduser(folder)))))
+        self._reader = FolderReader(
+            files_at(dated.newest(dated.latest(os.path.expanduser(folder))))
+        )
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"
@@ -62,7 +64,7 @@ class Crawl:
 
     @property
     def bodies(self) -> dd.DataFrame:
-        """One row for each stored reply."""
+        """One row for each stored response."""
         return self._frame("bodies")
 
     @property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.results.crawl import Crawl
 from pipeline.store import layout
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 if TYPE_CHECKING:
     from pipeline.results.analysis.findings import Findings
@@ -78,5 +78,5 @@ def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool
     return output.to_file(path, html) if path else output.put(reader.files, layout.REPORT, html)
 
 
-def _reader(crawl: Crawl | Place) -> Reader:
+def _reader(crawl: Crawl | Place) -> FolderReader:
     return (crawl if isinstance(crawl, Crawl) else Crawl(crawl))._reader

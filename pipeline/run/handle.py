@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pipeline.control import commands
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.results.crawl import Crawl
 
 #: How many seconds a program that ends waits for its crawl to let go of the cluster.
@@ -28,38 +28,40 @@ class Running(Crawl):
     raises `InputError` for a bad value, and `WavecrawlError` if the crawl has ended.
     """
 
-    def __init__(self, desk: Desk, work: Callable[[Callable[[], bool]], Crawl]) -> None:
+    def __init__(
+        self, command_queue: CommandQueue, work: Callable[[Callable[[], bool]], Crawl]
+    ) -> None:
         """`work` runs the crawl, and often calls the function that it is given."""
-        self._desk, self._outcome = desk, concurrent.futures.Future[Crawl]()
+        self._command_queue, self._outcome = command_queue, concurrent.futures.Future[Crawl]()
         self._is_awaited = True  # as long as this waits for the folder
         self._has_program_ended = False
         self._thread = threading.Thread(target=self._run, args=(work,), name="wavecrawl")
         self._thread.daemon = True
         self._thread.start()
         try:
-            desk.opened.wait()
+            command_queue.opened.wait()
         except KeyboardInterrupt:
-            commands.send(desk, "stop", {})
+            commands.send(command_queue, "stop", {})
             raise
-        if desk.view["error"]:
+        if command_queue.view["error"]:
             self.wait()
         self._is_awaited = False
         # Dask is imported by now, so this runs before its own hooks close what the crawl uses.
         atexit.register(self._cut_off)
         self._outcome.add_done_callback(lambda _: atexit.unregister(self._cut_off))
-        super().__init__(desk.view["folder"])
+        super().__init__(command_queue.view["folder"])
 
     def __repr__(self) -> str:
-        return f"<Running {self.path}: {self._desk.view['state']}>"
+        return f"<Running {self.path}: {self._command_queue.view['state']}>"
 
     @property
     def control_url(self) -> str | None:
         """The control page's address, which holds its token."""
-        return self._desk.page
+        return self._command_queue.page
 
     def view(self) -> dict[str, Any]:
         """What the page and the widget show, as it was within the last second."""
-        return self._desk.view
+        return self._command_queue.view
 
     def wait(self, timeout: float | None = None) -> Crawl:
         """Wait for the end, and raise what `pipeline.crawl` would have.
@@ -111,11 +113,11 @@ class Running(Crawl):
         from pipeline.results.notebook import panel, widget
 
         # The HTML is for where there is no kernel, as in a saved notebook.
-        bundle = widget.of(self._desk)._repr_mimebundle_(**options)
+        bundle = widget.of(self._command_queue)._repr_mimebundle_(**options)
         return {**bundle, "text/html": panel.figures(self.view()), "text/plain": repr(self)}
 
     def _send(self, name: str, /, **given: Any) -> str:
-        return commands.send(self._desk, name, given).result()
+        return commands.send(self._command_queue, name, given).result()
 
     def _cut_off(self) -> None:
         self._has_program_ended = True
@@ -127,10 +129,10 @@ class Running(Crawl):
         return False
 
     def _run(self, work: Callable[[Callable[[], bool]], Crawl]) -> None:
-        desk = self._desk
+        command_queue = self._command_queue
         try:
             self._outcome.set_result(work(self._should_stop))
         except BaseException as error:
             if not self._is_awaited and threading.main_thread().is_alive():
-                print(f"wavecrawl: {desk.view['error']}", file=sys.stderr)
+                print(f"wavecrawl: {command_queue.view['error']}", file=sys.stderr)
             self._outcome.set_exception(error)

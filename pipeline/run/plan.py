@@ -113,10 +113,10 @@ def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
     """The crawl's own settings decide what becomes of the tasks that its pages now yield."""
     from pipeline.store import dated
     from pipeline.store.locations import files_at
-    from pipeline.store.reader import Reader
+    from pipeline.store.reader import FolderReader
 
     out = dated.latest(os.path.expanduser(folder))
-    if not Reader(files_at(out)).state().get("settings"):
+    if not FolderReader(files_at(out)).state().get("settings"):
         raise InputError(f"{folder} holds no page yet")
     fixed = {"out": out, "render": "none", "draw": False, "control": "off"}
     return make_plan([], values | fixed, is_mapping=True)

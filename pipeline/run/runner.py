@@ -19,7 +19,7 @@ from pipeline.clusters.connection import Connection
 from pipeline.clusters.existing import connection_of, existing_cluster
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.control.server import serving
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import RunLog, printable
@@ -38,9 +38,9 @@ from pipeline.store import dated, journal, layout, records
 from pipeline.store.cache import Cache
 from pipeline.store.locations import files_at
 from pipeline.store.parts import of_tasks
-from pipeline.store.reader import Reader
-from pipeline.store.responses import StoredReplies
-from pipeline.store.spill_file import FileShelf
+from pipeline.store.reader import FolderReader
+from pipeline.store.responses import StoredResponses
+from pipeline.store.spill_file import DiskSpillFile
 from pipeline.store.store import Commit, Store
 from pipeline.waves.driver import Driver
 from pipeline.waves.response_sources import Sources
@@ -59,14 +59,17 @@ def run(
     workers: LocalWorkers | None,
     client: Client | None = None,
     session: requests.Session | None = None,
-    desk: Desk | None = None,
+    command_queue: CommandQueue | None = None,
 ) -> Crawl:
     """Without `workers` or `client`, the settings name a scheduler or a Mesos master.
 
-    Whoever gives a `desk` shows the run from there, so nothing is printed.
+    Whoever gives a `command queue` shows the run from there, so nothing is printed.
     """
     settings, files, began = plan.settings, files_at(plan.out), time.monotonic()
-    console, desk = Console(settings, quiet=desk is not None), desk or Desk(str(files))
+    console, command_queue = (
+        Console(settings, quiet=command_queue is not None),
+        command_queue or CommandQueue(str(files)),
+    )
     if not plan.has_start:
         layout.check(files, may_be_new=False)
     try:
@@ -75,7 +78,7 @@ def run(
             log.info("Wavecrawl %s starts with %s", VERSION, settings.storable())
             store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
             if isinstance(settings.control, int):
-                stack.enter_context(serving(desk, settings.control, log))
+                stack.enter_context(serving(command_queue, settings.control, log))
             hook_seeds = _call_start_hook(plan, store)
             packed_session = pickled(session) if session else None
             with (
@@ -86,32 +89,32 @@ def run(
                 stack.enter_context(
                     log.writing_to(stack.enter_context(files.appending(layout.LOG)))
                 )
-                shelf = FileShelf(files.local_path(layout.PRIVATE))
-                stack.callback(shelf.close)
-                frontier, seeds = _frontier(plan, store, shelf, hook_seeds)
-                desk.opened.set()
+                spill_file = DiskSpillFile(files.local_path(layout.PRIVATE))
+                stack.callback(spill_file.close)
+                frontier, seeds = _frontier(plan, store, spill_file, hook_seeds)
+                command_queue.opened.set()
                 if plan.is_mapping:
-                    sources = Sources(own=_reopen(frontier, Reader(files)))
+                    sources = Sources(own=_reopen(frontier, FolderReader(files)))
                 elif frontier.counted:
                     console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
                 for notice in plan.notices:
                     console.say(printable(notice))
-                rules = make_rules(plan, seeds, frontier.catalog.orders(), session)
+                rules = make_rules(plan, seeds, frontier.admission.orders(), session)
                 rules.session = packed_session
                 shown.enter_context(metrics.mounted(connection.client, str(files)))
-                desk.update(dashboard=connection.dashboard)
-                _introduce(console, desk, frontier.catalog.steering, plan.out)
+                command_queue.update(dashboard=connection.dashboard)
+                _introduce(console, command_queue, frontier.admission.steering, plan.out)
                 shown.callback(console.end_progress)
                 driver = Driver(
-                    store, frontier, connection, rules, sources, plan.secrets, log, desk
+                    store, frontier, connection, rules, sources, plan.secrets, log, command_queue
                 )
                 driver.run(
-                    should_stop, console.show, lambda: _lacking_pictures(plan, Reader(files))
+                    should_stop, console.show, lambda: _lacking_pictures(plan, FolderReader(files))
                 )
-            desk.update(state="finishing")
+            command_queue.update(state="finishing")
             crawl, clashes = Crawl(plan.out), _publish_records(store, log)
             _conclude(crawl, plan, store, log, driver.rendering.fault, driver.was_stopped)
-            desk.update(state=driver.outcome)
+            command_queue.update(state=driver.outcome)
     except OSError as error:
         raise WavecrawlError(_explain(error, str(files))) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
@@ -123,12 +126,12 @@ def run(
     return crawl
 
 
-def _introduce(console: Console, desk: Desk, steering: Steering, out: str) -> None:
-    if dashboard := desk.view["dashboard"]:
+def _introduce(console: Console, command_queue: CommandQueue, steering: Steering, out: str) -> None:
+    if dashboard := command_queue.view["dashboard"]:
         console.say(f"Dashboard: {dashboard}")
-    if desk.page:  # anything but a terminal may be a log, which is no place for the token
+    if command_queue.page:  # anything but a terminal may be a log, which is no place for the token
         command = f"`wavecrawl control {shlex.quote(out)} page` gives its address"
-        console.say(f"Control page: {desk.page if sys.stderr.isatty() else command}")
+        console.say(f"Control page: {command_queue.page if sys.stderr.isatty() else command}")
     if changes := dataclasses.replace(steering, paused=False).changes():
         console.say(f"As control has set: {', '.join(changes)}")
     if steering.paused:
@@ -136,7 +139,7 @@ def _introduce(console: Console, desk: Desk, steering: Steering, out: str) -> No
 
 
 def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
-    earlier = StoredReplies(Reader(files_at(plan.since))) if plan.since else None
+    earlier = StoredResponses(FolderReader(files_at(plan.since))) if plan.since else None
     if earlier:
         earlier.reader.check()
     if earlier and not earlier.reader.state().get("settings", {}).get("bodies", True):
@@ -160,23 +163,23 @@ def _call_start_hook(plan: Plan, store: Store) -> list[Task]:
 
 
 def _frontier(
-    plan: Plan, store: Store, shelf: FileShelf, own: list[Task]
+    plan: Plan, store: Store, spill_file: DiskSpillFile, own: list[Task]
 ) -> tuple[Frontier, list[str]]:
     """Rebuild the frontier. Return it with the URLs of the folder's and the start hook's seeds."""
     settings, handlers, state = plan.settings, plan.handlers, store.state
     if plan.is_mapping:  # with this limit, no new task leaves the frontier
         settings = dataclasses.replace(settings, max_pages=1)
-    frontier = Frontier(settings, shelf, time.monotonic, handlers._hosts if handlers else None)
-    frontier.catalog.adopt(_steering(plan, state))
+    frontier = Frontier(settings, spill_file, time.monotonic, handlers._hosts if handlers else None)
+    frontier.admission.adopt(_steering(plan, state))
     again = None if plan.is_mapping else state.get("try_again", [])
     retry_failed = settings.retry_failed or state.get("outcome") == "incomplete"
     seeds = replay(
         frontier, store.read, again, retry_failed=retry_failed, refetch=state.get("refetch", False)
     )
     starts = [*(Task(seed.url) for seed in plan.seeds), *own]
-    if not (len(frontier.ledger) or starts or settings.serve):
+    if not (len(frontier.task_table) or starts or settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
-    frontier.catalog.seed(starts)
+    frontier.admission.seed(starts)
     if not state:
         store.commit(Commit())  # which gives readers the tables' columns
     return frontier, [*seeds, *(task.url for task in own if task.url)]
@@ -188,8 +191,8 @@ def _steering(plan: Plan, state: journal.State) -> Steering:
     return dataclasses.replace(steering, paused=steering.paused and plan.settings.control != "off")
 
 
-def _reopen(frontier: Frontier, reader: Reader) -> StoredReplies:
-    stored = StoredReplies(reader)
+def _reopen(frontier: Frontier, reader: FolderReader) -> StoredResponses:
+    stored = StoredResponses(reader)
     if not len(stored.entries):
         raise InputError(f"{reader.files} holds no body; was it crawled with --no-bodies?")
     frontier.reopen(stored.pages()["task"].to_numpy())
@@ -219,7 +222,7 @@ def _connect(
     return existing_cluster(str(plan.settings.scheduler))
 
 
-def _lacking_pictures(plan: Plan, reader: Reader) -> list[int]:
+def _lacking_pictures(plan: Plan, reader: FolderReader) -> list[int]:
     if not plan.settings.draw or plan.settings.render == "none":
         return []
     from pipeline.results.drawing.picture import pages_to_draw
@@ -252,7 +255,7 @@ def _conclude(
         dated.conclude(plan.out)
 
 
-def _show(reader: Reader, log: logging.Logger, *, is_quick: bool) -> None:
+def _show(reader: FolderReader, log: logging.Logger, *, is_quick: bool) -> None:
     from pipeline.results.drawing import output
     from pipeline.results.drawing.picture import Map
     from pipeline.results.reporting.page import page

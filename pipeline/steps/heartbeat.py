@@ -19,7 +19,7 @@ class ExpiredError(Exception):
     """The worker no longer holds what the driver asks for."""
 
 
-class Contact:
+class Heartbeat:
     def __init__(self, has_left: Callable[[], bool]) -> None:
         """The driver gives away at once what a worker held that has left its cluster."""
         self._has_left = has_left

@@ -1,6 +1,6 @@
 """The functions that Dask runs, and what a worker keeps for a driver from one to the next.
 
-`shift` names one spell of one worker's service to one driver. No argument prints its content,
+`session` names one spell of one worker's service to one driver. No argument prints its content,
 because Dask logs the arguments of a task that fails.
 """
 
@@ -23,22 +23,22 @@ from pipeline.core.messages import (
     FetchReport,
     Ids,
     RenderReport,
-    Reply,
+    Response,
     Rules,
 )
-from pipeline.steps.heartbeat import PATIENCE, Contact, ExpiredError
+from pipeline.steps.heartbeat import PATIENCE, ExpiredError, Heartbeat
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
-    from pipeline.steps.handling.handler_pool import Crew
+    from pipeline.steps.handling.handler_pool import HandlerPool
     from pipeline.steps.render.loop import RenderLoop
 
 
 @dataclass(frozen=True)
 class Parcel:
-    """Replies on their way to another worker, or documents on their way to a browser."""
+    """Responses on their way to another worker, or documents on their way to a browser."""
 
-    replies: list[Reply] = field(default_factory=list, repr=False)
+    responses: list[Response] = field(default_factory=list, repr=False)
     documents: list[Document] = field(default_factory=list, repr=False)
 
 
@@ -59,14 +59,14 @@ class _Resident:
             file.flush()
             rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
         self.rules = rules = replace(rules)  # its orders change, and in one process Dask shares it
-        self.contact = Contact(lambda: worker.status.name in ("closing", "closed", "failed"))
-        self.replies: dict[int, Reply] = {}  # by job
-        self.crew: Crew | None = None
+        self.heartbeat = Heartbeat(lambda: worker.status.name in ("closing", "closed", "failed"))
+        self.responses: dict[int, Response] = {}  # by job
+        self.handler_pool: HandlerPool | None = None
         if rules.handlers:  # before any thread starts, since the user's imports may fail here
             from pipeline.steps.handling import handler_pool
 
-            self.crew = handler_pool.Crew(rules, self.contact)
-        self.fetch_loop = FetchLoop(rules, self.contact)
+            self.handler_pool = handler_pool.HandlerPool(rules, self.heartbeat)
+        self.fetch_loop = FetchLoop(rules, self.heartbeat)
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
         self._lock = threading.Lock()
@@ -77,14 +77,14 @@ class _Resident:
         with self._lock:
             if self._render_loop is None:
                 assert self.browser
-                self._render_loop = RenderLoop(self.rules, self.browser, self.contact)
+                self._render_loop = RenderLoop(self.rules, self.browser, self.heartbeat)
             return self._render_loop
 
     def close(self) -> None:
-        self.contact.end()
+        self.heartbeat.end()
         self.fetch_loop.wake()
-        if self.crew:
-            self.crew.close()
+        if self.handler_pool:
+            self.handler_pool.close()
         if self._render_loop:
             self._render_loop.close()
         self._cleanup.close()
@@ -93,58 +93,58 @@ class _Resident:
 _residents: dict[str, _Resident] = {}
 
 
-def _resident(shift: str) -> _Resident:
-    if (resident := _residents.get(shift)) is None:
+def _resident(session: str) -> _Resident:
+    if (resident := _residents.get(session)) is None:
         raise ExpiredError
-    resident.contact.renew()
+    resident.heartbeat.renew()
     return resident
 
 
-def greet(shift: str, rules: Rules) -> Greeting:
-    """Begin a shift."""
-    for ended in [name for name, resident in list(_residents.items()) if resident.contact.ended]:
+def greet(session: str, rules: Rules) -> Greeting:
+    """Begin a session."""
+    for ended in [name for name, resident in list(_residents.items()) if resident.heartbeat.ended]:
         dismiss(ended)
-    _residents[shift] = resident = _Resident(rules)
+    _residents[session] = resident = _Resident(rules)
     return Greeting(os.getpid(), resident.browser is not None)
 
 
-def fetch(shift: str, feed: Feed) -> FetchReport:
-    resident = _resident(shift)
+def fetch(session: str, feed: Feed) -> FetchReport:
+    resident = _resident(session)
     secede()  # waiting holds no thread of the worker's pool
-    report, replies = resident.fetch_loop.exchange(feed, PATIENCE)
-    resident.replies.update(zip(report.fetched, replies, strict=True))
+    report, responses = resident.fetch_loop.exchange(feed, PATIENCE)
+    resident.responses.update(zip(report.fetched, responses, strict=True))
     return report
 
 
-def hand_over(shift: str, jobs: Ids) -> Parcel:
-    return Parcel(list(map(_resident(shift).replies.pop, jobs.tolist())))
+def hand_over(session: str, jobs: Ids) -> Parcel:
+    return Parcel(list(map(_resident(session).responses.pop, jobs.tolist())))
 
 
-def extract(shift: str, batch: Ids | Parcel | str) -> Extracted:
-    """Takes jobs whose replies lie here, replies, or the `rest` of an earlier call."""
+def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
+    """Takes jobs whose responses lie here, responses, or the `rest` of an earlier call."""
     from pipeline.steps.extract.batch import extract
 
-    resident = _resident(shift)
-    rules, crew, began = resident.rules, resident.crew, time.monotonic()
+    resident = _resident(session)
+    rules, handler_pool, began = resident.rules, resident.handler_pool, time.monotonic()
     if not isinstance(batch, str):
-        replies = (batch if isinstance(batch, Parcel) else hand_over(shift, batch)).replies
-        if crew is None:
-            extracted = extract(((reply, None) for reply in replies), rules)
+        responses = (batch if isinstance(batch, Parcel) else hand_over(session, batch)).responses
+        if handler_pool is None:
+            extracted = extract(((response, None) for response in responses), rules)
             return replace(extracted, seconds=time.monotonic() - began)
-        batch = crew.add(replies)
-    assert crew
+        batch = handler_pool.add(responses)
+    assert handler_pool
     secede()
-    ended, has_more = crew.take(batch)
+    ended, has_more = handler_pool.take(batch)
     extracted, rest = extract(ended, rules), batch if has_more else None
     return replace(extracted, rest=rest, seconds=time.monotonic() - began)
 
 
-def render(shift: str, parcel: Parcel) -> RenderReport:
-    resident = _resident(shift)
+def render(session: str, parcel: Parcel) -> RenderReport:
+    resident = _resident(session)
     secede()
     return resident.render_loop().exchange(parcel.documents, PATIENCE)
 
 
-def dismiss(shift: str) -> None:
-    if resident := _residents.pop(shift, None):
+def dismiss(session: str) -> None:
+    if resident := _residents.pop(session, None):
         resident.close()

@@ -1,4 +1,4 @@
-"""Successful replies, kept across crawls in one SQLite file. Several crawls may share it."""
+"""Successful responses, kept across crawls in one SQLite file. Several crawls may share it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from pipeline.core import tasks
 from pipeline.core.errors import InputError, WavecrawlError
-from pipeline.core.messages import Headers, Job, Reply
+from pipeline.core.messages import Headers, Job, Response
 from pipeline.core.settings import Settings
 from pipeline.store.responses import conditions
 
@@ -43,28 +43,28 @@ class Cache:
             return bool(self._database.execute(query, (request_of(task), oldest)).fetchone())
 
     def conditions(self, task: tasks.Task) -> Headers | None:
-        """The request headers that ask whether an old reply is still good."""
+        """The request headers that ask whether an old response is still good."""
         with self._explained():
             query = "select headers from replies where request = ? and status < 300"
             row = self._database.execute(query, (request_of(task),)).fetchone()
         return (conditions(json.loads(row[0])) or None) if row and not task.method else None
 
-    def reply(self, job: Job) -> Reply:
+    def response(self, job: Job) -> Response:
         with self._explained():
             query = "select time, status, headers, body from replies where request = ?"
             row = self._database.execute(query, (request_of(tasks.decode(job.task)),)).fetchone()
             when, status, headers, body = row
             body = zlib.decompress(body)
-        return Reply(job, status, json.loads(headers), body, started_at=when, reused="cache")
+        return Response(job, status, json.loads(headers), body, started_at=when, reused="cache")
 
-    def keep(self, replies: Iterable[Reply]) -> None:
+    def keep(self, responses: Iterable[Response]) -> None:
         rows = [
             (
-                request_of(tasks.decode(reply.job.task)),
-                *(reply.started_at, reply.status, json.dumps(reply.headers)),
-                zlib.compress(reply.body, 1),
+                request_of(tasks.decode(response.job.task)),
+                *(response.started_at, response.status, json.dumps(response.headers)),
+                zlib.compress(response.body, 1),
             )
-            for reply in replies
+            for response in responses
         ]
         with self._explained(), self._database:
             self._database.executemany("replace into replies values (?, ?, ?, ?, ?)", rows)

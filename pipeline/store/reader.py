@@ -11,7 +11,7 @@ from pipeline.store.files import Files
 from pipeline.store.parts import read_parts
 
 
-class Reader:
+class FolderReader:
     """A table that the folder's release did not have reads as empty, and such a column as null.
 
     Reading a table that has lost a part raises InputError.

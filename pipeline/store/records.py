@@ -64,7 +64,7 @@ class Table:
 
     def _merged(self) -> Iterator[tuple[dict[str, Any], str, int]]:
         """Each record, a task that made it, and its size. The order is that of the keys, then of
-        the tasks' keys, then of yielding, so it does not depend on when replies came."""
+        the tasks' keys, then of yielding, so it does not depend on when responses came."""
         rows = self._database.execute("select * from records order by key, task, rowid")
         for key, alike in itertools.groupby(rows, lambda row: row[0]):
             record, size = dict[str, Any](), 0

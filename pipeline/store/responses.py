@@ -1,4 +1,4 @@
-"""The replies that a crawl folder holds, found by their tasks' keys."""
+"""The responses that a crawl folder holds, found by their tasks' keys."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.core.errors import WavecrawlError
-from pipeline.core.messages import Headers, Job, Reply, fingerprints
+from pipeline.core.messages import Headers, Job, Response, fingerprints
 from pipeline.store import layout
 from pipeline.store.parts import BODIES_IN_A_GROUP, read_part
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 #: A page's row, with where its body lies and its validators.
 Entry = dict[str, Any]
@@ -22,8 +22,8 @@ _FROM_PAGES = ["task", "url", "status", "seconds", "fetched_at", "reused", "file
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 
-class StoredReplies:
-    def __init__(self, reader: Reader) -> None:
+class StoredResponses:
+    def __init__(self, reader: FolderReader) -> None:
         self.reader = reader
         self._group = functools.lru_cache(maxsize=16)(self._read_group)
         numbers = reader.part_numbers("bodies")
@@ -52,12 +52,12 @@ class StoredReplies:
         entry: Entry = self.entries.slice(int(self._order[at]), 1).to_pylist()[0]
         return entry
 
-    def reply(self, job: Job, entry: Entry) -> Reply:
+    def response(self, job: Job, entry: Entry) -> Response:
         group, place = divmod(entry["row"], BODIES_IN_A_GROUP)
         [row] = self._group(entry["part"], group).slice(place, 1).to_pylist() or [{}]
         if row.get("task") != entry["task"]:
             raise WavecrawlError(f"{self.reader.files} has changed; let its crawl end first")
-        return Reply(
+        return Response(
             job, entry["status"], dict(row["headers"]), row["body"] or b"", None,
             entry["fetched_at"].timestamp(), entry["seconds"], False, entry["reused"], row["dom"],
         )  # fmt: skip
@@ -77,5 +77,5 @@ class StoredReplies:
 
 
 def conditions(entry: Entry) -> Headers:
-    """The request headers that ask whether this reply is still good."""
+    """The request headers that ask whether this response is still good."""
     return {asking: entry[name] for name, asking in _VALIDATORS.items() if entry.get(name)}

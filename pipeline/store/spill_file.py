@@ -6,7 +6,7 @@ import os
 import tempfile
 
 
-class FileShelf:
+class DiskSpillFile:
     """A file without a name, so nothing is left of it after a crash."""
 
     def __init__(self, folder: str | None = None) -> None:

@@ -43,9 +43,9 @@ class Backlog:
         """`bodies` has those of them that have just been fetched."""
         if not tasks:
             return
-        ids, queues = as_ids(tasks), self._frontier.catalog.queues.all
+        ids, queues = as_ids(tasks), self._frontier.admission.queues.all
         fresh = {} if bodies is None else _documents(of_tasks(bodies, ids))
-        for task, number in zip(tasks, self._frontier.ledger.origin[ids].tolist(), strict=True):
+        for task, number in zip(tasks, self._frontier.task_table.origin[ids].tolist(), strict=True):
             line = self._line(queues[number].origin)
             has_room = len(line.ready) < _LINE_DOCUMENTS or not self._keeps_bodies
             if task in fresh and has_room and self._size < _MOST_BYTES:
@@ -65,7 +65,9 @@ class Backlog:
     def take(self, is_free: Callable[[str], bool]) -> Document | None:
         """The next document of a host that is free. Hosts take turns."""
         frontier = self._frontier
-        while (document := self._take(is_free)) and frontier.catalog.steering.denial(document.url):
+        while (document := self._take(is_free)) and frontier.admission.steering.denial(
+            document.url
+        ):
             if document.for_handler:
                 frontier.give_back([document.id], fetched=True)
             else:
@@ -74,9 +76,9 @@ class Backlog:
 
     def reconsider(self) -> None:
         """Take in again the pages that control has ceased to deny."""
-        frontier, denial = self._frontier, self._frontier.catalog.steering.denial
+        frontier, denial = self._frontier, self._frontier.admission.steering.denial
         denied = sorted(frontier.denied_renders)
-        pairs = zip(denied, frontier.ledger.urls(as_ids(denied)), strict=True)
+        pairs = zip(denied, frontier.task_table.urls(as_ids(denied)), strict=True)
         self.add(allowed := [task for task, url in pairs if not denial(url)])
         frontier.denied_renders.difference_update(allowed)
 

@@ -14,7 +14,7 @@ from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import Ids
 from pipeline.core.tasks import CHECK, handler_of, internal
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import Flag, State
+from pipeline.frontier.task_table import Flag, TaskState
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer
 
@@ -31,10 +31,10 @@ class Checking:
     ) -> None:
         self._policy = policy
         self._store, self._frontier, self._committer = store, frontier, committer
-        self._catalog, self._ledger = frontier.catalog, frontier.ledger
+        self._admission, self._task_table = frontier.admission, frontier.task_table
         self._begun_at = -1
         self._links: set[str] = set()
-        self._has_asked = False  # in the last round, whose replies may be redirects
+        self._has_asked = False  # in the last round, whose responses may be redirects
         self._asked_again: set[str] = set()
         self.origins: set[str] = set()  # that are asked for nothing else
 
@@ -49,9 +49,9 @@ class Checking:
         redirects = self._redirects()
         wanted = self._links | self._hops(redirects)
         origins = set(map(urls.origin_of, wanted))
-        self.origins |= {each for each in origins if not self._catalog.scope.has_origin(each)}
-        self._catalog.seed([internal(CHECK, url) for url in sorted(wanted)])
-        waiting = self._in_state(State.WAITING)
+        self.origins |= {each for each in origins if not self._admission.scope.has_origin(each)}
+        self._admission.seed([internal(CHECK, url) for url in sorted(wanted)])
+        waiting = self._in_state(TaskState.WAITING)
         self._frontier.dequeue(waiting)
         self._frontier.reopen(waiting)  # in this way they go past --max-pages
         self._ask_again_in_loops(redirects)
@@ -65,12 +65,17 @@ class Checking:
         for part in self._store.read("events", ["task", "event", "note"]):
             for event in part.filter(pc.field("event") == int(Event.REFUSED)).to_pylist():
                 refusals[event["task"]] = event["note"]
-        ids, rows = self._in_state(State.WAITING, State.REFUSED, State.DENIED, State.PURGED), []
-        for task, url in zip(ids.tolist(), self._ledger.urls(ids), strict=True):
+        ids, rows = (
+            self._in_state(
+                TaskState.WAITING, TaskState.REFUSED, TaskState.DENIED, TaskState.PURGED
+            ),
+            [],
+        )
+        for task, url in zip(ids.tolist(), self._task_table.urls(ids), strict=True):
             row = {"url": url, "task": task}
-            if self._ledger.state[task] == State.REFUSED:
+            if self._task_table.state[task] == TaskState.REFUSED:
                 rows.append(row | {"skipped": refusals[task]})
-            elif self._ledger.state[task] != State.WAITING:
+            elif self._task_table.state[task] != TaskState.WAITING:
                 rows.append(row | {"skipped": "control has ruled it out"})
             elif reason := self._frontier.given_up.get(urls.origin_of(url)):
                 is_silent = reason.startswith("robots.txt:") and "status" not in reason
@@ -102,7 +107,7 @@ class Checking:
             hops |= level
         # A URL in scope that the crawl has met has its row, or was left out for a reason.
         inside = set(filter(self._is_in_scope, hops))
-        met = {url for url in inside if self._catalog.find(url) is not None}
+        met = {url for url in inside if self._admission.find(url) is not None}
         if inside - met:
             met |= inside.intersection(self._link_targets())
         return hops - met
@@ -116,25 +121,25 @@ class Checking:
                 url = redirects[url]
             if url in way and url not in self._asked_again:
                 self._asked_again.add(url)
-                task = self._catalog.find(str(internal(CHECK, url).key))
-                if task is not None and self._ledger.state[task] == State.DONE:
+                task = self._admission.find(str(internal(CHECK, url).key))
+                if task is not None and self._task_table.state[task] == TaskState.DONE:
                     self._frontier.reopen(as_ids([task]))
 
     def _is_outside(self, url: str) -> bool:
         return not self._is_in_scope(url) and self._may_ask(url)
 
     def _is_in_scope(self, url: str) -> bool:
-        scope = self._catalog.scope
-        return scope.has_origin(urls.origin_of(url)) and scope.judge(url) != State.OUT_OF_SCOPE
+        scope = self._admission.scope
+        return scope.has_origin(urls.origin_of(url)) and scope.judge(url) != TaskState.OUT_OF_SCOPE
 
     def _may_ask(self, url: str) -> bool:
-        scope = self._catalog.scope
+        scope = self._admission.scope
         is_barred = scope.is_excluded(url) or scope.steering.denial(url)
         is_unsafe = self._policy.hazards({url: ("", False)}, {})
         return not (is_barred or is_unsafe) and len(url) <= limits.URL_LENGTH
 
-    def _in_state(self, *states: State) -> Ids:
-        ids = self._ledger.in_state(*states)
-        ids = ids[self._ledger.has(ids, Flag.INTERNAL)]
-        is_check = [handler_of(text) == CHECK for text in self._ledger.tasks(ids)]
+    def _in_state(self, *states: TaskState) -> Ids:
+        ids = self._task_table.in_state(*states)
+        ids = ids[self._task_table.has(ids, Flag.INTERNAL)]
+        is_check = [handler_of(text) == CHECK for text in self._task_table.tasks(ids)]
         return ids.compress(np.array(is_check, bool))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pipeline.control.command_queue import Desk, Request
+from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits
 from pipeline.core.errors import FieldError, WavecrawlError
 from pipeline.core.messages import Rules
@@ -23,10 +23,10 @@ from pipeline.waves.fetching import Fetching
 _PATIENCE = 10.0
 
 
-class Helm:
+class CommandHandler:
     def __init__(
         self,
-        desk: Desk,
+        command_queue: CommandQueue,
         frontier: Frontier,
         fetching: Fetching,
         rules: Rules,
@@ -35,7 +35,7 @@ class Helm:
     ) -> None:
         """`publish` commits, and renews the view."""
         self.wants_stop, self.may_pause = False, True
-        self._desk, self._frontier, self._fetching = desk, frontier, fetching
+        self._command_queue, self._frontier, self._fetching = command_queue, frontier, fetching
         self._rules, self._log, self._publish = rules, log, publish
         self._pending: list[tuple[Request, str]] = []
         self._answer_by = 0.0
@@ -45,11 +45,11 @@ class Helm:
 
     @property
     def steering(self) -> Steering:
-        return self._frontier.catalog.steering
+        return self._frontier.admission.steering
 
     def tick(self) -> None:
         before = len(self._pending)
-        for request in self._desk.take():
+        for request in self._command_queue.take():
             try:
                 answer = getattr(self, f"_{request.name}")(**request.arguments)
             except WavecrawlError as error:
@@ -58,7 +58,7 @@ class Helm:
                 self._log.info("control: %s", answer)
                 self._pending.append((request, answer))
         if len(self._pending) > before:
-            self._rules.orders = self._frontier.catalog.orders()
+            self._rules.orders = self._frontier.admission.orders()
             self._fetching.recall()
             self._answer_by = self._answer_by if before else time.monotonic() + _PATIENCE
         if self._pending and (self._fetching.is_recalled() or time.monotonic() > self._answer_by):
@@ -114,7 +114,7 @@ class Helm:
         }
         start = self.steering.unfollowed_from
         if follow is not None and follow != (start is None):
-            start = None if follow else len(self._frontier.ledger)
+            start = None if follow else len(self._frontier.task_table)
         given = values | ({} if follow is None else {"follow": follow})
         said = ", ".join(f"{name}={str(value).lower()}" for name, value in given.items())
         return f"Set {said}{self._steer(settings=settings, unfollowed_from=start)}"

@@ -44,7 +44,7 @@ class Committer:
         self._commit, self._size = Commit(), 0
         self._running: Future[None] | None = None
         self._last_start = self._next_correction = 0.0
-        frontier.catalog.stale.update(store.state.get("stale", ()))
+        frontier.admission.stale.update(store.state.get("stale", ()))
 
     def add(self, table: str, rows: pa.Table) -> None:
         if rows.num_rows:
@@ -62,7 +62,7 @@ class Committer:
         if self._running and (self._running.done() or self._size > _MOST_BYTES):
             self._finish()
         due = time.monotonic() > self._last_start + INTERVAL or self._size > _FULL_BYTES
-        if due and not self._running and (has_news or self._frontier.catalog.history):
+        if due and not self._running and (has_news or self._frontier.admission.history):
             self._start(final=False)
 
     def flush(self, *, final: bool = True) -> None:
@@ -93,8 +93,8 @@ class Committer:
 
     def _start(self, *, final: bool) -> None:
         commit, self._commit, self._size = self._commit, Commit(), 0
-        stale, self._last_start = self._frontier.catalog.stale, time.monotonic()
-        commit.rows.update(self._frontier.catalog.history.drain())
+        stale, self._last_start = self._frontier.admission.stale, time.monotonic()
+        commit.rows.update(self._frontier.admission.history.drain())
         if commit.rows["pages"]:
             pages = pa.concat_tables(commit.rows["pages"])
             ids = pages["task"].to_numpy()

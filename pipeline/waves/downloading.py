@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
 from pipeline.core import tasks
-from pipeline.core.messages import Job, Piece, Reply
+from pipeline.core.messages import Job, Piece, Response
 from pipeline.store import layout
 from pipeline.store.media import Media
 from pipeline.store.store import Store
@@ -52,25 +52,25 @@ class Downloading:
     def write(self, job: Job, piece: Piece) -> None:
         self._media.write(tasks.key_of(job.task), piece)
 
-    def finish(self, reply: Reply, source: Callable[[], IO[bytes]] | None = None) -> None:
+    def finish(self, response: Response, source: Callable[[], IO[bytes]] | None = None) -> None:
         """The file has arrived, or is to be copied from `source`."""
-        task, key = tasks.decode(reply.job.task), tasks.key_of(reply.job.task)
-        reply.status = 200 if reply.status == 206 else reply.status
-        if reply.headers.pop("content-range", None):
-            reply.headers["content-length"] = str(reply.size)
+        task, key = tasks.decode(response.job.task), tasks.key_of(response.job.task)
+        response.status = 200 if response.status == 206 else response.status
+        if response.headers.pop("content-range", None):
+            response.headers["content-length"] = str(response.size)
         if (owner := self._owners.setdefault(f"{layout.MEDIA}/{task.save_as}", key)) != key:
-            reply.error = f"{owner} is already saved as {task.save_as}"
-            return self._extracting.add(lambda: reply)
+            response.error = f"{owner} is already saved as {task.save_as}"
+            return self._extracting.add(lambda: response)
 
         def publish() -> None:
             if source:
                 with source() as file:
-                    reply.size = self._media.copy(key, file)
-            reply.path = self._media.publish(key, str(task.save_as), reply.size or 0)
+                    response.size = self._media.copy(key, file)
+            response.path = self._media.publish(key, str(task.save_as), response.size or 0)
 
         self._publishing += 1
         self._threads.submit(publish).add_done_callback(
-            lambda done: self._post(functools.partial(self._published, reply, task, done))
+            lambda done: self._post(functools.partial(self._published, response, task, done))
         )
 
     def close(self) -> None:
@@ -84,18 +84,18 @@ class Downloading:
         self._media.protect(owners)
         return owners
 
-    def _published(self, reply: Reply, task: tasks.Task, done: Future[None]) -> None:
+    def _published(self, response: Response, task: tasks.Task, done: Future[None]) -> None:
         self._publishing -= 1
         try:
             done.result()
         except OSError as error:
             if error.errno not in _OF_THE_NAME:
                 raise
-            reply.error = f"cannot be saved as {task.save_as}: {error.strerror}"
+            response.error = f"cannot be saved as {task.save_as}: {error.strerror}"
 
-        def load() -> Reply:
-            if task.handler and not reply.error and (reply.size or 0) <= self._most_bytes:
-                reply.body = self._store.files.read(f"{layout.MEDIA}/{task.save_as}")
-            return reply
+        def load() -> Response:
+            if task.handler and not response.error and (response.size or 0) <= self._most_bytes:
+                response.body = self._store.files.read(f"{layout.MEDIA}/{task.save_as}")
+            return response
 
         self._extracting.add(load)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from pipeline.clusters import metrics
 from pipeline.clusters.connection import Connection
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core import urls
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.messages import Rules
@@ -20,13 +20,13 @@ from pipeline.core.progress import Progress
 from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.task_table import State
+from pipeline.frontier.task_table import TaskState
 from pipeline.store import journal
 from pipeline.store.store import Store
 from pipeline.waves import gaps, stalls, unfollowed
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.checking import Checking
-from pipeline.waves.command_handler import Helm
+from pipeline.waves.command_handler import CommandHandler
 from pipeline.waves.committing import Committer
 from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
@@ -38,7 +38,7 @@ from pipeline.waves.renders import Renders
 from pipeline.waves.response_sources import Sources
 from pipeline.waves.results import Results
 from pipeline.waves.viewing import Viewing
-from pipeline.waves.worker_pool import Team
+from pipeline.waves.worker_pool import WorkerPool
 
 DRAIN_SECONDS = 30.0
 _TICK = 0.1
@@ -54,21 +54,21 @@ class Driver:
         sources: Sources,
         secrets: tuple[str, ...],
         log: logging.Logger,
-        desk: Desk,
+        command_queue: CommandQueue,
     ) -> None:
         """`secrets` names what this run was given that a resume will need again."""
         self._settings = settings = rules.settings
         self._store, self._secrets = store, secrets
         self._frontier, self._log, self._before = frontier, log, store.state
-        self._desk, self._meter = desk, (meter := Meter(frontier.ledger))
+        self._command_queue, self._meter = command_queue, (meter := Meter(frontier.task_table))
         log.addHandler(meter)
-        self._team = team = Team(connection, rules, log)
+        self._pool = pool = WorkerPool(connection, rules, log)
         self._leases = leases = Leases(rules, store.state.get("pauses", {}), frontier.witness_of)
-        self._committer = Committer(store, frontier, self._describe, team.post, meter)
+        self._committer = Committer(store, frontier, self._describe, pool.post, meter)
         self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
-        self._extracting = extracting = Extracting(team, rules.handlers is not None)
+        self._extracting = extracting = Extracting(pool, rules.handlers is not None)
         self._downloading = downloading = Downloading(
-            store, extracting, settings.max_bytes, team.post
+            store, extracting, settings.max_bytes, pool.post
         )
         self._renders = renders = Renders(
             store, frontier, self._committer, backlog, extracting, sources.earlier, rules, log
@@ -77,7 +77,7 @@ class Driver:
             store, frontier, self._committer, renders, sources, rules, log, meter
         )
         self._fetching = Fetching(
-            team,
+            pool,
             frontier,
             leases,
             extracting,
@@ -89,18 +89,22 @@ class Driver:
         )
         self._rules, self._is_mapping = rules, sources.own is not None
         self.rendering = Rendering(
-            team,
+            pool,
             backlog,
             leases,
             rules,
             log,
             renders.rendered,
             renders.forgo,
-            frontier.catalog,
+            frontier.admission,
             meter,
         )
-        self._helm = Helm(desk, frontier, self._fetching, rules, log, self._publish)
-        self._viewing = Viewing(desk, meter, frontier, team, leases, self._fetching, self.rendering)
+        self._command_handler = CommandHandler(
+            command_queue, frontier, self._fetching, rules, log, self._publish
+        )
+        self._viewing = Viewing(
+            command_queue, meter, frontier, pool, leases, self._fetching, self.rendering
+        )
         checks = settings.check_external and not self._is_mapping
         self._checking = (
             Checking(store, frontier, self._committer, rules.link_policy) if checks else None
@@ -140,11 +144,11 @@ class Driver:
             self._committer.flush()
             raise
         finally:
-            self._desk.close()
+            self._command_queue.close()
             self._committer.close()
             self._downloading.close()
             with contextlib.suppress(OSError):
-                self._team.close()
+                self._pool.close()
 
     @property
     def was_stopped(self) -> bool:
@@ -173,7 +177,7 @@ class Driver:
         """Settle how the run has ended, and what it has missed. All pages are committed."""
         frontier, renders = self._frontier, self._renders
         if self.was_stopped:
-            self.outcome = "stopped" if self._helm.wants_stop else "interrupted"
+            self.outcome = "stopped" if self._command_handler.wants_stop else "interrupted"
             return
         if not self._is_mapping:
             self._assessment = gaps.assess(
@@ -185,22 +189,22 @@ class Driver:
             )
         if "shortfall" in (self._before if self._is_mapping else self._assessment):
             self.outcome = "incomplete"
-        elif frontier.at_page_limit and frontier.ledger.counts[State.WAITING]:
+        elif frontier.at_page_limit and frontier.task_table.counts[TaskState.WAITING]:
             self.outcome = "mapped" if self._is_mapping else "at page limit"
         else:
             self.outcome = "finished"
 
     def _work(self, should_stop: Callable[[], bool], watch: Callable[[Progress], None]) -> None:
         while time.monotonic() < self._stop_by:
-            self._helm.tick()
-            if (should_stop() or self._helm.wants_stop) and not self._is_stopping:
+            self._command_handler.tick()
+            if (should_stop() or self._command_handler.wants_stop) and not self._is_stopping:
                 self._stop()
             if self._is_stopping and (self._phase == "crawling" or not self._may_picture):
                 self.rendering.abandon()
             self.rendering.dispatch()
             self._fetching.dispatch()
-            if not (self._is_busy() or len(self._helm)):
-                stays = self._settings.serve or self._helm.steering.paused
+            if not (self._is_busy() or len(self._command_handler)):
+                stays = self._settings.serve or self._command_handler.steering.paused
                 if self._is_stopping or (
                     self._frontier.is_drained() and not self._top_up() and not stays
                 ):
@@ -213,15 +217,19 @@ class Driver:
             self._committer.tick(has_news=news != self._noted)
             watch(progress := self._progress())
             if self._viewing.tick(progress):
-                self._team.announce(metrics.TOPIC, metrics.sample_of(self._desk.view))
+                self._pool.announce(metrics.TOPIC, metrics.sample_of(self._command_queue.view))
                 self._mind_a_stall(progress)
             self._grow(progress)
-            self._team.wait(_TICK)
+            self._pool.wait(_TICK)
 
     def _stop(self) -> None:
-        self._helm.may_pause = False
-        if self._helm.steering.paused:  # the next run is not, and this one leaves the site alone
-            changes.steer(self._frontier, dataclasses.replace(self._helm.steering, paused=False))
+        self._command_handler.may_pause = False
+        if (
+            self._command_handler.steering.paused
+        ):  # the next run is not, and this one leaves the site alone
+            changes.steer(
+                self._frontier, dataclasses.replace(self._command_handler.steering, paused=False)
+            )
             self._may_picture = False
         self._had_served = self._settings.serve and self._is_idle()
         self._stop_by = time.monotonic() + DRAIN_SECONDS
@@ -249,13 +257,13 @@ class Driver:
 
     def _mind_a_stall(self, progress: Progress) -> None:
         results = int(sum(self._meter.steps[step]["count"] for step in ("extract", "render")))
-        is_idle = self._rests or self._helm.steering.paused
+        is_idle = self._rests or self._command_handler.steering.paused
         if seconds := self._stall_watch.check(results + self._meter.checks, is_idle=is_idle):
-            awaited = stalls.awaited(progress, self._desk.view, self._extracting.urls())
+            awaited = stalls.awaited(progress, self._command_queue.view, self._extracting.urls())
             self._log.warning("no result for %.0f s; waiting for %s", seconds, awaited)
 
     def _mind_the_wait(self) -> None:
-        if self._team.shifts:
+        if self._pool.sessions:
             self._alone_since = time.monotonic()
         elif time.monotonic() - self._alone_since > 15:
             self._alone_since = time.monotonic() + 45
@@ -263,22 +271,24 @@ class Driver:
 
     def _progress(self) -> Progress:
         counts, pages, phase = (
-            self._frontier.ledger.counts,
+            self._frontier.task_table.counts,
             self._meter.totals["pages"],
             self._phase,
         )
         totals, outages = self._renders.rows.totals, self._fetching.outages.reasons()
         if self._is_stopping:
             phase = "stopping"
-        elif self._helm.steering.paused:
+        elif self._command_handler.steering.paused:
             phase = "paused"
         elif self._rests and self._is_idle():
             phase = "at page limit" if self._frontier.at_page_limit else "waiting for URLs"
         return Progress(
             phase=phase,
-            done=pages if self._is_mapping else int(counts[State.DONE] + counts[State.SKIPPED]),
-            failed=int(counts[State.FAILED]),
-            waiting=int(counts[State.WAITING] + counts[State.RUNNING]),
+            done=pages
+            if self._is_mapping
+            else int(counts[TaskState.DONE] + counts[TaskState.SKIPPED]),
+            failed=int(counts[TaskState.FAILED]),
+            waiting=int(counts[TaskState.WAITING] + counts[TaskState.RUNNING]),
             rendered=totals["renders"] - totals["failed_renders"],
             to_render=len(self.rendering),
             pages_this_run=pages,
@@ -304,7 +314,7 @@ class Driver:
             "secrets": self._secrets,
             "link_policy": {"has_login": policy.has_login, "own_hosts": sorted(policy.own_hosts)},
             "hosts": sorted(self._rules.hosts),
-            "steering": dataclasses.asdict(self._helm.steering),
+            "steering": dataclasses.asdict(self._command_handler.steering),
         }
         if self._is_mapping:  # which changes nothing of how the crawl goes on
             names = (*described, *gaps.ASSESSED)
@@ -313,7 +323,9 @@ class Driver:
         return described | {
             "outcome": self.outcome,
             "updated": time.time(),
-            "counts": {state.name.lower(): int(frontier.ledger.counts[state]) for state in State},
+            "counts": {
+                state.name.lower(): int(frontier.task_table.counts[state]) for state in TaskState
+            },
             "totals": dict(self._renders.rows.totals),
             "has_read_links": self._results.has_read_links,
             "estimate": estimate and dataclasses.asdict(estimate),

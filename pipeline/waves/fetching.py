@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Reply, Rules
+from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Response, Rules
 from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW
@@ -20,9 +20,9 @@ from pipeline.waves.downloading import Downloading
 from pipeline.waves.extracting import Extracting
 from pipeline.waves.leases import Leases
 from pipeline.waves.outages import Outages
-from pipeline.waves.poison_isolation import VERDICT, Suspects
-from pipeline.waves.response_sources import Sources, Supply
-from pipeline.waves.worker_pool import Shift, Team
+from pipeline.waves.poison_isolation import VERDICT, PoisonIsolation
+from pipeline.waves.response_sources import ResponseSources, Sources
+from pipeline.waves.worker_pool import WorkerPool, WorkerSession
 
 #: What one worker may hold, from being given a job until its result is here.
 _JOBS, _BYTES = 3000, 48 << 20
@@ -36,7 +36,7 @@ _SHARE = 64
 class Fetching:
     def __init__(
         self,
-        team: Team,
+        pool: WorkerPool,
         frontier: Frontier,
         leases: Leases,
         extracting: Extracting,
@@ -46,68 +46,70 @@ class Fetching:
         log: logging.Logger,
         deliver: Callable[[Extracted], None],
     ) -> None:
-        self._team, self._frontier, self._leases = team, frontier, leases
+        self._pool, self._frontier, self._leases = pool, frontier, leases
         self._extracting, self._downloading = extracting, downloading
-        self._supply = Supply(sources, frontier, extracting, downloading)
+        self._responses = ResponseSources(sources, frontier, extracting, downloading)
         self._rules, self._log, self._deliver = rules, log, deliver
-        self._jobs: defaultdict[Shift, dict[int, Job]] = defaultdict(dict)
-        self._exchanges: Counter[Shift] = Counter()
-        self._reports: Counter[Shift] = Counter()  # that have been taken in
-        self._early: defaultdict[Shift, dict[int, FetchReport]] = defaultdict(dict)
+        self._jobs: defaultdict[WorkerSession, dict[int, Job]] = defaultdict(dict)
+        self._exchanges: Counter[WorkerSession] = Counter()
+        self._reports: Counter[WorkerSession] = Counter()  # that have been taken in
+        self._early: defaultdict[WorkerSession, dict[int, FetchReport]] = defaultdict(dict)
         self._postponed: Counter[int] = Counter()
-        self._suspects = Suspects[Job]()
+        self._isolation = PoisonIsolation[Job]()
         self.outages = Outages(rules.settings.outage_wait, time.monotonic)
         self._is_mapping = sources.own is not None
         self._has_ended = self._answered = self._wants_media = False
         self._recalls = 0
-        self._confirmed: Counter[Shift] = Counter()  # the last recall that each has obeyed
-        self.latest: dict[Shift, FetchReport] = {}  # only what it says of transfers in flight
+        self._confirmed: Counter[WorkerSession] = Counter()  # the last recall that each has obeyed
+        self.latest: dict[
+            WorkerSession, FetchReport
+        ] = {}  # only what it says of transfers in flight
         self._next_wave = 0.0
         extracting.deliver = self._extracted
-        team.on_end.append(self._shift_ended)
+        pool.on_end.append(self._session_ended)
 
     def __len__(self) -> int:
         """The jobs that have left the frontier, and are not yet results."""
-        elsewhere = len(self._suspects) + len(self._extracting) + len(self._downloading)
+        elsewhere = len(self._isolation) + len(self._extracting) + len(self._downloading)
         return sum(map(len, self._jobs.values())) + elsewhere
 
-    def held_by(self, shift: Shift) -> int:
-        return len(self._jobs.get(shift, ()))
+    def held_by(self, session: WorkerSession) -> int:
+        return len(self._jobs.get(session, ()))
 
     @property
     def answered(self) -> bool:
-        return self._answered or self._supply.has_answered
+        return self._answered or self._responses.has_answered
 
     def dispatch(self) -> None:
-        shifts, feeds = self._team.shifts, dict[Shift, Feed]()
-        is_held = self._has_ended or self._frontier.catalog.steering.paused
-        if not is_held and self._team.is_assembled() and time.monotonic() >= self._next_wave:
+        sessions, feeds = self._pool.sessions, dict[WorkerSession, Feed]()
+        is_held = self._has_ended or self._frontier.admission.steering.paused
+        if not is_held and self._pool.is_assembled() and time.monotonic() >= self._next_wave:
             fetchers = self._fetchers()
             # The jobs of a paused host only wait, so they must not keep out the others.
             room = _JOBS * len(fetchers) + WIDEST_WINDOW * len(self._leases.pauses())
-            jobs = self._frontier.take(room + len(self._suspects) - len(self))
-            jobs = [job for job in jobs if not self._suspects.detains(job.id, job)]
-            jobs = self._supply.route([*jobs, *self._suspects.release()])
+            jobs = self._frontier.take(room + len(self._isolation) - len(self))
+            jobs = [job for job in jobs if not self._isolation.detains(job.id, job)]
+            jobs = self._responses.route([*jobs, *self._isolation.release()])
             feeds, unplaced = self._leases.assign(jobs, fetchers)
             if unplaced:
                 self._give_back([job.id for job in unplaced])
             self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
-        for shift in shifts:
-            if shift in feeds:
-                self._exchange(shift, feeds[shift])
-            elif not self._exchanges[shift] and self._extracting.unparsed(shift) < _BYTES:
-                self._exchange(shift, Feed())
+        for session in sessions:
+            if session in feeds:
+                self._exchange(session, feeds[session])
+            elif not self._exchanges[session] and self._extracting.unparsed(session) < _BYTES:
+                self._exchange(session, Feed())
         self._extracting.dispatch()
 
     def recall(self) -> None:
         """Take back the jobs that have not started, and tell the workers the present orders."""
         self._recalls += 1
-        self._give_back([job.id for job in self._suspects.release(everyone=True)])
-        for shift in self._team.shifts:
-            self._exchange(shift, Feed())
+        self._give_back([job.id for job in self._isolation.release(everyone=True)])
+        for session in self._pool.sessions:
+            self._exchange(session, Feed())
 
     def is_recalled(self) -> bool:
-        return all(self._confirmed[shift] == self._recalls for shift in self._team.shifts)
+        return all(self._confirmed[session] == self._recalls for session in self._pool.sessions)
 
     def end(self) -> None:
         """Start nothing more. Transfers under way still end and are delivered."""
@@ -115,40 +117,40 @@ class Fetching:
         self._extracting.abandon()
         self.recall()
 
-    def _fetchers(self) -> list[Shift]:
+    def _fetchers(self) -> list[WorkerSession]:
         most = self._rules.orders.pace.concurrency
-        return self._team.shifts[: most and math.ceil(most / _SHARE)]
+        return self._pool.sessions[: most and math.ceil(most / _SHARE)]
 
-    def _exchange(self, shift: Shift, feed: Feed) -> None:
+    def _exchange(self, session: WorkerSession, feed: Feed) -> None:
         orders = self._rules.orders
         feed = dataclasses.replace(
             feed,
             recalls=self._recalls,
-            orders=orders if self._confirmed[shift] < self._recalls else None,
+            orders=orders if self._confirmed[session] < self._recalls else None,
             share=orders.pace.concurrency and orders.pace.concurrency // len(self._fetchers()),
             # Local workers share one machine, and so its routes.
-            can_move=len(self._team.shifts) > 1 and not self._team.is_local,
+            can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,
             wants_media=self._wants_media,
         )
-        self._jobs[shift].update((job.id, job) for job in feed.jobs)
-        self._exchanges[shift] += 1
-        future = self._team.submit(shift, resident.fetch, feed, priority=1)
-        self._team.then(shift, future, functools.partial(self._arrived, shift))
+        self._jobs[session].update((job.id, job) for job in feed.jobs)
+        self._exchanges[session] += 1
+        future = self._pool.submit(session, resident.fetch, feed, priority=1)
+        self._pool.then(session, future, functools.partial(self._arrived, session))
 
-    def _arrived(self, shift: Shift, report: FetchReport) -> None:
+    def _arrived(self, session: WorkerSession, report: FetchReport) -> None:
         """Two reports of a worker can overtake each other, but the pieces of a file must not."""
-        self._exchanges[shift] -= 1
+        self._exchanges[session] -= 1
         if report.number:
-            self._early[shift][report.number] = report
-        while due := self._early[shift].pop(self._reports[shift] + 1, None):
-            self._reports[shift] += 1
-            self._reported(shift, due)
+            self._early[session][report.number] = report
+        while due := self._early[session].pop(self._reports[session] + 1, None):
+            self._reports[session] += 1
+            self._reported(session, due)
 
-    def _reported(self, shift: Shift, report: FetchReport) -> None:
-        frontier, held = self._frontier, self._jobs[shift]
+    def _reported(self, session: WorkerSession, report: FetchReport) -> None:
+        frontier, held = self._frontier, self._jobs[session]
         self._answered |= report.answered
-        self._confirmed[shift] = max(self._confirmed[shift], report.recalls)
-        self.latest[shift] = FetchReport(in_flight=report.in_flight, oldest=report.oldest)
+        self._confirmed[session] = max(self._confirmed[session], report.recalls)
+        self.latest[session] = FetchReport(in_flight=report.in_flight, oldest=report.oldest)
         self._leases.learn(report)
         self._tell(report, held)
         for piece in report.pieces:
@@ -156,10 +158,10 @@ class Fetching:
         for origin, reason in report.given_up.items():
             self._give_up(origin, reason)
         fetched = list(map(held.pop, report.fetched))
-        deferred = [reply.job.id for reply in report.deferred]
+        deferred = [response.job.id for response in report.deferred]
         others = [task for task, _ in (*report.retry, *report.refused)]
         self._leases.came_back([*fetched, *map(held.pop, [*others, *deferred, *report.returned])])
-        self._suspects.clear(others)
+        self._isolation.clear(others)
         for task, _ in report.retry:
             frontier.retry(task)
         if report.refused:
@@ -169,18 +171,18 @@ class Fetching:
         if fetched or deferred:
             frontier.fetched([*report.fetched, *deferred])
         if self.outages:
-            self._end_outages([*fetched, *(reply.job for reply in report.deferred)])
+            self._end_outages([*fetched, *(response.job for response in report.deferred)])
         for origin, outage in report.outages.items():
-            self._take_outage(shift, origin, outage)
-        for reply in report.deferred:
-            self._supply.complete(reply)
+            self._take_outage(session, origin, outage)
+        for response in report.deferred:
+            self._responses.complete(response)
         if fetched:
-            idle = [each for each in self._team.shifts if not self._jobs[each]]
-            self._extracting.add_fetched(shift, fetched, report.size, idle)
+            idle = [each for each in self._pool.sessions if not self._jobs[each]]
+            self._extracting.add_fetched(session, fetched, report.size, idle)
 
-    def _take_outage(self, shift: Shift, origin: str, outage: Outage) -> None:
+    def _take_outage(self, session: WorkerSession, origin: str, outage: Outage) -> None:
         """Try an origin again after a pause and from another worker, or give it up."""
-        host, shifts = urls.host_of(origin), self._team.shifts
+        host, sessions = urls.host_of(origin), self._pool.sessions
         if origin in self._frontier.given_up:
             return
         self._frontier.forgive(origin)
@@ -188,15 +190,17 @@ class Fetching:
             if origin not in self.outages:
                 message = "%s has stopped answering (%s); waiting for it for up to %g s"
                 self._log.warning(message, origin, outage.reason, self._rules.settings.outage_wait)
-            seconds = self.outages.confirm(origin, outage.reason, shift, shifts)
+            seconds = self.outages.confirm(origin, outage.reason, session, sessions)
             if seconds is None:
                 waited = f"{self.outages.end(origin):,.0f} s (--outage-wait)"
                 self._give_up(origin, f"it was down for {waited}, at last with {outage.reason}")
                 return self.recall()
             self._pause(host, seconds)
-        if self._fetchers() == [shift]:  # --concurrency leaves the others idle, so they take turns
-            shifts.append(shifts.pop(0))
-        if self._leases.move_away(host, shift, shifts):
+        if self._fetchers() == [
+            session
+        ]:  # --concurrency leaves the others idle, so they take turns
+            sessions.append(sessions.pop(0))
+        if self._leases.move_away(host, session, sessions):
             self.recall()
 
     def _end_outages(self, answered: list[Job]) -> None:
@@ -231,14 +235,14 @@ class Fetching:
         for task, reason in report.retry:
             log.info("%s will be tried again: %s", held[task].url, reason)
         for task, reason in report.refused:
-            level = logging.WARNING if task in self._frontier.catalog.starts else logging.DEBUG
+            level = logging.WARNING if task in self._frontier.admission.starts else logging.DEBUG
             log.log(level, "%s is left out: %s", held[task].url, reason)
 
     def _extracted(self, batch: Extracted) -> None:
         if not (settled := batch.settled()):
             return
-        self._suspects.clear(settled)
-        self._supply.learn(batch)
+        self._isolation.clear(settled)
+        self._responses.learn(batch)
         self._wants_media |= batch.wants_media
         for job, seconds in batch.postponed:
             self._postpone(job, seconds)
@@ -250,7 +254,7 @@ class Fetching:
         self._postponed[job.id] += 1
         if self._postponed[job.id] > limits.POSTPONEMENTS:
             error = f"its handler asked for more than {limits.POSTPONEMENTS} retries, the limit"
-            return self._extracting.add(functools.partial(Reply, job, error=error))
+            return self._extracting.add(functools.partial(Response, job, error=error))
         self._frontier.postpone(job.id, seconds)
         host = urls.host_of(job.url)
         if job.url != NO_URL and seconds > self._leases.pause_left(host):
@@ -258,24 +262,24 @@ class Fetching:
             self._pause(host, seconds)
 
     def _give_back(self, tasks: list[int]) -> None:
-        self._suspects.came_back(tasks)
+        self._isolation.came_back(tasks)
         self._frontier.give_back(tasks)
 
-    def _shift_ended(self, shift: Shift, died: bool) -> None:
-        jobs = list(self._jobs.pop(shift, {}).values())
-        del self._exchanges[shift], self._reports[shift], self._confirmed[shift]
-        self.latest.pop(shift, None)
-        self._early.pop(shift, None)
+    def _session_ended(self, session: WorkerSession, died: bool) -> None:
+        jobs = list(self._jobs.pop(session, {}).values())
+        del self._exchanges[session], self._reports[session], self._confirmed[session]
+        self.latest.pop(session, None)
+        self._early.pop(session, None)
         self._leases.came_back(jobs)
-        self._leases.end(shift)
+        self._leases.end(session)
         self._frontier.fetched([job.id for job in jobs])
-        jobs += self._extracting.take_back(shift)
+        jobs += self._extracting.take_back(session)
         tasks = [job.id for job in jobs]
-        self._suspects.came_back(tasks)
-        guilty = self._suspects.blame(tasks) if died else set()
+        self._isolation.came_back(tasks)
+        guilty = self._isolation.blame(tasks) if died else set()
         self._frontier.give_back([task for task in tasks if task not in guilty], fetched=True)
         if guilty:
             from pipeline.steps.extract.batch import extract
 
-            verdicts = [(Reply(job, error=VERDICT), None) for job in jobs if job.id in guilty]
+            verdicts = [(Response(job, error=VERDICT), None) for job in jobs if job.id in guilty]
             self._deliver(extract(verdicts, self._rules))

@@ -18,7 +18,7 @@ from pipeline.core.events import Event
 from pipeline.core.messages import Ids
 from pipeline.core.wording import counted
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import Flag, State
+from pipeline.frontier.task_table import Flag, TaskState
 from pipeline.store.journal import State as Journaled
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
@@ -69,22 +69,24 @@ def _shortfall(
     store: Store, frontier: Frontier, unfollowed: Unfollowed, failed_renders: Collection[int]
 ) -> Shortfall | None:
     pages = pa.concat_tables(store.read("pages", ["task", "status", "error", "redirect_to"]))
-    ledger, status = frontier.ledger, pages["status"].fill_null(0).to_numpy()
+    task_table, status = frontier.task_table, pages["status"].fill_null(0).to_numpy()
     ids, is_redirect = pages["task"].to_numpy(), pages["redirect_to"].is_valid().to_numpy()
-    is_computed = (status == 0) & (ledger.state[ids] != State.FAILED)
+    is_computed = (status == 0) & (task_table.state[ids] != TaskState.FAILED)
     good = int(np.count_nonzero(((status >= 200) & (status < 300)) | is_computed))
-    is_cut = frontier.at_page_limit and bool(ledger.counts[State.WAITING])
-    refused = _pages_in_state(frontier, State.REFUSED)
+    is_cut = frontier.at_page_limit and bool(task_table.counts[TaskState.WAITING])
+    refused = _pages_in_state(frontier, TaskState.REFUSED)
     stranded = 0 if is_cut else _count_stranded(frontier)
     if not good and (len(ids) or len(refused) or stranded) and not (is_cut and is_redirect.all()):
         return _without_any_page(store, frontier, pages, refused)
-    if not is_cut and frontier.catalog.starts.issuperset(ids.tolist()):
+    if not is_cut and frontier.admission.starts.issuperset(ids.tolist()):
         barred = sum(reason.startswith("robots.txt") for reason in _refusals(store, refused))
         if good and unfollowed.nofollow + barred >= good:
             return _stopped_at_seeds(unfollowed.nofollow, barred)
-    failed = ids[(ledger.state[ids] == State.FAILED) & ~np.isin(status, _GONE)]
+    failed = ids[(task_table.state[ids] == TaskState.FAILED) & ~np.isin(status, _GONE)]
     unrendered = len(np.setdiff1d(as_ids(failed_renders), failed))
-    total = len(np.union1d(ids, _pages_in_state(frontier, State.WAITING))) if stranded else len(ids)
+    total = (
+        len(np.union1d(ids, _pages_in_state(frontier, TaskState.WAITING))) if stranded else len(ids)
+    )
     if len(failed) + unrendered + stranded <= _MOST_MISSED * total:
         return None
     counts = {
@@ -101,13 +103,13 @@ def _moved_seeds(store: Store, frontier: Frontier) -> list[dict[str, str | None]
 
     Each has the `target`, and the `section` of its host if only that came into scope.
     """
-    catalog, moves = frontier.catalog, []
+    admission, moves = frontier.admission, []
     for part in store.read("pages", ["task", "url", "redirect_to"]):
-        for row in of_tasks(part, as_ids(catalog.starts)).drop_null().to_pylist():
+        for row in of_tasks(part, as_ids(admission.starts)).drop_null().to_pylist():
             seed, target = row["url"], row["redirect_to"]
             if len({urls.without_www(urls.host_of(url)) for url in (seed, target)}) > 1:
-                task = catalog.find(target)
-                section = None if task is None else catalog.sections.get(task)
+                task = admission.find(target)
+                section = None if task is None else admission.sections.get(task)
                 moves.append({"seed": seed, "target": target, "section": section})
     return sorted(moves, key=lambda move: (not move["section"], move["seed"]))[:_MOST_NAMED]
 
@@ -117,27 +119,31 @@ def _site_linked_instead(store: Store, frontier: Frontier) -> str | None:
 
     That is how a site looks which has moved and says so by a refresh, a script or a notice.
     """
-    counts = frontier.ledger.counts
-    left_out = counts[State.EXCLUDED] + counts[State.TOO_DEEP] + counts[State.UNFOLLOWED]
-    known = counts[[State.DONE, State.FAILED, State.SKIPPED, State.WAITING, State.REFUSED]].sum()
-    if left_out or known > len(frontier.catalog.starts):
+    counts = frontier.task_table.counts
+    left_out = (
+        counts[TaskState.EXCLUDED] + counts[TaskState.TOO_DEEP] + counts[TaskState.UNFOLLOWED]
+    )
+    known = counts[
+        [TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED, TaskState.WAITING, TaskState.REFUSED]
+    ].sum()
+    if left_out or known > len(frontier.admission.starts):
         return None
     origins = Counter[str]()
     for part in store.read("links", ["target"]):
         origins.update(map(urls.origin_of, part["target"].to_pylist()))
     outside = (each for each, _ in origins.most_common())
-    return next((each for each in outside if not frontier.catalog.scope.has_origin(each)), None)
+    return next((each for each in outside if not frontier.admission.scope.has_origin(each)), None)
 
 
-def _pages_in_state(frontier: Frontier, state: State) -> Ids:
-    ids = frontier.ledger.in_state(state)
-    return ids[~frontier.ledger.has(ids, Flag.INTERNAL)]
+def _pages_in_state(frontier: Frontier, state: TaskState) -> Ids:
+    ids = frontier.task_table.in_state(state)
+    return ids[~frontier.task_table.has(ids, Flag.INTERNAL)]
 
 
 def _count_stranded(frontier: Frontier) -> int:
     """Count the pages that wait because their host was given up."""
-    lost = list(map(frontier.catalog.queues.number, frontier.given_up))
-    origins = frontier.ledger.origin[_pages_in_state(frontier, State.WAITING)]
+    lost = list(map(frontier.admission.queues.number, frontier.given_up))
+    origins = frontier.task_table.origin[_pages_in_state(frontier, TaskState.WAITING)]
     return int(np.count_nonzero(np.isin(origins, lost)))
 
 

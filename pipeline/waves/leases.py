@@ -12,7 +12,7 @@ from http.cookiejar import Cookie
 
 from pipeline.core import urls
 from pipeline.core.messages import Feed, FetchReport, Job, Rules
-from pipeline.waves.worker_pool import Shift
+from pipeline.waves.worker_pool import WorkerSession
 
 
 class Leases:
@@ -22,37 +22,41 @@ class Leases:
         self._rules, self._witness_of = rules, witness_of
         self._witnesses: dict[str, str] = {}  # by origin, as reported with an outage
         self._second_tries: set[str] = set()  # hosts that one worker has never reached
-        self._avoided: dict[str, set[Shift]] = {}  # by site: the workers that did not reach it
+        self._avoided: dict[
+            str, set[WorkerSession]
+        ] = {}  # by site: the workers that did not reach it
         self._pauses = dict(pauses)  # until when, in Unix time, by host
         self.gaps: dict[str, float] = {}  # Crawl-delay, by host
         self._cookies: dict[str, list[Cookie]] = {}
-        self._holders: dict[str, Shift] = {}  # by site
-        self._briefed: dict[str, Shift] = {}  # the last to be given each host
-        self.sites: Counter[Shift] = Counter()
+        self._holders: dict[str, WorkerSession] = {}  # by site
+        self._briefed: dict[str, WorkerSession] = {}  # the last to be given each host
+        self.sites: Counter[WorkerSession] = Counter()
         self._out: Counter[str] = Counter()  # jobs, by site
         for cookie in rules.cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
 
-    def assign(self, jobs: list[Job], shifts: list[Shift]) -> tuple[dict[Shift, Feed], list[Job]]:
-        """With the jobs that must wait until a worker that is not in `shifts` is done with them."""
+    def assign(
+        self, jobs: list[Job], sessions: list[WorkerSession]
+    ) -> tuple[dict[WorkerSession, Feed], list[Job]]:
+        """Return a feed for each worker, and the jobs whose site cannot move to one yet."""
         by_host: dict[str, list[Job]] = {}
         for job in jobs:
             by_host.setdefault(urls.host_of(job.url), []).append(job)
-        feeds, unplaced = dict[Shift, Feed](), []
+        feeds, unplaced = dict[WorkerSession, Feed](), []
         for host, alike in by_host.items():
             site = urls.site_of(host)
-            shift, moved = self._holder(site, shifts)
-            if shift is None:
+            session, moved = self._holder(site, sessions)
+            if session is None:
                 unplaced += alike
                 continue
-            feed = feeds.get(shift) or feeds.setdefault(shift, Feed())
+            feed = feeds.get(session) or feeds.setdefault(session, Feed())
             feed.jobs.extend(alike)
             self._out[site] += len(alike)
             if moved and site in self._cookies:
                 feed.cookies[site] = self._cookies[site]
-            if (before := self._briefed.get(host)) is not shift:
-                self._briefed[host] = shift
+            if (before := self._briefed.get(host)) is not session:
+                self._briefed[host] = session
                 gap = max(self.gaps.get(host, 0), self._rules.orders.pace.delay_of(host))
                 if pause := max(gap if before else 0, self.pause_left(host)):
                     feed.pauses[host] = pause
@@ -74,24 +78,24 @@ class Leases:
         for host, seconds in report.pauses.items():
             self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
 
-    def move_away(self, host: str, shift: Shift, shifts: list[Shift]) -> bool:
+    def move_away(self, host: str, session: WorkerSession, sessions: list[WorkerSession]) -> bool:
         """Give a host's site to another worker: in turn, to each that has not failed to reach it.
 
         Returns whether that must wait for jobs which are still out.
         """
         site = urls.site_of(host)
         avoided = self._avoided.setdefault(site, set())
-        if avoided.issuperset(set(shifts) - {shift}):
+        if avoided.issuperset(set(sessions) - {session}):
             avoided.clear()
-        avoided.add(shift)
+        avoided.add(session)
         self._briefed.pop(host, None)
-        return len(shifts) > 1 and bool(self._out[site])
+        return len(sessions) > 1 and bool(self._out[site])
 
-    def end(self, shift: Shift) -> None:
-        self._holders = {site: each for site, each in self._holders.items() if each is not shift}
-        del self.sites[shift]
+    def end(self, session: WorkerSession) -> None:
+        self._holders = {site: each for site, each in self._holders.items() if each is not session}
+        del self.sites[session]
 
-    def holder_of(self, host: str) -> Shift | None:
+    def holder_of(self, host: str) -> WorkerSession | None:
         return self._holders.get(urls.site_of(host))
 
     def cookies_for(self, host: str) -> list[Cookie]:
@@ -112,7 +116,9 @@ class Leases:
         if host in self._second_tries:
             feed.second_tries.add(host)
 
-    def _holder(self, site: str, shifts: list[Shift]) -> tuple[Shift | None, bool]:
+    def _holder(
+        self, site: str, sessions: list[WorkerSession]
+    ) -> tuple[WorkerSession | None, bool]:
         """Return the worker for a site, if it can have one now, and whether it is a new one.
 
         A site moves only while none of its jobs is out: away from a worker that cannot reach it,
@@ -120,11 +126,13 @@ class Leases:
         """
         holder = self._holders.get(site)
         if site in self._avoided:
-            shifts = [shift for shift in shifts if shift not in self._avoided[site]] or shifts
+            sessions = [
+                session for session in sessions if session not in self._avoided[site]
+            ] or sessions
         if holder and self._out[site]:
-            return (holder if holder in shifts else None), False
-        idlest = min(shifts, key=self.sites.__getitem__)
-        if holder and holder in shifts and self.sites[holder] <= 2 * self.sites[idlest] + 1:
+            return (holder if holder in sessions else None), False
+        idlest = min(sessions, key=self.sites.__getitem__)
+        if holder and holder in sessions and self.sites[holder] <= 2 * self.sites[idlest] + 1:
             return holder, False
         if holder:
             self.sites[holder] -= 1

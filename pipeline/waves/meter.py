@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pipeline.core.logs import printable
 from pipeline.core.messages import Extracted, Rendered
 from pipeline.core.tasks import digest
-from pipeline.frontier.task_table import Ledger
+from pipeline.frontier.task_table import TaskTable
 
 STEPS = ("fetch", "extract", "render", "commit")
 _EVENTS, _ERRORS, _SCREENSHOTS, _LINE = 50, 30, 12, 400
@@ -22,7 +22,7 @@ _EVENTS, _ERRORS, _SCREENSHOTS, _LINE = 50, 30, 12, 400
 class Meter(logging.Handler):
     """It hears the run's log, for the recent events."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, task_table: TaskTable) -> None:
         super().__init__(logging.INFO)
         self.totals = Counter(pages=0, bytes=0, errors=0, renders=0)
         self.steps = {step: {"count": 0.0, "seconds": 0.0} for step in STEPS}
@@ -30,8 +30,8 @@ class Meter(logging.Handler):
         self.errors: deque[dict[str, Any]] = deque(maxlen=_ERRORS)
         self.screenshots: deque[tuple[dict[str, Any], bytes]] = deque(maxlen=_SCREENSHOTS)
         self.checks = 0  # of links to other sites
-        self._ledger = ledger
-        self._replies = np.zeros((2, 0))  # their number and their seconds, by origin
+        self._task_table = task_table
+        self._responses = np.zeros((2, 0))  # their number and their seconds, by origin
 
     def emit(self, record: logging.LogRecord) -> None:
         text = printable(record.getMessage()[:_LINE])
@@ -55,11 +55,11 @@ class Meter(logging.Handler):
             sent = pc.if_else(fetched["reused"].is_null(), fetched["size"], 0)
             self.totals["bytes"] += pc.sum(sent).as_py() or 0
             self.took("fetch", float(seconds.sum()), len(fetched))
-            origins = self._ledger.origin[fetched["task"].to_numpy()]
-            if (lack := int(origins.max()) + 1 - self._replies.shape[1]) > 0:
-                self._replies = np.pad(self._replies, ((0, 0), (0, lack + 1024)))
-            np.add.at(self._replies[0], origins, 1)
-            np.add.at(self._replies[1], origins, seconds[seconds > 0].astype(np.float64))
+            origins = self._task_table.origin[fetched["task"].to_numpy()]
+            if (lack := int(origins.max()) + 1 - self._responses.shape[1]) > 0:
+                self._responses = np.pad(self._responses, ((0, 0), (0, lack + 1024)))
+            np.add.at(self._responses[0], origins, 1)
+            np.add.at(self._responses[1], origins, seconds[seconds > 0].astype(np.float64))
         if batch.failed.any():
             failed = pages.filter(np.isin(pages["task"].to_numpy(), batch.ids[batch.failed]))
             self.totals["errors"] += len(failed)
@@ -76,5 +76,7 @@ class Meter(logging.Handler):
             self.screenshots.appendleft((about, page.screenshot))
 
     def mean_seconds(self, origins: list[int]) -> float | None:
-        count, seconds = self._replies[:, [n for n in origins if n < self._replies.shape[1]]].sum(1)
+        count, seconds = self._responses[
+            :, [n for n in origins if n < self._responses.shape[1]]
+        ].sum(1)
         return round(float(seconds / count), 4) if count else None

@@ -15,7 +15,7 @@ _WEIGHTS = (0, 0, 1, 8, _ROOM)
 VERDICT = "its worker died or hung each time it was tried"
 
 
-class Suspects(Generic[T]):
+class PoisonIsolation(Generic[T]):
     def __init__(self) -> None:
         self._deaths: dict[int, int] = {}
         self._out: dict[int, int] = {}

@@ -12,11 +12,11 @@ from pipeline.core import schemas
 from pipeline.core.events import Event
 from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import Edge, Found, Rendered
-from pipeline.store.responses import StoredReplies
+from pipeline.store.responses import StoredResponses
 
 
-class Carrying:
-    def __init__(self, earlier: StoredReplies, policy: LinkPolicy) -> None:
+class RenderReuse:
+    def __init__(self, earlier: StoredResponses, policy: LinkPolicy) -> None:
         self._policy = policy
         self._earlier, self._reader = earlier, earlier.reader
         self._renders = self._reader.table("renders", ["task", "screenshot", "title", "error"])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.core import schemas
 from pipeline.core.messages import Rendered, is_failed_render
 from pipeline.frontier.frontier import as_ids
-from pipeline.frontier.task_table import Ledger
+from pipeline.frontier.task_table import TaskTable
 from pipeline.store import layout
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer
@@ -19,9 +19,9 @@ from pipeline.waves.committing import Committer
 class RenderRows:
     """Keeps one row for each rendered task and each link once, however often it is rendered."""
 
-    def __init__(self, store: Store, ledger: Ledger, committer: Committer) -> None:
+    def __init__(self, store: Store, task_table: TaskTable, committer: Committer) -> None:
         self.totals = Counter(renders=0, screenshots=0, failed_renders=0)
-        self._store, self._ledger, self._committer = store, ledger, committer
+        self._store, self._task_table, self._committer = store, task_table, committer
         #: For each task with a row: whether it has a screenshot, and whether it has failed.
         self._rows: dict[int, tuple[bool, bool]] = {}
         #: The targets that failed renders have stored in `links`, by task.
@@ -36,7 +36,7 @@ class RenderRows:
     def add(self, page: Rendered) -> None:
         screenshot = None
         if page.screenshot:
-            name = int(self._ledger.seen.fingerprints[page.id])
+            name = int(self._task_table.seen.fingerprints[page.id])
             screenshot = f"{layout.SCREENSHOTS}/{name:016x}.png"
             self._committer.add_file(screenshot, page.screenshot)
         self._remove(page.id)

@@ -16,15 +16,15 @@ import pyarrow.compute as pc
 
 from pipeline.core import tasks
 from pipeline.core.events import Event
-from pipeline.core.messages import Document, Extracted, Job, Rendered, Reply, Rules
+from pipeline.core.messages import Document, Extracted, Job, Rendered, Response, Rules
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.sampling import Sampler
-from pipeline.store.responses import StoredReplies
+from pipeline.store.responses import StoredResponses
 from pipeline.store.store import Store
 from pipeline.waves.backlog import Backlog
 from pipeline.waves.committing import Committer
 from pipeline.waves.extracting import Extracting
-from pipeline.waves.render_reuse import Carrying
+from pipeline.waves.render_reuse import RenderReuse
 from pipeline.waves.render_rows import RenderRows
 from pipeline.waves.rendering import unrendered
 
@@ -39,12 +39,12 @@ class Renders:
         committer: Committer,
         backlog: Backlog,
         extracting: Extracting,
-        earlier: StoredReplies | None,
+        earlier: StoredResponses | None,
         rules: Rules,
         log: logging.Logger,
     ) -> None:
-        self.sampler = Sampler(rules.settings, frontier.ledger)
-        self.rows = RenderRows(store, frontier.ledger, committer)
+        self.sampler = Sampler(rules.settings, frontier.task_table)
+        self.rows = RenderRows(store, frontier.task_table, committer)
         self._frontier, self._committer, self._backlog = frontier, committer, backlog
         self._extracting, self._rules, self._log = extracting, rules, log
         self._for_picture: set[int] = set()
@@ -52,9 +52,9 @@ class Renders:
         self._owed: set[int] = set()
         self._retried: set[int] = set()
         self._to_retry: list[int] = []
-        self._carrying = Carrying(earlier, rules.link_policy) if earlier else None
+        self._render_reuse = RenderReuse(earlier, rules.link_policy) if earlier else None
         self._carried: dict[int, int] = {}  # the news of each render from the earlier crawl
-        self._awaiting_render: dict[int, Reply] = {}
+        self._awaiting_render: dict[int, Response] = {}
         self._awaiting_handler: dict[int, Rendered] = {}
         self._reruns: set[int] = set()  # those of the last whose handler has run on the HTML
         self._lookups = 0
@@ -100,18 +100,21 @@ class Renders:
             for task in ids[is_handled].tolist():
                 self._handled(self._awaiting_handler.pop(task), batch)
             ids, groups = ids[~is_handled], groups[~is_handled]
-        if self._carrying:
-            self._carry(self._carrying, batch.rows["pages"])
+        if self._render_reuse:
+            self._carry(self._render_reuse, batch.rows["pages"])
         self._choose(self.sampler.add(ids, groups), batch.rows["bodies"])
-        for reply in batch.to_render:
-            self._awaiting_render[reply.job.id] = reply
-            self._backlog.put(_document(reply, for_handler=True))
-        for reply in batch.refetched:
-            if reply.error or not 200 <= (reply.status or 0) < 300:
-                reason = f"fetching it again gave: {reply.error or f'status {reply.status}'}"
-                self.rendered(unrendered(reply.job.id, reply.job.url, reason), _document(reply))
+        for response in batch.to_render:
+            self._awaiting_render[response.job.id] = response
+            self._backlog.put(_document(response, for_handler=True))
+        for response in batch.refetched:
+            if response.error or not 200 <= (response.status or 0) < 300:
+                outcome = response.error or f"status {response.status}"
+                reason = f"fetching it again gave: {outcome}"
+                self.rendered(
+                    unrendered(response.job.id, response.job.url, reason), _document(response)
+                )
             else:
-                self._backlog.put(_document(reply))
+                self._backlog.put(_document(response))
 
     def rendered(self, page: Rendered, document: Document) -> None:
         if document.for_handler:
@@ -151,7 +154,7 @@ class Renders:
         return bool(failed)
 
     def _text_of(self, task: int) -> str:
-        return self._frontier.ledger.tasks(as_ids([task]))[0]
+        return self._frontier.task_table.tasks(as_ids([task]))[0]
 
     def _has_handler(self, task: int) -> bool:
         """Say whether a function decides what is followed from this task's page."""
@@ -159,12 +162,12 @@ class Renders:
         return tasks.handler_of(text) in self._rules.statuses or tasks.decode(text).render
 
     def _release(self, task: int, dom: str | None, error: str | None) -> None:
-        """Give a reply to the handler that has waited for its render."""
-        reply = self._awaiting_render.pop(task)
-        reply.dom, reply.is_rendered = dom, True
-        if dom is None and tasks.decode(reply.job.task).render:
-            reply.error = f"its handler needs a render, which failed: {error}"
-        self._extracting.add(lambda: reply)
+        """Give a response to the handler that has waited for its render."""
+        response = self._awaiting_render.pop(task)
+        response.dom, response.is_rendered = dom, True
+        if dom is None and tasks.decode(response.job.task).render:
+            response.error = f"its handler needs a render, which failed: {error}"
+        self._extracting.add(lambda: response)
 
     def _rerun(self, page: Rendered, document: Document, parts: list[pa.Table]) -> None:
         """Give a stored page to its handler again. `parts` hold its row in `pages`."""
@@ -174,12 +177,14 @@ class Renders:
             return
         row = [row for part in parts for row in part.to_pylist()][-1]
         job = Job(page.id, page.url, self._text_of(page.id), has_row=True)
-        reply = Reply(job, row["status"], document.headers, document.body, dom=page.dom)
-        reply.started_at, reply.seconds = row["fetched_at"].timestamp(), row["seconds"]
-        reply.reused, reply.is_rendered = row["reused"], True
-        reply.compares = not (tasks.decode(job.task).render or self.sampler.is_demanded(page.url))
+        response = Response(job, row["status"], document.headers, document.body, dom=page.dom)
+        response.started_at, response.seconds = row["fetched_at"].timestamp(), row["seconds"]
+        response.reused, response.is_rendered = row["reused"], True
+        response.compares = not (
+            tasks.decode(job.task).render or self.sampler.is_demanded(page.url)
+        )
         self._reruns.add(page.id)
-        self._extracting.add(lambda: reply)
+        self._extracting.add(lambda: response)
 
     def _handled(self, page: Rendered, batch: Extracted) -> None:
         self._reruns.discard(page.id)
@@ -218,11 +223,11 @@ class Renders:
         level = logging.INFO if page.error else logging.DEBUG
         self._log.log(level, "render %s: %s", page.url, page.error or "done")
 
-    def _carry(self, carrying: Carrying, pages: pa.Table) -> None:
+    def _carry(self, render_reuse: RenderReuse, pages: pa.Table) -> None:
         """Take over the renders of unchanged pages. A handler needs a DOM, which is not kept."""
         unchanged = pages.filter(pc.field("reused") == "unchanged").select(["task", "key", "url"])
         for task, key, url in zip(*unchanged.to_pydict().values(), strict=True):
-            carried = None if task in self.rows else carrying.render_of(task, key, url)
+            carried = None if task in self.rows else render_reuse.render_of(task, key, url)
             if carried is None:
                 continue
             page, was_read = carried
@@ -233,5 +238,7 @@ class Renders:
                 self._store_picture(page)
 
 
-def _document(reply: Reply, *, for_handler: bool = False) -> Document:
-    return Document(reply.job.id, reply.job.url, reply.headers, reply.body, [], for_handler)
+def _document(response: Response, *, for_handler: bool = False) -> Document:
+    return Document(
+        response.job.id, response.job.url, response.headers, response.body, [], for_handler
+    )

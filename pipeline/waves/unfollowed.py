@@ -32,7 +32,7 @@ def count_unfollowed(store: Store, frontier: Frontier) -> Unfollowed:
         is_unsafe = links["unsafe"].is_valid()
         unsafe.update(pc.unique(links["target"].filter(is_unsafe)).to_pylist())
         nofollow.update(pc.unique(links["target"].filter(pc.invert(is_unsafe))).to_pylist())
-    missed = frontier.catalog.unknown_in_scope
+    missed = frontier.admission.unknown_in_scope
     return Unfollowed(len(missed(list(nofollow - unsafe))), len(missed(list(unsafe))))
 
 
@@ -46,9 +46,9 @@ def follow_nofollow(store: Store, frontier: Frontier, rules: Rules) -> None:
             links[row["target"]] = row["text"], True
         for (task, source), links in by_source.items():
             targets = policy.followed(source, links, policy.hazards(links, {}))
-            [text] = frontier.ledger.tasks(as_ids([task]))
+            [text] = frontier.task_table.tasks(as_ids([task]))
             if tasks.handler_of(text) in rules.statuses:  # only its handler can follow them
-                for target in frontier.catalog.unknown_in_scope(targets):
+                for target in frontier.admission.unknown_in_scope(targets):
                     to_refetch.setdefault(target, task)
             elif targets:
                 frontier.link(as_ids([task]), Found.of([(Edge.LINK, targets)]))
@@ -59,4 +59,4 @@ def _marked_links(store: Store, frontier: Frontier) -> Iterator[pa.Table]:
     """Yield the marked links of the pages from which --max-depth allows a further step."""
     is_marked = pc.field("nofollow") | pc.field("unsafe").is_valid()
     for links in store.rows_where("links", ["nofollow", "unsafe"], is_marked):
-        yield links.filter(frontier.catalog.may_go_deeper(links["task"].to_numpy()))
+        yield links.filter(frontier.admission.may_go_deeper(links["task"].to_numpy()))

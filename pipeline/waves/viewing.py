@@ -12,22 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core import urls
 from pipeline.core.progress import Progress
 from pipeline.core.steering import STEERED
 from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.task_table import Flag, State
+from pipeline.frontier.task_table import Flag, TaskState
 from pipeline.waves.fetching import Fetching
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
 from pipeline.waves.rendering import Rendering
-from pipeline.waves.worker_pool import Team
+from pipeline.waves.worker_pool import WorkerPool
 
 _HOUR, _POINTS, _RATE_SECONDS = 3600, 240, 5
 _HOSTS, _IN_FLIGHT = 100, 30
-#: Counting by host reads the whole ledger, so on a large crawl it is done less often.
+#: Counting by host reads the whole task table, so on a large crawl it is done less often.
 _COUNTING_SHARE = 0.01
 
 #: A moment, the totals until then, and how many tasks waited.
@@ -37,15 +37,20 @@ _Sample = tuple[float, dict[str, int], int]
 class Viewing:
     def __init__(
         self,
-        desk: Desk,
+        command_queue: CommandQueue,
         meter: Meter,
         frontier: Frontier,
-        team: Team,
+        pool: WorkerPool,
         leases: Leases,
         fetching: Fetching,
         rendering: Rendering,
     ) -> None:
-        self._desk, self._meter, self._frontier, self._team = desk, meter, frontier, team
+        self._command_queue, self._meter, self._frontier, self._pool = (
+            command_queue,
+            meter,
+            frontier,
+            pool,
+        )
         self._leases, self._fetching, self._rendering = leases, fetching, rendering
         self._began = time.time()
         self._samples: deque[_Sample] = deque([(self._began, dict(meter.totals), 0)], _HOUR + 1)
@@ -60,25 +65,25 @@ class Viewing:
         return is_due
 
     def renew(self, progress: Progress, *, recount: bool = True) -> None:
-        meter, catalog, samples = self._meter, self._frontier.catalog, self._samples
-        counts = self._frontier.ledger.counts
-        self._desk.screenshots = {about["id"]: png for about, png in meter.screenshots}
-        self._desk.update(
+        meter, admission, samples = self._meter, self._frontier.admission, self._samples
+        counts = self._frontier.task_table.counts
+        self._command_queue.screenshots = {about["id"]: png for about, png in meter.screenshots}
+        self._command_queue.update(
             state=progress.phase,
             seconds=round(time.time() - self._began, 1),
             counts={
-                "done": int(counts[State.DONE] + counts[State.SKIPPED]),
+                "done": int(counts[TaskState.DONE] + counts[TaskState.SKIPPED]),
                 "failed": progress.failed,
                 "waiting": progress.waiting,
-                "left_out": int(counts[State.REFUSED :].sum() - counts[State.SKIPPED]),
+                "left_out": int(counts[TaskState.REFUSED :].sum() - counts[TaskState.SKIPPED]),
                 "to_render": progress.to_render,
             },
             totals=dict(meter.totals),
             rate=_rates(samples[max(0, len(samples) - 1 - _RATE_SECONDS)], samples[-1]),
             rates=self._history(),
-            settings={name: getattr(catalog.pace, name) for name in STEERED}
-            | {"follow": catalog.steering.unfollowed_from is None},
-            rules=list(map(dataclasses.asdict, catalog.steering.rules)),
+            settings={name: getattr(admission.pace, name) for name in STEERED}
+            | {"follow": admission.steering.unfollowed_from is None},
+            rules=list(map(dataclasses.asdict, admission.steering.rules)),
             steps=[
                 {"step": step, "count": int(spent["count"]), "seconds": round(spent["seconds"], 3)}
                 for step, spent in meter.steps.items()
@@ -100,20 +105,20 @@ class Viewing:
 
     def _workers(self) -> dict[str, Any]:
         workers, tasks = [], []
-        for shift in self._team.shifts:
-            report, renders = self._fetching.latest.get(shift), self._rendering.in_flight(shift)
+        for session in self._pool.sessions:
+            report, renders = self._fetching.latest.get(session), self._rendering.in_flight(session)
             workers.append(
                 {
-                    "address": shift.address,
-                    "sites": self._leases.sites[shift],
-                    "tasks": self._fetching.held_by(shift),
+                    "address": session.address,
+                    "sites": self._leases.sites[session],
+                    "tasks": self._fetching.held_by(session),
                     "requests": report.in_flight if report else 0,
                     "renders": len(renders),
-                    "has_browser": shift.has_browser,
+                    "has_browser": session.has_browser,
                 }
             )
             tasks += [
-                {"step": step, "url": url, "seconds": round(age, 2), "worker": shift.address}
+                {"step": step, "url": url, "seconds": round(age, 2), "worker": session.address}
                 for step, own in (("fetch", report.oldest if report else ()), ("render", renders))
                 for url, age in own
             ]
@@ -125,14 +130,18 @@ class Viewing:
 
     def _hosts(self) -> dict[str, Any]:
         """The hosts that control has touched, then those with most waiting, done and left out."""
-        began, ledger, catalog = time.thread_time(), self._frontier.ledger, self._frontier.catalog
-        queues, steering, known = catalog.queues, catalog.steering, slice(len(ledger))
-        kinds = np.full(len(State), 2, np.uint8)
-        kinds[[State.WAITING, State.RUNNING]] = 0
-        kinds[[State.DONE, State.FAILED, State.SKIPPED]] = 1
+        began, task_table, admission = (
+            time.thread_time(),
+            self._frontier.task_table,
+            self._frontier.admission,
+        )
+        queues, steering, known = admission.queues, admission.steering, slice(len(task_table))
+        kinds = np.full(len(TaskState), 2, np.uint8)
+        kinds[[TaskState.WAITING, TaskState.RUNNING]] = 0
+        kinds[[TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED]] = 1
         counts = np.zeros((len(queues.all), 3), np.int64)
-        codes = ledger.origin[known] * np.uint32(3) + kinds[ledger.state[known]]
-        np.add.at(counts.ravel(), codes[ledger.flags[known] & Flag.INTERNAL == 0], 1)
+        codes = task_table.origin[known] * np.uint32(3) + kinds[task_table.state[known]]
+        np.add.at(counts.ravel(), codes[task_table.flags[known] & Flag.INTERNAL == 0], 1)
         busiest = (queues.all[n].origin for n in np.lexsort(-counts.T[::-1])[:_HOSTS])
         names = [*steering.access, *steering.delays][:_HOSTS]
         names += [urls.host_of(origin) for origin in busiest if f"{origin}/" != NO_URL]
@@ -149,7 +158,7 @@ class Viewing:
                     "done": done,
                     "left_out": left_out,
                     "mean_seconds": self._meter.mean_seconds(numbers),
-                    "delay": max(catalog.pace.delay_of(host), self._leases.gaps.get(host, 0)),
+                    "delay": max(admission.pace.delay_of(host), self._leases.gaps.get(host, 0)),
                     "own_delay": steering.delays.get(host),
                     "access": steering.access.get(host),
                 }
@@ -158,14 +167,14 @@ class Viewing:
         return {"hosts": hosts, "host_count": int(np.count_nonzero(counts[:, :2].sum(axis=1)))}
 
     def _state_of(self, host: str, origins: list[str]) -> str:
-        catalog = self._frontier.catalog
-        if catalog.steering.access.get(host) == "disabled":
+        admission = self._frontier.admission
+        if admission.steering.access.get(host) == "disabled":
             return "disabled"
         if any(origin in self._frontier.given_up for origin in origins):
             return "given up"
         if seconds := self._leases.pause_left(host):
             return f"waits {math.ceil(seconds):,} s"
-        return "in scope" if catalog.scope.has_origin(f"http://{host}") else "out of scope"
+        return "in scope" if admission.scope.has_origin(f"http://{host}") else "out of scope"
 
 
 def _rates(start: _Sample, end: _Sample) -> dict[str, float]:

@@ -20,7 +20,7 @@ from pipeline.clusters.connection import Connection
 from pipeline.clusters.gathering import result_of
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.messages import Rules
-from pipeline.core.version_check import worker_fault
+from pipeline.core.version_check import worker_error
 from pipeline.replicate import Broadcast
 from pipeline.steps import resident
 from pipeline.steps.heartbeat import SILENCE, ExpiredError
@@ -40,7 +40,7 @@ _MISHAPS = (ExpiredError, KilledWorker, _LostError, *_CANCELLED)
 
 
 @dataclass(eq=False)
-class Shift:
+class WorkerSession:
     """One spell of a worker's service. When it ends, all that the worker held goes to others."""
 
     address: str
@@ -58,14 +58,14 @@ class Shift:
         self.latest[step] = future
 
 
-class Team:
+class WorkerPool:
     def __init__(self, connection: Connection, rules: Rules, log: logging.Logger) -> None:
-        self.shifts: list[Shift] = []
-        #: Told of each shift that ends, and whether its worker died or hung.
-        self.on_end: list[Callable[[Shift, bool], None]] = []
+        self.sessions: list[WorkerSession] = []
+        #: Told of each session that ends, and whether its worker died or hung.
+        self.on_end: list[Callable[[WorkerSession, bool], None]] = []
         self._connection, self._client, self._log = connection, connection.client, log
         self._rules = Broadcast(self._client, rules)
-        self._by_address: dict[str, Shift] = {}  # also those that have not answered yet
+        self._by_address: dict[str, WorkerSession] = {}  # also those that have not answered yet
         self._unfit: set[str] = set()
         self._last_fault = ""
         self._summons: Future[None] | None = None
@@ -77,9 +77,9 @@ class Team:
     def is_assembled(self) -> bool:
         """Hosts are leased for long, so the first wave waits a moment for the other workers."""
         late = time.monotonic() > self._first_ready + 2
-        if len(self.shifts) + len(self._unfit) >= self._connection.expected_workers:
+        if len(self.sessions) + len(self._unfit) >= self._connection.expected_workers:
             self._first_ready = -float("inf")
-        return bool(self.shifts) and (late or self._first_ready < 0)
+        return bool(self.sessions) and (late or self._first_ready < 0)
 
     def post(self, callback: Callable[[], None] = lambda: None) -> None:
         """Have `wait` run a callback. Safe from any thread, and from a signal handler."""
@@ -93,15 +93,15 @@ class Team:
             self._inbox.get()()
 
     def submit(
-        self, shift: Shift, step: Callable[..., Any], *args: Any, priority: int = 0
+        self, session: WorkerSession, step: Callable[..., Any], *args: Any, priority: int = 0
     ) -> Future[Any]:
         try:
             future: Future[Any] = self._client.submit(
                 step,
-                shift.name,
+                session.name,
                 *args,
                 key=f"{step.__name__}-{uuid.uuid4().hex}",
-                workers=[shift.address],
+                workers=[session.address],
                 priority=priority,
             )
         except Exception:
@@ -110,16 +110,18 @@ class Team:
             raise _scheduler_lost() from None
         return future
 
-    def then(self, shift: Shift, future: Future[Any], callback: Callable[[Any], None]) -> Call:
-        """Pass the result to `callback`, unless the call is cancelled or the shift ends first."""
+    def then(
+        self, session: WorkerSession, future: Future[Any], callback: Callable[[Any], None]
+    ) -> Call:
+        """Pass the result to `callback`, unless the call is cancelled or the session ends first."""
 
         def deliver(result: Any, error: BaseException | None) -> None:
-            if call in shift.calls:
-                shift.calls.remove(call)
-                shift.heard, step = time.monotonic(), str(future.key).partition("-")[0]
+            if call in session.calls:
+                session.calls.remove(call)
+                session.heard, step = time.monotonic(), str(future.key).partition("-")[0]
                 if error is not None:
-                    return self._failed(shift, step, error)
-                shift.hold(step, future)
+                    return self._failed(session, step, error)
+                session.hold(step, future)
                 callback(result)
             else:
                 future.release()
@@ -134,11 +136,11 @@ class Team:
             else:
                 self.post(functools.partial(deliver, result, None))
 
-        shift.calls.add(call := self._on_loop(gather()))
+        session.calls.add(call := self._on_loop(gather()))
         return call
 
-    def cancel(self, shift: Shift, call: Call) -> None:
-        shift.calls.discard(call)
+    def cancel(self, session: WorkerSession, call: Call) -> None:
+        session.calls.discard(call)
         call.cancel()
 
     def close(self) -> None:
@@ -147,7 +149,7 @@ class Team:
         self._summons = None
         self.on_end.clear()
         with contextlib.suppress(WavecrawlError):
-            leaving = [self._end(shift, None) for shift in list(self._by_address.values())]
+            leaving = [self._end(session, None) for session in list(self._by_address.values())]
             concurrent.futures.wait(filter(None, leaving), timeout=5)
         self._rules.release()
         self._inbox = queue.SimpleQueue()  # with the futures that undelivered results hold
@@ -187,12 +189,12 @@ class Team:
         if present is None or self._client.status != "running":
             raise _scheduler_lost()
         self._connection.tend()
-        for shift in list(self._by_address.values()):
-            if shift.address not in present:
-                self._end(shift, "has left")
-            elif shift in self.shifts and time.monotonic() - shift.heard > SILENCE:
-                self._end(shift, f"has been silent for {SILENCE:g} s")
-                self._connection.evict(shift.address, shift.process)
+        for session in list(self._by_address.values()):
+            if session.address not in present:
+                self._end(session, "has left")
+            elif session in self.sessions and time.monotonic() - session.heard > SILENCE:
+                self._end(session, f"has been silent for {SILENCE:g} s")
+                self._connection.evict(session.address, session.process)
         self._unfit &= present
         if self._unfit and self._unfit == present:
             raise WavecrawlError(
@@ -200,77 +202,81 @@ class Team:
                 "each needs this release of Wavecrawl, and whatever the handlers import"
             )
         for address in sorted(present - self._by_address.keys() - self._unfit):
-            self._by_address[address] = shift = Shift(address)
+            self._by_address[address] = session = WorkerSession(address)
             if self.is_local:
-                self._greet(shift)
+                self._greet(session)
             else:
-                shift.calls.add(self._on_loop(self._examine(shift)))
+                session.calls.add(self._on_loop(self._examine(session)))
         if present:
             self._summons = None
         elif not (self._summons or self.is_local):  # an adaptive cluster grows only for a task
             self._summons = self._client.submit(time.sleep, 0, key=f"wake-{uuid.uuid4().hex}")
 
-    async def _examine(self, shift: Shift) -> None:
+    async def _examine(self, session: WorkerSession) -> None:
         def conclude(fault: str | None, has_answered: bool = True) -> None:
-            shift.calls.clear()
-            if self._by_address.get(shift.address) is not shift:
+            session.calls.clear()
+            if self._by_address.get(session.address) is not session:
                 return
             if not has_answered:  # the next roll call tries again
-                del self._by_address[shift.address]
+                del self._by_address[session.address]
             elif fault:
-                self._leave_out(shift, f"worker {shift.address} {fault}")
+                self._leave_out(session, f"worker {session.address} {fault}")
             else:
-                self._greet(shift)
+                self._greet(session)
 
         try:
-            self.post(functools.partial(conclude, await worker_fault(self._client, shift.address)))
+            self.post(
+                functools.partial(conclude, await worker_error(self._client, session.address))
+            )
         except OSError:
             self.post(functools.partial(conclude, None, False))
 
-    def _leave_out(self, shift: Shift, fault: str) -> None:
+    def _leave_out(self, session: WorkerSession, fault: str) -> None:
         self._log.warning("%s; it is left out", fault)
         self._last_fault = fault
-        self._unfit.add(shift.address)
-        del self._by_address[shift.address]
+        self._unfit.add(session.address)
+        del self._by_address[session.address]
 
-    def _greet(self, shift: Shift) -> None:
+    def _greet(self, session: WorkerSession) -> None:
         def ready(greeting: resident.Greeting) -> None:
-            shift.latest.pop("greet").release()  # this is no step for the dashboard to show
-            shift.has_browser, shift.process = greeting.has_browser, greeting.process
-            self.shifts.append(shift)
+            session.latest.pop("greet").release()  # this is no step for the dashboard to show
+            session.has_browser, session.process = greeting.has_browser, greeting.process
+            self.sessions.append(session)
             self._first_ready = min(self._first_ready, time.monotonic())
 
         try:
-            rules = self._rules.future([shift.address])
+            rules = self._rules.future([session.address])
         except (OSError, KeyError):  # it left just now; the next roll call tries again
-            del self._by_address[shift.address]
+            del self._by_address[session.address]
             return
-        self.then(shift, self.submit(shift, resident.greet, rules), ready)
+        self.then(session, self.submit(session, resident.greet, rules), ready)
 
-    def _failed(self, shift: Shift, step: str, error: BaseException) -> None:
+    def _failed(self, session: WorkerSession, step: str, error: BaseException) -> None:
         if isinstance(error, _MISHAPS) or self._client.status != "running":
-            self._end(shift, None, died=isinstance(error, KilledWorker))
+            self._end(session, None, died=isinstance(error, KilledWorker))
             return
-        fault = f"worker {shift.address} failed in {step}: {error!r}"
+        fault = f"worker {session.address} failed in {step}: {error!r}"
         self._log.info("%s", fault, exc_info=error)
-        if shift in self.shifts:
+        if session in self.sessions:
             raise WavecrawlError(f"{fault}; run the same command to resume")
-        self._leave_out(shift, fault)
+        self._leave_out(session, fault)
 
-    def _end(self, shift: Shift, news: str | None, *, died: bool = False) -> Call | None:
-        del self._by_address[shift.address]
-        for call in list(shift.calls):
-            self.cancel(shift, call)
-        while shift.latest:
-            shift.latest.popitem()[1].release()
-        if shift not in self.shifts:
+    def _end(self, session: WorkerSession, news: str | None, *, died: bool = False) -> Call | None:
+        del self._by_address[session.address]
+        for call in list(session.calls):
+            self.cancel(session, call)
+        while session.latest:
+            session.latest.popitem()[1].release()
+        if session not in self.sessions:
             return None
-        self.shifts.remove(shift)
+        self.sessions.remove(session)
         if news:
-            self._log.warning("worker %s %s; its work goes to the others", shift.address, news)
+            self._log.warning("worker %s %s; its work goes to the others", session.address, news)
         for listener in self.on_end:
-            listener(shift, died or bool(news))
-        return None if news else self._on_loop(self._dismiss(self.submit(shift, resident.dismiss)))
+            listener(session, died or bool(news))
+        return (
+            None if news else self._on_loop(self._dismiss(self.submit(session, resident.dismiss)))
+        )
 
     async def _dismiss(self, future: Future[Any]) -> None:
         with contextlib.suppress(Exception):  # a worker that does not hear this expires by itself

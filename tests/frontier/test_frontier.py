@@ -18,10 +18,10 @@ from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.replay import replay
 from pipeline.frontier.seen import ABSENT, Seen
-from pipeline.frontier.task_table import State
+from pipeline.frontier.task_table import TaskState
 
 
-class Shelf(bytearray):
+class SpillFile(bytearray):
     def put(self, data):
         self.extend(data)
         return len(self) - len(data)
@@ -63,18 +63,18 @@ class Simulation:
         self.restart()
 
     def restart(self):
-        self.frontier = Frontier(self.settings, Shelf(), lambda: self.now)
+        self.frontier = Frontier(self.settings, SpillFile(), lambda: self.now)
         self.out, self.finished = [], Counter()
 
         def read(table, columns):
             return [part.select(columns) for part in self.tables[table]]
 
-        self.frontier.catalog.adopt(self.steering)
+        self.frontier.admission.adopt(self.steering)
         replay(self.frontier, read, [])
-        self.frontier.catalog.seed([Task(next(iter(self.site)))])
+        self.frontier.admission.seed([Task(next(iter(self.site)))])
 
     def commit(self):
-        for table, parts in self.frontier.catalog.history.drain().items():
+        for table, parts in self.frontier.admission.history.drain().items():
             self.tables[table] += parts
         self.committed += self.finished
         self.finished = Counter()
@@ -105,8 +105,10 @@ class Simulation:
                 self.frontier.give_back([job.id for job in jobs])
             elif jobs:
                 self.finish(jobs)
-            ledger = self.frontier.ledger
-            assert ledger.counts.tolist() == [len(ledger.in_state(state)) for state in State]
+            task_table = self.frontier.task_table
+            assert task_table.counts.tolist() == [
+                len(task_table.in_state(state)) for state in TaskState
+            ]
             if rng.random() < 0.5:
                 self.commit()
             if rng.random() < crashes:
@@ -115,7 +117,7 @@ class Simulation:
         return self
 
     def paths(self):
-        ids = as_ids(map(self.frontier.catalog.find, self.committed))
+        ids = as_ids(map(self.frontier.admission.find, self.committed))
         return dict(
             zip(self.committed, zip(*self.frontier.paths_of(ids), strict=True), strict=True)
         )
@@ -162,7 +164,7 @@ def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
             rules = tuple(
                 Rule(rng.choice(["allow", "deny"]), f"/{rng.randrange(10)}") for _ in "abc"
             )
-            start = rng.choice([None, len(crawl.frontier.ledger)])
+            start = rng.choice([None, len(crawl.frontier.task_table)])
             steer(Steering(False, {}, start, {urls.host_of(url): "disabled"}, {}, rules))
         elif roll < 0.2 and not crawl.steering.denial(url):
             changes.add(crawl.frontier, url, force=rng.random() < 0.5)
@@ -172,12 +174,12 @@ def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
 
     crawl.run(0.03, meddle)
     steer(Steering())
-    ledger = crawl.run().frontier.ledger
-    purged = ledger.urls(ledger.in_state(State.PURGED))
+    task_table = crawl.run().frontier.task_table
+    purged = task_table.urls(task_table.in_state(TaskState.PURGED))
     for url in purged:
         changes.add(crawl.frontier, url, force=False)
     crawl.run()
-    known = ledger.urls(as_ids(range(len(ledger))))
+    known = task_table.urls(as_ids(range(len(task_table))))
     assert len(crawl.committed) == crawl.frontier.counted == min(most or len(known), len(known))
 
 
@@ -190,29 +192,29 @@ def test_a_long_ring_of_tasks_at_one_depth_has_parents_that_end_at_the_seed():
 
 
 def new_frontier(clock=lambda: 0.0, **settings):
-    return Frontier(Settings(**settings), Shelf(), clock)
+    return Frontier(Settings(**settings), SpillFile(), clock)
 
 
 @given(st.lists(st.integers(-2, 2), min_size=1, max_size=30))
 def test_higher_priorities_go_first_and_equals_in_their_order(priorities):
     tasks = [Task(f"http://a.test/{n}", priority=p) for n, p in enumerate(priorities)]
     frontier = new_frontier(per_host=100)
-    frontier.catalog.seed(tasks)
+    frontier.admission.seed(tasks)
     expected = sorted(tasks, key=lambda task: -task.priority)
     assert [decode(job.task) for job in frontier.take(100)] == expected
 
 
 def test_a_large_host_starves_no_other():
     frontier = new_frontier()
-    frontier.catalog.seed([Task(f"http://big.test/{n}") for n in range(5000)])
-    frontier.catalog.seed([Task("http://small.test/")])
+    frontier.admission.seed([Task(f"http://big.test/{n}") for n in range(5000)])
+    frontier.admission.seed([Task("http://small.test/")])
     assert {urls.host_of(job.url) for job in frontier.take(20)} == {"big.test", "small.test"}
 
 
 def test_each_retry_waits_twice_as_long():
     now, starts = [0.0], []
     frontier = new_frontier(lambda: now[0])
-    frontier.catalog.seed([Task("http://a.test/")])
+    frontier.admission.seed([Task("http://a.test/")])
     while len(starts) < 4:
         for job in frontier.take(1):
             starts.append((now[0], job.attempt))

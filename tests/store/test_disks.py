@@ -10,7 +10,7 @@ import time
 import pytest
 
 from pipeline import Task
-from pipeline.core.messages import Job, Reply
+from pipeline.core.messages import Job, Response
 from pipeline.core.settings import Settings
 from pipeline.store.cache import Cache
 from pipeline.store.disk import Disk
@@ -49,7 +49,7 @@ def test_a_shared_cache_loses_its_write_ahead_log_and_no_reply(tmp_path):
         return contextlib.closing(Cache(str(tmp_path), Settings()))
 
     def keep(cache, url):
-        cache.keep([Reply(Job(1, url, url), 200, {}, b"body", started_at=time.time())])
+        cache.keep([Response(Job(1, url, url), 200, {}, b"body", started_at=time.time())])
 
     first, second = "http://example.org/1", "http://example.org/2"
     with opened() as cache:

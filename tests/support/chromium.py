@@ -11,7 +11,7 @@ import pytest
 from pipeline.core import urls
 from pipeline.core.messages import Document, Orders, Pace, Rules
 from pipeline.core.settings import Settings
-from pipeline.steps.heartbeat import Contact
+from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.locate import find_browser
 from pipeline.steps.render.loop import RenderLoop
@@ -40,14 +40,14 @@ def paths_found(rendered):
 def renderer(seed, browser=None, **settings):
     """Yield a function that renders documents at the same time, and returns the results."""
     hosts, orders = frozenset([urls.host_of(seed)]), Orders(Pace(0, 1, None, {}))
-    path, contact = find_browser(browser), Contact(lambda: False)
+    path, heartbeat = find_browser(browser), Heartbeat(lambda: False)
     assert path, f"{browser} is not installed"
-    loop = RenderLoop(Rules(Settings(**settings), hosts, {}, orders), path, contact)
+    loop = RenderLoop(Rules(Settings(**settings), hosts, {}, orders), path, heartbeat)
 
     def render(*documents):
         results, waiting = [], list(documents)
         while len(results) < len(documents):
-            contact.renew()
+            heartbeat.renew()
             report = loop.exchange(waiting, 1)
             assert not report.broken
             results, waiting = results + report.rendered, []
@@ -56,7 +56,7 @@ def renderer(seed, browser=None, **settings):
     try:
         yield render
     finally:
-        contact.end()
+        heartbeat.end()
         loop.close()
 
 

@@ -117,7 +117,9 @@ class Running:
         return [process for process in self._family if is_alive(process)]
 
     def workers(self):
-        return [worker for nursery in self.driver.children() for worker in nursery.children()]
+        return [
+            worker for fork_server in self.driver.children() for worker in fork_server.children()
+        ]
 
     def kill(self):
         kill([self.driver, *self.family()])

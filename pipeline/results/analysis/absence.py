@@ -21,7 +21,7 @@ from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE
 from pipeline.results.analysis.coverage import count_waiting
 from pipeline.results.analysis.outcomes import sitemap_entries
 from pipeline.results.analysis.web import Flags, Web, by_url
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 MISSING = (404, 410)
 
@@ -31,7 +31,7 @@ Rewrite = Callable[[pa.ChunkedArray], pa.ChunkedArray]
 class Side:
     """One crawl of a comparison. `rewrite` gives its URLs the origin under which they compare."""
 
-    def __init__(self, name: str, reader: Reader, web: Web, rewrite: Rewrite) -> None:
+    def __init__(self, name: str, reader: FolderReader, web: Web, rewrite: Rewrite) -> None:
         self.name, self.state = name, reader.state()
         self._reader, self._web, self.rewrite = reader, web, rewrite
 

@@ -14,13 +14,13 @@ from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.indexing import Indexing, read_indexing
 from pipeline.results.analysis.outcomes import Outcomes
 from pipeline.results.analysis.web import Web, read_web
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _EXTREMES = 20
 _OF_BODIES = "descriptions, canonicals, noindex and duplicates are not checked"
 
 
-def audit(reader: Reader, web: Web | None = None, *, reads_bodies: bool = True) -> Findings:
+def audit(reader: FolderReader, web: Web | None = None, *, reads_bodies: bool = True) -> Findings:
     web, state = read_web(reader) if web is None else web, reader.state()
     settings, outcomes = state.get("settings", {}), Outcomes(reader, web)
     notes = coverage_notes(state)

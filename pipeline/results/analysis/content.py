@@ -23,7 +23,7 @@ from pipeline.results.analysis import likeness
 from pipeline.results.analysis.web import Flags, Web
 from pipeline.steps.extract import markup
 from pipeline.store.parts import of_tasks, read_batches
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _UNSEEN = ("script", "style", "template", "noscript", "svg", etree.Comment)
 _FRAME = ("nav", "aside", "footer")
@@ -51,7 +51,7 @@ class Content:
     sketches: likeness.Sketches
 
 
-def read_content(reader: Reader, web: Web) -> Content:
+def read_content(reader: FolderReader, web: Web) -> Content:
     good = web.pages.filter((pc.field("status") >= 200) & (pc.field("status") < 300))
     batches = (
         of_tasks(rows, good["task"].to_numpy()) for rows in read_batches(reader.files, "bodies")

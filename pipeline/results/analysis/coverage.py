@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from pipeline.core.tasks import CHECK, handler_of, name_of
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _RESUME = "run the crawl's command again to complete it"
 _ENDED_EARLY = {
@@ -44,7 +44,7 @@ class Shortfall:
     remedy: str
 
 
-def shortfall(reader: Reader) -> Shortfall | None:
+def shortfall(reader: FolderReader) -> Shortfall | None:
     """Return why a crawl cannot vouch for its site, or None if it can.
 
     A depth and patterns choose what is to be crawled, so what they leave out is no shortfall.
@@ -100,7 +100,7 @@ def _recorded_shortfall(state: Mapping[str, Any]) -> Shortfall | None:
     return Shortfall(f"the crawl has work left{left}", _RESUME) if waiting else None
 
 
-def _pending_checks(reader: Reader) -> int:
+def _pending_checks(reader: FolderReader) -> int:
     """Count the outside links that are queued for a check, and have no row yet."""
     queued = set[str]()
     for part in reader.parts("tasks", ["task"]):

@@ -23,7 +23,7 @@ from pipeline.results.analysis.content import has_text, read_content
 from pipeline.results.analysis.coverage import coverage_notes
 from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.web import read_web
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 #: A look has changed if this share of a small copy's pixels differ by more than this much of 255.
 _PIXELS, _SHADE, _SMALL = 0.005, 12, (256, 192)
@@ -34,7 +34,7 @@ _FACTOR, _LEAST = 1.25, 0.1
 class Comparison:
     """The old crawl's URLs are moved to the new one's origin, if the seeds of each have one."""
 
-    def __init__(self, old: Reader, new: Reader) -> None:
+    def __init__(self, old: FolderReader, new: FolderReader) -> None:
         self.readers, self.webs = (old, new), (read_web(old), read_web(new))
         self.old = Side("old", old, self.webs[0], self.moved)
         self.new = Side("new", new, self.webs[1], lambda column: column)
@@ -117,7 +117,7 @@ class Comparison:
         return pairs[there >= 0]
 
     def _ranks(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """As multiples of the mean of the pages in both, so that a site's growth shifts none."""
+        """As multiples of the mean of the pages in both, so that a site's growth sessions none."""
         ranks = pairs[["url"]]
         for side, web in zip(("old", "new"), self.webs, strict=True):
             own = web.rank[pairs[side]]

@@ -19,20 +19,22 @@ from pipeline.clusters.workers import LocalWorkers
 from pipeline.core import usercode
 from pipeline.core.errors import InputError
 from pipeline.core.links import LinkPolicy
-from pipeline.core.messages import Job, Reply
+from pipeline.core.messages import Job, Response
 from pipeline.core.version_check import require_all
 from pipeline.replication.holding import Cargo
 from pipeline.steps.handling.page import Page
-from pipeline.store.reader import Reader
-from pipeline.store.responses import StoredReplies
+from pipeline.store.reader import FolderReader
+from pipeline.store.responses import StoredResponses
 
 _PAGES, _BYTES = 200, 4 << 20  # in a batch
 
 
-def map_pages(reader: Reader, function: Callable[[Page], Any], client: Client | None) -> list[Any]:
+def map_pages(
+    reader: FolderReader, function: Callable[[Page], Any], client: Client | None
+) -> list[Any]:
     if not callable(function):
         raise InputError("map takes a function of a page; for handlers, use the `map` command")
-    packed, stored = usercode.pack(function, [function]), StoredReplies(reader)
+    packed, stored = usercode.pack(function, [function]), StoredResponses(reader)
     state = reader.state()
     settings, stored_policy = state.get("settings", {}), state.get("link_policy", {})
     policy = LinkPolicy(
@@ -69,7 +71,7 @@ def _some_client(stack: contextlib.ExitStack) -> Client:
     return client
 
 
-def _batches(stored: StoredReplies, threads: int) -> Iterator[list[Reply]]:
+def _batches(stored: StoredResponses, threads: int) -> Iterator[list[Response]]:
     pages = stored.pages().filter(pc.field("status") < 300)
     texts = stored.reader.table("tasks", ["task"])["task"]
     for group in pages.to_batches(max(1, min(_PAGES, len(pages) // (4 * threads)))):
@@ -77,7 +79,7 @@ def _batches(stored: StoredReplies, threads: int) -> Iterator[list[Reply]]:
         for entry, text in zip(
             group.to_pylist(), texts.take(group["task"]).to_pylist(), strict=True
         ):
-            batch.append(stored.reply(Job(entry["task"], text.partition(" ")[0], text), entry))
+            batch.append(stored.response(Job(entry["task"], text.partition(" ")[0], text), entry))
             if (size := size + len(batch[-1].body)) > _BYTES:
                 yield batch
                 batch, size = [], 0
@@ -86,15 +88,15 @@ def _batches(stored: StoredReplies, threads: int) -> Iterator[list[Reply]]:
 
 
 def _map_batch(cargo: Cargo) -> Cargo:
-    packed, replies, user_agent, policy = cargo.data
+    packed, responses, user_agent, policy = cargo.data
     function, results = pickle.loads(packed), []
-    for reply in replies:
+    for response in responses:
         try:
-            result = function(Page(reply, user_agent, policy))
+            result = function(Page(response, user_agent, policy))
             results.append(
-                (reply.job.task, list(result) if inspect.isgenerator(result) else result)
+                (response.job.task, list(result) if inspect.isgenerator(result) else result)
             )
         except Exception as error:
-            error.add_note(f"raised on the page {reply.job.url}")
+            error.add_note(f"raised on the page {response.job.url}")
             raise
     return Cargo(cloudpickle.dumps(results))

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 Attributes = dict[str, Any]
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -19,7 +19,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 class Network:
     """Read `nodes` before `edges`. Links are read one part at a time."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: FolderReader) -> None:
         self._reader = reader
         self._known: set[str] = set()
         self._redirects: list[tuple[str, str]] = []

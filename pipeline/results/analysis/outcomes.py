@@ -17,7 +17,7 @@ from pipeline.core.messages import Edge
 from pipeline.core.tasks import name_of
 from pipeline.frontier import paths
 from pipeline.results.analysis.web import Web, by_url
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 #: With these, other sites turn away crawlers or are briefly down, and say nothing of the page.
 _INCONCLUSIVE = (401, 403, 405, 406, 408, 429, 451, 502, 503, 504, *range(520, 525), 999)
@@ -29,7 +29,7 @@ _Row = dict[str, Any]
 
 
 class Outcomes:
-    def __init__(self, reader: Reader, web: Web) -> None:
+    def __init__(self, reader: FolderReader, web: Web) -> None:
         self._reader, self._web = reader, web
         pages = by_url(reader, [*_COLUMNS[1:], "parent"])
         self._seeds = set(pages.filter(pc.field("parent").is_null())["url"].to_pylist())
@@ -152,7 +152,7 @@ class Outcomes:
                 self.unverified["it redirects to a URL that was not requested"] += 1
 
 
-def sitemap_entries(reader: Reader) -> dict[str, str]:
+def sitemap_entries(reader: FolderReader) -> dict[str, str]:
     """Return the URLs that the sitemaps list, each with one sitemap that has it."""
     sources, targets = [], []
     for part in reader.parts("events", ["task", "edges"]):

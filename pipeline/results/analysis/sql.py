@@ -16,13 +16,13 @@ from pipeline.core import schemas
 from pipeline.core.errors import InputError
 from pipeline.store import layout, records
 from pipeline.store.parts import read_part
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _OFFLINE = {"autoinstall_known_extensions": False}
 
 
 def query(
-    reader: Reader, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None
+    reader: FolderReader, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None
 ) -> pd.DataFrame:
     if not isinstance(text, str):
         raise InputError(f"sql takes a query as text, not a {type(text).__name__}")
@@ -40,7 +40,7 @@ def query(
             raise InputError(f"the query fails: {error}") from None
 
 
-def _add_table(database: duckdb.DuckDBPyConnection, reader: Reader, table: str) -> None:
+def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table: str) -> None:
     """DuckDB opens a file twice, so it gets none that a running crawl is likely to replace."""
     files, settled = reader.files, 0
     numbers = reader.part_numbers(table)
@@ -59,7 +59,7 @@ def _add_table(database: duckdb.DuckDBPyConnection, reader: Reader, table: str) 
     database.execute(f"create view {table} as {source}")
 
 
-def _add_records(database: duckdb.DuckDBPyConnection, reader: Reader, text: str) -> None:
+def _add_records(database: duckdb.DuckDBPyConnection, reader: FolderReader, text: str) -> None:
     database.execute("create schema records")
     published = reader.state().get("records", ())
     for number, name in enumerate(published or records.names(reader.files)):

@@ -14,7 +14,7 @@ from pipeline.core.logs import printable
 from pipeline.core.steering import Steering
 from pipeline.core.wording import counted
 from pipeline.store import layout
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _LEFT_OUT = {
     "out_of_scope": "out of scope",
@@ -47,7 +47,7 @@ _ADVICE = {
 }
 
 
-def status(reader: Reader) -> dict[str, Any]:
+def status(reader: FolderReader) -> dict[str, Any]:
     """Return what `status --json` prints. Raises InputError if the folder has lost a part."""
     reader.check()
     state = reader.state()
@@ -88,7 +88,7 @@ def status(reader: Reader) -> dict[str, Any]:
     }
 
 
-def _count_statuses(reader: Reader) -> dict[str, int]:
+def _count_statuses(reader: FolderReader) -> dict[str, int]:
     """Count the rows of `pages` by HTTP status, and those that failed without one."""
     counts = Counter[str]()
     for part in reader.parts("pages", ["status", "error"]):

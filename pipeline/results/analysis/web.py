@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 Rows = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]
@@ -106,7 +106,7 @@ class Web:
         )
 
 
-def read_web(reader: Reader) -> Web:
+def read_web(reader: FolderReader) -> Web:
     is_drawn = pc.field("url").is_valid() & pc.field("file").is_null()
     rows = reader.table("pages", [*_COLUMNS, "file"]).filter(is_drawn)
     rows = rows.sort_by([("url", "ascending"), ("task", "ascending")])
@@ -133,7 +133,7 @@ def read_web(reader: Reader) -> Web:
     return Web(pages, seeds, source, target, (codes & 1).astype(bool), urls, page_of)
 
 
-def by_url(reader: Reader, columns: list[str]) -> pa.Table:
+def by_url(reader: FolderReader, columns: list[str]) -> pa.Table:
     """One row of `pages` for each URL that was asked for with a GET: if it can, that of its key."""
     rows = reader.table("pages", ["key", "url", *columns])
     has_method = pc.match_substring_regex(rows["key"], "^[A-Z]+ https?://")
@@ -142,7 +142,7 @@ def by_url(reader: Reader, columns: list[str]) -> pa.Table:
     return rows.filter(_find(rows["url"], rows["url"]) == np.arange(len(rows))).drop_columns("key")
 
 
-def _with_renders(pages: pa.Table, reader: Reader) -> pa.Table:
+def _with_renders(pages: pa.Table, reader: FolderReader) -> pa.Table:
     """A page without a title gets the browser's."""
     renders = reader.table("renders", ["task", "screenshot", "title"])
     renders = renders.take(pc.index_in(pages["task"], value_set=renders["task"]))
@@ -171,7 +171,7 @@ def _find(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray)
     return np.asarray(positions.to_numpy(), np.int64)
 
 
-def link_batches(reader: Reader) -> Iterator[pa.Table]:
+def link_batches(reader: FolderReader) -> Iterator[pa.Table]:
     """Several parts at a time, because each look-up hashes all the pages again."""
     parts, size = [], 0
     for part in reader.parts("links", ["task", "target", "found_in"]):

@@ -16,7 +16,7 @@ from pipeline.results.drawing.painting import paint
 from pipeline.results.drawing.scene import GONE, Node, Page, Scene
 from pipeline.results.drawing.thumbnails import UNREADABLE, thumbnail
 from pipeline.store.layout import THUMBNAILS
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 if TYPE_CHECKING:
     from pipeline.results.analysis.diff import Comparison
@@ -42,16 +42,16 @@ class Picture:
 class Map:
     """`old` is the earlier crawl of a comparison, which has the pages that are gone."""
 
-    reader: Reader
+    reader: FolderReader
     web: Web
     scene: Scene
     thumbnails: dict[int, bytes]  # by card
-    old: Reader | None = None
+    old: FolderReader | None = None
 
     @classmethod
     def of(
         cls,
-        reader: Reader,
+        reader: FolderReader,
         top: int | None = None,
         focus: str | None = None,
         changes: Comparison | None = None,
@@ -102,7 +102,7 @@ class Map:
         }
         return dot.source(self.scene, {n: path for n, path in paths.items() if path}).encode()
 
-    def _home(self, page: Page) -> Reader:
+    def _home(self, page: Page) -> FolderReader:
         return self.old if self.old and page.mark == GONE else self.reader
 
     def _add(self, pages: dict[int, Page], taken: dict[int, bytes] | None = None) -> None:
@@ -121,7 +121,7 @@ class Map:
             list(pool.map(make, pages))
 
 
-def pages_to_draw(reader: Reader) -> list[int]:
+def pages_to_draw(reader: FolderReader) -> list[int]:
     """The `task` ids of the pages in the picture, whether or not they have a screenshot yet."""
     return [node.page.task for node in choose(read_web(reader)).nodes]
 

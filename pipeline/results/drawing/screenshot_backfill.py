@@ -17,16 +17,16 @@ from pipeline.core.settings import Settings, parse_values
 from pipeline.core.steering import Steering
 from pipeline.results.drawing.scene import Page
 from pipeline.steps import addresses
-from pipeline.steps.heartbeat import Contact
+from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.locate import find_browser
-from pipeline.store.reader import Reader
-from pipeline.store.responses import StoredReplies
+from pipeline.store.reader import FolderReader
+from pipeline.store.responses import StoredResponses
 
 SECONDS = 30.0  # for all of them
 _TABS, _CONNECT_SECONDS = 3, 2.0
 
 
-def take(reader: Reader, pages: list[Page]) -> dict[int, bytes]:
+def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
     """By task. A page's styles and images come from its site, so that must still be there."""
     deadline, state = time.monotonic() + SECONDS, reader.state()
     steering, browser = Steering.restore(state), find_browser(None)
@@ -53,12 +53,12 @@ def take(reader: Reader, pages: list[Page]) -> dict[int, bytes]:
     return _render(documents, rules, browser, deadline) if documents else {}
 
 
-def _documents(reader: Reader, pages: list[Page]) -> Iterator[Document]:
-    stored = StoredReplies(reader)
+def _documents(reader: FolderReader, pages: list[Page]) -> Iterator[Document]:
+    stored = StoredResponses(reader)
     for page in pages:
         if entry := stored.find(page.url):
-            reply = stored.reply(Job(page.task, page.url, page.url), entry)
-            yield Document(page.task, page.url, reply.headers, reply.body)
+            response = stored.response(Job(page.task, page.url, page.url), entry)
+            yield Document(page.task, page.url, response.headers, response.body)
 
 
 def _answers(origin: str, rules: Rules) -> bool:
@@ -78,7 +78,7 @@ def _render(
 ) -> dict[int, bytes]:
     from pipeline.steps.render.loop import RenderLoop
 
-    contact, taken, out = Contact(lambda: False), {}, dict[int, str]()
+    contact, taken, out = Heartbeat(lambda: False), {}, dict[int, str]()
     loop = RenderLoop(rules, browser, contact)
     try:
         while (waiting or out) and time.monotonic() < deadline:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline.core import schemas
 from pipeline.results.analysis.network import Attributes, Network
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 
 def _type(kind: pa.DataType) -> str:
@@ -30,7 +30,7 @@ _TYPES = {
 _HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
 
-def write_graphml(reader: Reader, out: IO[bytes]) -> int:
+def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
     def data(attributes: Attributes) -> str:
         return "".join(
             f'<data key="{name}">{_text(each)}</data>' for name, each in attributes.items()
@@ -54,7 +54,7 @@ def write_graphml(reader: Reader, out: IO[bytes]) -> int:
     return count
 
 
-def write_gexf(reader: Reader, out: IO[bytes]) -> int:
+def write_gexf(reader: FolderReader, out: IO[bytes]) -> int:
     def data(attributes: Attributes) -> str:
         values = (
             f'<attvalue for="{name}" value="{_text(each)}"/>' for name, each in attributes.items()

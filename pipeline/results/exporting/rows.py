@@ -23,13 +23,13 @@ from pipeline.core import schemas
 from pipeline.core.errors import InputError
 from pipeline.store import records
 from pipeline.store.parts import read_batches
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 #: A spreadsheet takes such a cell for a formula, even in quotes, and some do after spaces.
 _FORMULA = re.compile("[\t\r\n]|[\\s\x00]*[-=+@\uff1d\uff0b\uff0d\uff20]")
 
 
-def batches(reader: Reader, table: str, form: str) -> Iterator[pa.Table]:
+def batches(reader: FolderReader, table: str, form: str) -> Iterator[pa.Table]:
     """At least one, for the columns."""
     name, names = table.removeprefix("records/"), records.names(reader.files)
     if table == "bodies" and form == "csv":
@@ -60,11 +60,11 @@ def write_lines(tables: Iterator[pa.Table], out: IO[bytes]) -> int:
     return _write((row for table in tables for row in _rows(table)), out)
 
 
-def write_rendler(reader: Reader, out: IO[bytes]) -> int:
+def write_rendler(reader: FolderReader, out: IO[bytes]) -> int:
     return _write(itertools.chain(_crawl_results(reader), _render_results(reader)), out)
 
 
-def _records(reader: Reader, name: str) -> Iterator[pa.Table]:
+def _records(reader: FolderReader, name: str) -> Iterator[pa.Table]:
     with contextlib.closing(records.Table(reader.files, name)) as table:
         yield from table.batches()
 
@@ -105,7 +105,7 @@ def _write(rows: Iterable[dict[str, Any]], out: IO[bytes]) -> int:
     return sum(bool(out.write(f"{_json(row)}\n".encode())) for row in rows)
 
 
-def _crawl_results(reader: Reader) -> Iterator[dict[str, Any]]:
+def _crawl_results(reader: FolderReader) -> Iterator[dict[str, Any]]:
     """A page's links from its HTML lie together; those from a browser come later."""
     pages = reader.table("pages", ["task", "url", "status", "redirect_to"])
     pages = pages.filter(pc.field("status").is_valid())
@@ -128,7 +128,7 @@ def _crawl_results(reader: Reader) -> Iterator[dict[str, Any]]:
     yield from (result(task, []) for task in list(left))
 
 
-def _render_results(reader: Reader) -> Iterator[dict[str, Any]]:
+def _render_results(reader: FolderReader) -> Iterator[dict[str, Any]]:
     for part in reader.parts("renders", ["task", "url", "screenshot"]):
         for row in part.drop_null().to_pylist():
             place = reader.files.locate(row["screenshot"])

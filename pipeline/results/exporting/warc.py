@@ -1,4 +1,4 @@
-"""The stored replies as WARC 1.1."""
+"""The stored responses as WARC 1.1."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from warcio.warcwriter import WARCWriter
 from pipeline.core import tasks
 from pipeline.core.settings import VERSION
 from pipeline.store.parts import read_batches
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _OF_THE_TRANSFER = ("content-length", "transfer-encoding", "content-range")
 #: These are of the bytes as they were sent, and a page's body is stored decompressed.
 _OF_THE_ENCODING = ("content-encoding", "content-md5", "digest", "content-digest", "repr-digest")
 
 
-def write_warc(reader: Reader, is_packed: bool, out: IO[bytes]) -> int:
-    """A reply to anything but a GET is left out, since a replay would serve it for one."""
+def write_warc(reader: FolderReader, is_packed: bool, out: IO[bytes]) -> int:
+    """A response to anything but a GET is left out, since a replay would serve it for one."""
     writer, count = WARCWriter(out, gzip=is_packed, warc_version="1.1"), 0
     about = {"software": f"Wavecrawl/{VERSION}", "format": "WARC File Format 1.1"}
     writer.write_record(writer.create_warcinfo_record("", about))
@@ -42,7 +42,7 @@ def write_warc(reader: Reader, is_packed: bool, out: IO[bytes]) -> int:
     return count
 
 
-def _write(writer: Any, reader: Reader, row: dict[str, Any]) -> None:
+def _write(writer: Any, reader: FolderReader, row: dict[str, Any]) -> None:
     with reader.files.open(row["file"]) if row["file"] else io.BytesIO(row["body"]) as payload:
         payload.seek(0, io.SEEK_END)
         size = payload.tell()

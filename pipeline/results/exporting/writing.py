@@ -14,10 +14,10 @@ from typing import IO
 
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.results.exporting import FORMATS, graphs, rows
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 
-def export(reader: Reader, form: str, file: str, table: str | None) -> int:
+def export(reader: FolderReader, form: str, file: str, table: str | None) -> int:
     """Returns how many nodes and edges, records or rows were written."""
     if (form := str(form).strip().lower()) not in FORMATS:
         raise InputError(f"there is no format {form!r}, only {', '.join(FORMATS)}")

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from html import escape
 
-from pipeline.control.command_queue import Desk
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core.progress import View
 from pipeline.results.notebook import markup
 from pipeline.store.locations import files_at
@@ -49,21 +49,21 @@ def figures(view: View) -> str:
 class Screenshots:
     """The newest of a run. Each is shrunk once."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._made = desk, dict[str, str]()
+    def __init__(self, command_queue: CommandQueue) -> None:
+        self._command_queue, self._made = command_queue, dict[str, str]()
 
     def __str__(self) -> str:
-        pngs, made = self._desk.screenshots, self._made
+        pngs, made = self._command_queue.screenshots, self._made
         self._made = {
             shot["id"]: made.get(shot["id"]) or markup.thumbnail(png, shot["url"], shot["title"])
-            for shot in self._desk.view["screenshots"][:_SCREENSHOTS]
+            for shot in self._command_queue.view["screenshots"][:_SCREENSHOTS]
             if (png := pngs.get(shot["id"]))
         }
         return markup.box(markup.grid(self._made.values(), 135)) if self._made else ""
 
 
 @contextlib.contextmanager
-def shown(out: str) -> Iterator[Desk | None]:
+def shown(out: str) -> Iterator[CommandQueue | None]:
     """For a cell that waits for its crawl, and so could not answer a button."""
     from IPython.core.getipython import get_ipython
     from IPython.display import HTML, display
@@ -71,20 +71,29 @@ def shown(out: str) -> Iterator[Desk | None]:
     if not hasattr(get_ipython(), "kernel"):
         yield None
         return
-    desk, ended = Desk(str(files_at(out))), threading.Event()
-    screenshots, output = Screenshots(desk), display(HTML(figures(desk.view)), display_id=True)
+    command_queue, ended = CommandQueue(str(files_at(out))), threading.Event()
+    screenshots, output = (
+        Screenshots(command_queue),
+        display(HTML(figures(command_queue.view)), display_id=True),
+    )
 
     def keep_showing() -> None:
         while not ended.wait(1):
-            output.update(HTML(markup.box(figures(desk.view), str(screenshots))))
+            output.update(HTML(markup.box(figures(command_queue.view), str(screenshots))))
 
     (thread := threading.Thread(target=keep_showing, daemon=True)).start()
     try:
-        yield desk
+        yield command_queue
     finally:
         ended.set()
         thread.join()
-        output.update(HTML(figures(desk.view | {"error": None}) if desk.view["seconds"] else ""))
+        output.update(
+            HTML(
+                figures(command_queue.view | {"error": None})
+                if command_queue.view["seconds"]
+                else ""
+            )
+        )
 
 
 def _response(host: dict[str, float | None]) -> str:

@@ -13,7 +13,7 @@ from pipeline.core.errors import InputError
 from pipeline.results.analysis.status import details, status
 from pipeline.results.drawing.thumbnails import UNREADABLE
 from pipeline.results.notebook import markup
-from pipeline.store.reader import Reader
+from pipeline.store.reader import FolderReader
 
 _MOST_THUMBNAILS = 1000
 
@@ -27,7 +27,7 @@ class Gallery:
         return markup.box(markup.grid(self.thumbnails, 190), markup.line(self.caption))
 
 
-def summary(reader: Reader) -> str:
+def summary(reader: FolderReader) -> str:
     facts = status(reader)
     names = ("done", "failed", "waiting", "links", "screenshots")
     figures = {name: facts[name] for name in names} | {
@@ -42,7 +42,7 @@ def summary(reader: Reader) -> str:
     )
 
 
-def gallery(reader: Reader, pattern: str, limit: int) -> Gallery:
+def gallery(reader: FolderReader, pattern: str, limit: int) -> Gallery:
     if not isinstance(limit, int) or not 0 < limit <= _MOST_THUMBNAILS:
         raise InputError(f"limit must be from 1 to {_MOST_THUMBNAILS:,}, not {limit!r}")
     try:

@@ -1,1 +1,1 @@
-"""The extract step: replies in, Arrow out."""
+"""The extract step: responses in, Arrow out."""

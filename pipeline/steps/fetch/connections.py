@@ -81,7 +81,7 @@ class _Response(http.client.HTTPResponse):
         self.fp = stream
 
     def _read_status(self) -> tuple[str, int, str]:
-        """Python passes over 100 Continue, but would take 103 Early Hints for the reply."""
+        """Python passes over 100 Continue, but would take 103 Early Hints for the response."""
         version, status, reason = super()._read_status()  # type: ignore[misc]
         return version, 100 if 101 < status < 200 else status, reason
 

@@ -1,4 +1,4 @@
-"""Tell from a reply's headers how much of its body a crawl for links has a use for."""
+"""Tell from a response's headers how much of its body a crawl for links has a use for."""
 
 from __future__ import annotations
 

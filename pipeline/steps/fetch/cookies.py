@@ -72,11 +72,11 @@ class Jars:
         return "; ".join(pairs) or None
 
     def take(self, url: str, set_cookies: list[str]) -> bool:
-        """Keep what a reply sets. True if that changes any name or value."""
+        """Keep what a response sets. True if that changes any name or value."""
         site, address = urls.site_of(urls.host_of(url)), _Address.of(url)
         jar = self.of_site(site)
         before = _content(jar)
-        # A reply may delete a given cookie and then set it anew, so these are found first.
+        # A response may delete a given cookie and then set it anew, so these are found first.
         given = [cookie for cookie in jar if is_given(cookie) and _applies(cookie, address)]
         for line in set_cookies:
             cookie = _parse(line, address, site)

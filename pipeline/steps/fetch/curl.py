@@ -1,6 +1,6 @@
 """The default transport: libcurl's multi interface, with kept connections and HTTP/2.
 
-libcurl refuses some replies that browsers read, such as one with a header line without a colon,
+libcurl refuses some responses that browsers read, such as one with a header line without a colon,
 and has no option to accept them. An origin that sends one is fetched with requests from then on.
 """
 
@@ -193,7 +193,7 @@ def _header_pairs(lines: list[bytes]) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     for line in map(bytes.decode, lines, ["latin-1"] * len(lines)):
         name, colon, value = line.partition(":")
-        if line.startswith("HTTP/"):  # what came before was an interim reply
+        if line.startswith("HTTP/"):  # what came before was an interim response
             pairs = []
         elif line[0] in " \t" and pairs:
             pairs[-1] = pairs[-1][0], f"{pairs[-1][1]} {line.strip()}"
@@ -307,7 +307,7 @@ class CurlTransport:
 
             self._lenient = PlainRequestsTransport(self._settings, on_news=self.wake)
         self._malformed_origins.add(urls.origin_of(refused.url))
-        refused.status, refused.headers = None, {}  # half a head would be another reply
+        refused.status, refused.headers = None, {}  # half a head would be another response
         refused.needs_repeat = refused.method in ("GET", "HEAD")
 
     def _watch(self, what: int, descriptor: int, multi: Any, data: Any) -> None:

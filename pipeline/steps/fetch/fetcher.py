@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from pipeline.core import limits, urls
 from pipeline.core.backoff import backoff
-from pipeline.core.messages import Feed, FetchReport, Job, Outage, Reply, Rules
+from pipeline.core.messages import Feed, FetchReport, Job, Outage, Response, Rules
 from pipeline.core.tasks import (
     BUILT_IN,
     CHECK,
@@ -32,7 +32,7 @@ from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 from pipeline.steps.fetch.wire import Wire
 
-#: A 500 or a 408 says less about the host than about one request. None is no reply at all.
+#: A 500 or a 408 says less about the host than about one request. None is no response at all.
 _HOST_FAULTS = {None, *TRANSIENT_STATUSES} - {408, 500}
 #: After confirming an outage, a worker waits this long for the driver to set the real pause.
 _OUTAGE_PAUSE = 1.0
@@ -58,13 +58,13 @@ class _Origin:
 
 
 class Fetcher:
-    """Feeds and ended transfers go in; transfers to start, a report and replies come out."""
+    """Feeds and ended transfers go in; transfers to start, a report and responses come out."""
 
     def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
         self.schedule = Schedule(rules)
         self.spool = Spool()
         self.report = FetchReport()
-        self.replies: list[Reply] = []
+        self.responses: list[Response] = []
         self.share = math.inf  # of --concurrency
         self._rules, self._settings, self._clock = rules, rules.settings, clock
         self._wire = Wire(rules)
@@ -77,13 +77,13 @@ class Fetcher:
         self._numbers = itertools.count(1)
         self._recalls = 0
 
-    def take(self) -> tuple[FetchReport, list[Reply]]:
+    def take(self) -> tuple[FetchReport, list[Response]]:
         self.report.number, self.report.pieces = next(self._numbers), self.spool.drain()
         self.report.in_flight, now = len(self.schedule.active), time.time()
         oldest = itertools.islice(self.schedule.active, _OLDEST)
         self.report.oldest = [(transfer.url, now - transfer.started_at) for transfer in oldest]
-        taken = self.report, self.replies
-        self.report, self.replies = FetchReport(), []
+        taken = self.report, self.responses
+        self.report, self.responses = FetchReport(), []
         return taken
 
     def feed(self, feed: Feed) -> None:
@@ -107,7 +107,7 @@ class Fetcher:
 
     def next_transfer(self) -> Transfer | None:
         while transfer := self.schedule.pop(self._clock()):
-            self._wire.dress(transfer)
+            self._wire.prepare_request(transfer)
             proxied = self._settings.proxy and transfer.guarded
             if not (proxied and addresses.is_plainly_private(urls.host_of(transfer.url))):
                 break
@@ -116,7 +116,7 @@ class Fetcher:
         return transfer
 
     def ended(self, transfer: Transfer) -> None:
-        changed_cookies = self._wire.undress(transfer)
+        changed_cookies = self._wire.process_response(transfer)
         if changed_cookies:
             site = urls.site_of(urls.host_of(transfer.url))
             self.report.cookies[site] = self._wire.jars.of_site(site)
@@ -162,7 +162,7 @@ class Fetcher:
                 self._ask_robots(origin, f"{origin.name}/robots.txt")
         elif origin.robots and handler == SITEMAP_LIST:
             listed = origin.robots.sitemaps() or [f"{origin.name}/sitemap.xml"]
-            self._deliver(Reply(job, 200, body="\n".join(listed).encode()))
+            self._deliver(Response(job, 200, body="\n".join(listed).encode()))
         elif origin.robots and origin.obeys_robots and not origin.robots.allows(job.url):
             self.report.refused.append((job.id, "robots.txt disallows it"))
         else:
@@ -232,7 +232,7 @@ class Fetcher:
             pages = [job for job in origin.parked if handler_of(job.task) not in BUILT_IN]
             if pages and transfer.status is None:  # a dead host shows in `pages`, once
                 origin.parked.remove(pages[0])
-                self._deliver(Reply(pages[0], error=reason, started_at=transfer.started_at))
+                self._deliver(Response(pages[0], error=reason, started_at=transfer.started_at))
             self._give_up(origin, reason)
         return False
 
@@ -343,18 +343,20 @@ class Fetcher:
             self._give_up(origin, f"{origin.failures} pages in a row failed, the last with {last}")
 
     def _complete(self, transfer: Transfer, job: Job, changed_cookies: bool) -> None:
-        """Make the reply to a job that is not tried again."""
-        reply = Reply(
+        """Make the response to a job that is not tried again."""
+        response = Response(
             job, transfer.status, transfer.headers, b"" if transfer.error else transfer.body,
             transfer.error, transfer.started_at, transfer.seconds, changed_cookies,
         )  # fmt: skip
-        reply.is_body_skipped = transfer.is_body_skipped
-        if transfer.download and transfer.download.is_wanted and not reply.error:
-            reply.size = transfer.download.size
-        if reply.size is not None or (reply.status == 304 and job.conditions and not reply.error):
-            self.report.deferred.append(reply)
+        response.is_body_skipped = transfer.is_body_skipped
+        if transfer.download and transfer.download.is_wanted and not response.error:
+            response.size = transfer.download.size
+        if response.size is not None or (
+            response.status == 304 and job.conditions and not response.error
+        ):
+            self.report.deferred.append(response)
         else:
-            self._deliver(reply)
+            self._deliver(response)
 
     def _obey_retry_after(self, transfer: Transfer, origin: _Origin, attempt: int) -> None:
         headers = transfer.headers
@@ -394,10 +396,10 @@ class Fetcher:
     def _hand_back(self, transfers: list[Transfer]) -> None:
         self.report.returned += [transfer.job.id for transfer in transfers if transfer.job]
 
-    def _deliver(self, reply: Reply) -> None:
-        self.replies.append(reply)
-        self.report.fetched.append(reply.job.id)
-        self.report.size += len(reply.body)
+    def _deliver(self, response: Response) -> None:
+        self.responses.append(response)
+        self.report.fetched.append(response.job.id)
+        self.report.size += len(response.body)
 
 
 def _reason(transfer: Transfer) -> str:

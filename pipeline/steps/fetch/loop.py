@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 import time
 
-from pipeline.core.messages import Feed, FetchReport, Reply, Rules
+from pipeline.core.messages import Feed, FetchReport, Response, Rules
 from pipeline.steps.fetch.fetcher import Fetcher
 from pipeline.steps.fetch.transport import Transport
-from pipeline.steps.heartbeat import Contact
+from pipeline.steps.heartbeat import Heartbeat
 
 #: Results wait this long for company, unless the loop has nothing more to start.
 _LINGER = 0.1
@@ -28,8 +28,8 @@ def _transport(rules: Rules) -> Transport:
 
 
 class FetchLoop:
-    def __init__(self, rules: Rules, contact: Contact) -> None:
-        self._contact = contact
+    def __init__(self, rules: Rules, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
         self._transport = _transport(rules)
         self._fetcher = Fetcher(rules, time.monotonic)
         self._changed = threading.Condition()  # guards the fetcher and all below
@@ -39,7 +39,7 @@ class FetchLoop:
         self._fault: BaseException | None = None
         threading.Thread(target=self._run, name="wavecrawl-fetch", daemon=True).start()
 
-    def exchange(self, feed: Feed, patience: float) -> tuple[FetchReport, list[Reply]]:
+    def exchange(self, feed: Feed, patience: float) -> tuple[FetchReport, list[Response]]:
         """Feed the loop, then wait for news, or until another exchange takes over the wait."""
         with self._changed:
             self._fetcher.feed(feed)
@@ -63,7 +63,7 @@ class FetchLoop:
     def _run(self) -> None:
         try:
             wait = 0.0
-            while not self._contact.ended:
+            while not self._heartbeat.ended:
                 ended = self._transport.poll(wait)
                 with self._changed:
                     for transfer in ended:
@@ -80,7 +80,7 @@ class FetchLoop:
     def _start_transfers(self) -> float:
         """Returns how long it is until the next one may start."""
         fetcher, schedule = self._fetcher, self._fetcher.schedule
-        if self._contact.is_fenced() or fetcher.report.size > _MOST_BYTES:
+        if self._heartbeat.is_fenced() or fetcher.report.size > _MOST_BYTES:
             return 1.0
         while len(schedule.active) < min(self._transport.capacity, fetcher.share):
             if not (transfer := fetcher.next_transfer()):

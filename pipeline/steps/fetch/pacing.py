@@ -64,7 +64,7 @@ def is_rate_limited(status: int | None, headers: Mapping[str, str], body: bytes)
 
 
 def quota_reset(headers: Mapping[str, str], unix_now: float) -> float | None:
-    """If a reply says that the quota is spent, the seconds until it is renewed."""
+    """If a response says that the quota is spent, the seconds until it is renewed."""
     reset = headers.get("x-ratelimit-reset") or headers.get("ratelimit-reset", "")
     if (
         not _is_spent(headers)

@@ -107,7 +107,7 @@ class PlainRequestsTransport:
             if isinstance(cause, TimeoutError):
                 call.transfer.time_out()
             else:
-                # Before a reply that is a bad URL or certificate, and within one a broken chunk.
+                # Before a response that is a bad URL or certificate, and within one a broken chunk.
                 lasting = isinstance(cause, ValueError) and call.transfer.status is None
                 call.transfer.fail(f"{type(cause).__name__}: {cause}", transient=not lasting)
         finally:

@@ -52,7 +52,7 @@ class Transfer:
     refused: bool = False
     error: str | None = None
     transient: bool = False  # another attempt may end differently
-    #: The transport could not read the reply but will read the next, so a repeat needs no attempt.
+    #: The transport could not read this response, but can the next, so a repeat needs no attempt.
     needs_repeat: bool = False
 
     def take_headers(self, pairs: Iterable[tuple[str, str]]) -> None:

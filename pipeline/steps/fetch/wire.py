@@ -23,7 +23,7 @@ class Wire:
             "Accept-Encoding": decoding.ACCEPTED,
         }
 
-    def dress(self, transfer: Transfer) -> None:
+    def prepare_request(self, transfer: Transfer) -> None:
         """Ready a transfer that starts now, with the cookies of this moment."""
         origin, headers = urls.origin_of(transfer.url), self._headers
         transfer.timeout = self._rules.settings.timeout
@@ -39,7 +39,7 @@ class Wire:
         transfer.guarded = not self._rules.may_be_private(urls.host_of(origin))
         transfer.started_at = time.time()
 
-    def undress(self, transfer: Transfer) -> bool:
+    def process_response(self, transfer: Transfer) -> bool:
         """Decode a transfer that has ended. True if it changed cookies."""
         transfer.seconds = time.time() - transfer.started_at
         encodings = transfer.headers.get("content-encoding")

@@ -12,7 +12,7 @@ from typing import Any
 from pipeline.core import limits, tasks
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
-from pipeline.core.messages import NO_SCRIPTS, Reply, Rules
+from pipeline.core.messages import NO_SCRIPTS, Response, Rules
 from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.core.usercode import describe
 from pipeline.steps.extract.groups import group_of
@@ -53,43 +53,45 @@ class Caller:
         given += [cookie.value or "" for cookie in rules.cookies]
         self._secrets = {word for value in given for word in value.split() if len(word) >= 8}
 
-    def wants(self, reply: Reply) -> bool:
-        """Whether this reply is for `call`. The others have only a row, or built-in handlers."""
-        name = tasks.handler_of(reply.job.task)
-        if reply.error or reply.job.for_render or name in (None, *BUILT_IN):
+    def wants(self, response: Response) -> bool:
+        """Whether this response is for `call`. The others have only a row, or built-in handlers."""
+        name = tasks.handler_of(response.job.task)
+        if response.error or response.job.for_render or name in (None, *BUILT_IN):
             return False
-        is_good = reply.job.url == NO_URL or 200 <= (reply.status or 0) < 300
+        is_good = response.job.url == NO_URL or 200 <= (response.status or 0) < 300
         if name == DEFAULT_HANDLER and name not in self._functions:
-            return is_good and tasks.decode(reply.job.task).render
-        return is_good or reply.status in self._rules.statuses.get(str(name), ())
+            return is_good and tasks.decode(response.job.task).render
+        return is_good or response.status in self._rules.statuses.get(str(name), ())
 
-    def call(self, reply: Reply) -> Handled:
-        """Run a reply's handler, unless it must wait for a render. Nothing is raised."""
-        if self._waits_for_dom(reply):
+    def call(self, response: Response) -> Handled:
+        """Run a response's handler, unless it must wait for a render. Nothing is raised."""
+        if self._waits_for_dom(response):
             return Handled(wants_dom=True)
-        if reply.compares and reply.dom is not None:
-            return combine(self._run(replace(reply, dom=None)), self._run(reply), reply.dom)
-        return self._run(reply)
+        if response.compares and response.dom is not None:
+            return combine(
+                self._run(replace(response, dom=None)), self._run(response), response.dom
+            )
+        return self._run(response)
 
-    def _waits_for_dom(self, reply: Reply) -> bool:
-        if reply.is_rendered or reply.dom is not None or reply.is_body_skipped:
+    def _waits_for_dom(self, response: Response) -> bool:
+        if response.is_rendered or response.dom is not None or response.is_body_skipped:
             return False
-        task = tasks.decode(reply.job.task)
-        renders_all = self._rules.settings.render == "all" and _is_page(reply, task)
-        return (task.render or renders_all) and is_html(media_type(reply.headers), reply.body)
+        task = tasks.decode(response.job.task)
+        renders_all = self._rules.settings.render == "all" and _is_page(response, task)
+        return (task.render or renders_all) and is_html(media_type(response.headers), response.body)
 
-    def _run(self, reply: Reply) -> Handled:
-        page = Page(reply, self._rules.settings.user_agent, self._rules.link_policy)
-        handled = self._guarded(page, reply)
+    def _run(self, response: Response) -> Handled:
+        page = Page(response, self._rules.settings.user_agent, self._rules.link_policy)
+        handled = self._guarded(page, response)
         if page._lacks_body:
             return Handled(retry_after=0, wants_media=True)
         handled.has_read_links = page._has_read_links
         handled.group = page._group
         return handled
 
-    def _guarded(self, page: Page, reply: Reply) -> Handled:
+    def _guarded(self, page: Page, response: Response) -> Handled:
         try:
-            return self._gather(page, reply)
+            return self._gather(page, response)
         except Skip as skip:
             return Handled(skipped=self._tidy(str(skip)) or "no reason given")
         except Retry as retry:
@@ -103,15 +105,15 @@ class Caller:
             trace = "".join(traceback.format_exception(error))[-20_000:]
             return Handled(error=self._tidy(describe(error)), traceback=self._tidy(trace))
 
-    def _gather(self, page: Page, reply: Reply) -> Handled:
-        name, key = tasks.handler_of(reply.job.task), tasks.key_of(reply.job.task)
+    def _gather(self, page: Page, response: Response) -> Handled:
+        name, key = tasks.handler_of(response.job.task), tasks.key_of(response.job.task)
         function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))
         markup = None if page.task.save_as else page._markup
-        if markup and _is_page(reply, page.task) and not page.task.render:
+        if markup and _is_page(response, page.task) and not page.task.render:
             # To render a stored page may mean to fetch it again, which only a GET allows.
-            page._group = NO_SCRIPTS if page.task.method else group_of(reply.job.url, markup)
+            page._group = NO_SCRIPTS if page.task.method else group_of(response.job.url, markup)
         handled = Handled(markup)
         for n, (each, place) in enumerate(yields(function, page)):
             try:
@@ -136,8 +138,8 @@ class Caller:
         return text.encode(errors="replace").decode()
 
 
-def _is_page(reply: Reply, task: Task) -> bool:
-    return 200 <= (reply.status or 0) < 300 and bool(reply.body) and not task.save_as
+def _is_page(response: Response, task: Task) -> bool:
+    return 200 <= (response.status or 0) < 300 and bool(response.body) and not task.save_as
 
 
 def _follow(page: Page) -> Iterator[Task]:

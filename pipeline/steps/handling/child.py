@@ -21,10 +21,10 @@ from typing import TYPE_CHECKING
 from pipeline.core.startup import settle
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import (
+    Alive,
     Channel,
     Drain,
     Finished,
-    Heartbeat,
     Load,
     Run,
     Started,
@@ -32,7 +32,7 @@ from pipeline.steps.handling.messages import (
 )
 
 if TYPE_CHECKING:
-    from pipeline.core.messages import Reply
+    from pipeline.core.messages import Response
     from pipeline.steps.handling.calling import Caller
 
 #: On this signal the process writes the stacks of its threads, which needs no GIL.
@@ -52,13 +52,13 @@ class HandlerThreads:
     def __init__(self, caller: Caller, channel: Channel) -> None:
         self._caller, self._channel = caller, channel
         self._lock = threading.Lock()  # guards all below
-        self._waiting: deque[tuple[int, Reply]] = deque()
+        self._waiting: deque[tuple[int, Response]] = deque()
         self._started_at: dict[int, float] = {}  # by thread
         self._threads = 0
 
-    def add(self, replies: dict[int, Reply]) -> None:
+    def add(self, responses: dict[int, Response]) -> None:
         with self._lock:
-            self._waiting.extend(replies.items())
+            self._waiting.extend(responses.items())
 
     def drop_waiting(self) -> None:
         with self._lock:
@@ -79,12 +79,12 @@ class HandlerThreads:
         thread_id, result = threading.get_ident(), b""
         with contextlib.suppress(ConnectionError):  # the worker has gone; `main` sees that too
             while call := self._next_call(thread_id):
-                call_id, reply = call
+                call_id, response = call
                 self._channel.send(result + encode(Started(call_id, thread_id)))
-                result = self._call(call_id, reply)
+                result = self._call(call_id, response)
             self._channel.send(result)
 
-    def _next_call(self, thread_id: int) -> tuple[int, Reply] | None:
+    def _next_call(self, thread_id: int) -> tuple[int, Response] | None:
         """Return this thread's next call, or None if the thread is no longer needed."""
         with self._lock:
             now = time.monotonic()
@@ -97,10 +97,10 @@ class HandlerThreads:
             self._started_at[thread_id] = now
             return self._waiting.popleft()
 
-    def _call(self, call_id: int, reply: Reply) -> bytes:
+    def _call(self, call_id: int, response: Response) -> bytes:
         """Return the encoded result of a call. A result that cannot be pickled fails its task."""
         try:
-            return encode(Finished(call_id, self._caller.call(reply)))
+            return encode(Finished(call_id, self._caller.call(response)))
         except BaseException as error:
             reason = f"its handler's result cannot be passed on: {type(error).__name__}: {error}"
             return encode(Finished(call_id, Handled(error=reason)))
@@ -119,12 +119,12 @@ def _serve(channel: Channel) -> None:
                 threads = HandlerThreads(Caller(message.rules), channel)
                 last_time, last_cpu = time.monotonic(), time.process_time()
             elif threads and isinstance(message, Run):
-                threads.add(message.replies)
+                threads.add(message.responses)
             elif threads and isinstance(message, Drain):
                 threads.drop_waiting()
         now, cpu = time.monotonic(), time.process_time()
         lateness = now - last_time - _HEARTBEAT_INTERVAL
-        channel.send(encode(Heartbeat(max(cpu - last_cpu, lateness))))
+        channel.send(encode(Alive(max(cpu - last_cpu, lateness))))
         last_time, last_cpu = now, cpu
         if threads:
             threads.grow()

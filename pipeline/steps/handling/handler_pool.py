@@ -1,4 +1,4 @@
-"""Hand batches of replies to the user's handlers, and collect the results as they end.
+"""Hand batches of responses to the user's handlers, and collect the results as they end.
 
 The handlers run in a child process, so that one that holds the GIL or crashes costs no worker.
 """
@@ -12,20 +12,20 @@ import uuid
 from dataclasses import dataclass, field
 
 from pipeline.core import tasks
-from pipeline.core.messages import Reply, Rules
+from pipeline.core.messages import Response, Rules
 from pipeline.steps.handling.calling import Caller
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.supervisor import Call, Supervisor
-from pipeline.steps.heartbeat import PATIENCE, Contact
+from pipeline.steps.heartbeat import PATIENCE, Heartbeat
 
 #: Results are handed over at least this often.
 _SLICE = 0.4
-#: Deadlines, and the end of the shift, are checked at least this often.
+#: Deadlines, and the end of the session, are checked at least this often.
 _TICK = 0.05
 #: Results gather for this long between two reads, since waking for each costs more than its work.
 _GATHERING = 0.005
 
-Ended = list[tuple[Reply, Handled | None]]
+Ended = list[tuple[Response, Handled | None]]
 
 
 @dataclass
@@ -34,12 +34,12 @@ class _Batch:
     ended: Ended = field(default_factory=list)
 
 
-class Crew:
-    """The handlers of one shift. Their process ends when the shift does."""
+class HandlerPool:
+    """The handlers of one session. Their process ends when the session does."""
 
-    def __init__(self, rules: Rules, contact: Contact) -> None:
+    def __init__(self, rules: Rules, heartbeat: Heartbeat) -> None:
         """Raise whatever loading the handlers raises."""
-        self._timeout, self._contact = rules.settings.timeout, contact
+        self._timeout, self._heartbeat = rules.settings.timeout, heartbeat
         self._changed = threading.Condition()  # guards all below
         self._batches: dict[str, _Batch] = {}
         self._fault: BaseException | None = None
@@ -52,16 +52,16 @@ class Crew:
         self._thread = threading.Thread(target=self._supervise, name="wavecrawl-crew", daemon=True)
         self._thread.start()
 
-    def add(self, replies: list[Reply]) -> str:
-        """Queue the replies, and return the name under which to take their results."""
+    def add(self, responses: list[Response]) -> str:
+        """Queue the responses, and return the name under which to take their results."""
         batch, name, calls = _Batch(), f"batch {uuid.uuid4().hex}", []
         deliver = functools.partial(self._deliver, batch)
-        for reply in replies:
-            if self._caller.wants(reply):
-                timeout = tasks.decode(reply.job.task).timeout or self._timeout
-                calls.append(Call(reply, timeout, deliver))
+        for response in responses:
+            if self._caller.wants(response):
+                timeout = tasks.decode(response.job.task).timeout or self._timeout
+                calls.append(Call(response, timeout, deliver))
             else:
-                batch.ended.append((reply, None))
+                batch.ended.append((response, None))
         with self._changed:
             batch.left, self._batches[name] = len(calls), batch
             self._supervisor.submit(calls)
@@ -83,12 +83,12 @@ class Crew:
             return ended, bool(batch.left)
 
     def close(self) -> None:
-        """End the shift's contact, and wait until the handler process has gone."""
-        self._contact.end()
+        """End the session's contact, and wait until the handler process has gone."""
+        self._heartbeat.end()
         self._thread.join()
 
-    def _deliver(self, batch: _Batch, reply: Reply, handled: Handled) -> None:
-        batch.ended.append((reply, handled))
+    def _deliver(self, batch: _Batch, response: Response, handled: Handled) -> None:
+        batch.ended.append((response, handled))
         batch.left -= 1
         if not batch.left:
             self._changed.notify_all()
@@ -96,7 +96,7 @@ class Crew:
     def _supervise(self) -> None:
         supervisor = self._supervisor
         try:
-            while not self._contact.ended:
+            while not self._heartbeat.ended:
                 try:
                     messages = supervisor.process.receive(_TICK)
                 except EOFError:

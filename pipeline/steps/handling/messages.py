@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.core.messages import Reply, Rules
+    from pipeline.core.messages import Response, Rules
     from pipeline.steps.handling.handled import Handled
 
 _LENGTH = struct.Struct("!Q")
@@ -27,9 +27,9 @@ class Load:
 
 @dataclass(frozen=True)
 class Run:
-    """Asks the process to queue a call of the handler for each reply, by call id."""
+    """Asks the process to queue a call of the handler for each response, by call id."""
 
-    replies: dict[int, Reply] = field(repr=False)
+    responses: dict[int, Response] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Heartbeat:
+class Alive:
     """Says for how long since the last heartbeat the process used the CPU or withheld the GIL."""
 
     busy_seconds: float

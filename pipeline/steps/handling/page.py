@@ -16,7 +16,7 @@ from w3lib.encoding import html_to_unicode
 
 from pipeline.core import tasks, urls
 from pipeline.core.links import LinkPolicy
-from pipeline.core.messages import NOT_A_PAGE, Reply
+from pipeline.core.messages import NOT_A_PAGE, Response
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.handling.text import visible_text
 
@@ -28,7 +28,7 @@ class BodySkipped(BaseException):
 
 
 class Page:
-    """The reply to a task.
+    """The response to a task.
 
     Attributes
     ----------
@@ -40,11 +40,13 @@ class Page:
         Where a download lies, as the driver sees it.
     """
 
-    def __init__(self, reply: Reply, user_agent: str, policy: LinkPolicy | None = None) -> None:
-        self.task = tasks.decode(reply.job.task)
-        self.url, self.status, self.path = self.task.url, reply.status, reply.path
-        self.headers: Mapping[str, str] = CaseInsensitiveDict(reply.headers)
-        self._reply, self._user_agent, self._policy = reply, user_agent, policy
+    def __init__(
+        self, response: Response, user_agent: str, policy: LinkPolicy | None = None
+    ) -> None:
+        self.task = tasks.decode(response.job.task)
+        self.url, self.status, self.path = self.task.url, response.status, response.path
+        self.headers: Mapping[str, str] = CaseInsensitiveDict(response.headers)
+        self._response, self._user_agent, self._policy = response, user_agent, policy
         # The caller learns these from the page, however the handler ends.
         self._has_read_links = self._lacks_body = False
         self._group = NOT_A_PAGE
@@ -54,22 +56,22 @@ class Page:
 
     @functools.cached_property
     def body(self) -> bytes:
-        """The bytes of the reply. A download has them if it is within ``--max-bytes``."""
-        if self._reply.is_body_skipped:
+        """The bytes of the response. A download has them if it is within ``--max-bytes``."""
+        if self._response.is_body_skipped:
             self._lacks_body = True  # in case the handler catches everything
             raise BodySkipped
-        return self._reply.body
+        return self._response.body
 
     @functools.cached_property
     def size(self) -> int:
         """The length of the body or the download."""
-        length = self._reply.length()
+        length = self._response.length()
         return len(self.body) if length is None else length
 
     @functools.cached_property
     def text(self) -> str:
         """The body, decoded; of a page that was rendered, the DOM as HTML."""
-        return self._reply.dom or html_to_unicode(self.headers.get("content-type"), self.body)[1]
+        return self._response.dom or html_to_unicode(self.headers.get("content-type"), self.body)[1]
 
     @property
     def title(self) -> str | None:
@@ -79,8 +81,8 @@ class Page:
     def links(self) -> list[str]:
         """The URLs that a crawl without handlers would follow from here, or a sitemap's."""
         self._has_read_links = True
-        if not (self._shown and self._shown.links) and sitemaps.is_sitemap(self._reply.body):
-            return sitemaps.read(self._reply.job.url, self._reply.body).urls
+        if not (self._shown and self._shown.links) and sitemaps.is_sitemap(self._response.body):
+            return sitemaps.read(self._response.job.url, self._response.body).urls
         return list(self._shown.followed) if self._shown else []
 
     def json(self) -> Any:
@@ -114,19 +116,19 @@ class Page:
     @functools.cached_property
     def _markup(self) -> markup.Markup | None:
         """Of the body as it came, if that is HTML."""
-        reply = self._reply
-        if reply.is_body_skipped or not markup.is_html(
-            markup.media_type(reply.headers), reply.body
+        response = self._response
+        if response.is_body_skipped or not markup.is_html(
+            markup.media_type(response.headers), response.body
         ):
             return None
-        return self._reader().read(reply.job.url, reply.headers, reply.body)
+        return self._reader().read(response.job.url, response.headers, response.body)
 
     @functools.cached_property
     def _shown(self) -> markup.Markup | None:
-        if self._reply.dom is None:
+        if self._response.dom is None:
             return self._markup
-        headers = self._reply.headers | {"content-type": "text/html; charset=utf-8"}
-        return self._reader().read(self._reply.job.url, headers, self._reply.dom.encode())
+        headers = self._response.headers | {"content-type": "text/html; charset=utf-8"}
+        return self._reader().read(self._response.job.url, headers, self._response.dom.encode())
 
     @functools.cached_property
     def _resolver(self) -> Callable[[str], str | None]:
@@ -137,8 +139,8 @@ class Page:
     @functools.cached_property
     def _root(self) -> Any:
         root: Any = self._shown.root if self._shown else None
-        if root is None and self._reply.body.strip():
-            if (markup.media_type(self._reply.headers) or "").endswith("xml"):
+        if root is None and self._response.body.strip():
+            if (markup.media_type(self._response.headers) or "").endswith("xml"):
                 parser = etree.XMLParser(resolve_entities=False, recover=True, huge_tree=True)
                 root = etree.fromstring(self.body, parser)
             else:

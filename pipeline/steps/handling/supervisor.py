@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.exits import describe_exit
-from pipeline.core.messages import Reply, Rules
+from pipeline.core.messages import Response, Rules
 from pipeline.steps.handling.handled import Handled
-from pipeline.steps.handling.messages import Drain, Finished, Heartbeat, Run, Started
+from pipeline.steps.handling.messages import Alive, Drain, Finished, Run, Started
 from pipeline.steps.handling.process import HandlerProcess
 
 #: Calls go to the process in messages of this many, and it holds at most two such messages.
@@ -34,11 +34,11 @@ _MAX_FAILED_STARTS = 5
 
 @dataclass(eq=False)
 class Call:
-    """A reply on its way to a handler. `deliver` gets the result exactly once."""
+    """A response on its way to a handler. `deliver` gets the result exactly once."""
 
-    reply: Reply = field(repr=False)
+    response: Response = field(repr=False)
     timeout: float
-    deliver: Callable[[Reply, Handled], None]
+    deliver: Callable[[Response, Handled], None]
     runs_alone: bool = False
 
 
@@ -84,7 +84,7 @@ class Supervisor:
                 self._on_started(message)
             elif isinstance(message, Finished):
                 self._on_finished(message)
-            elif isinstance(message, Heartbeat):
+            elif isinstance(message, Alive):
                 self._on_heartbeat(message)
         now = time.monotonic()
         silence = now - self._last_heartbeat
@@ -128,7 +128,7 @@ class Supervisor:
     def _send(self, calls: list[Call]) -> None:
         by_id = {next(self._call_ids): call for call in calls}
         self._sent.update(by_id)
-        self.process.send(Run({call_id: call.reply for call_id, call in by_id.items()}))
+        self.process.send(Run({call_id: call.response for call_id, call in by_id.items()}))
 
     def _on_started(self, message: Started) -> None:
         deadline = time.monotonic() + self._sent[message.call_id].timeout
@@ -142,9 +142,9 @@ class Supervisor:
         del self._attempts[message.call_id]
         call = self._sent.pop(message.call_id, None)
         if call:  # otherwise it has already failed as overdue
-            call.deliver(call.reply, message.handled)
+            call.deliver(call.response, message.handled)
 
-    def _on_heartbeat(self, message: Heartbeat) -> None:
+    def _on_heartbeat(self, message: Alive) -> None:
         self._last_heartbeat = time.monotonic()
         if not self._sent:  # the process is sound, and a later death is no failed start
             self._failed_starts = 0
@@ -167,7 +167,7 @@ class Supervisor:
     def _fail(self, call_id: int, attempt: _Attempt, error: str) -> None:
         call = self._sent.pop(call_id)
         stack = self.process.stack_of(attempt.thread_id)
-        call.deliver(call.reply, Handled(error=error, traceback=stack))
+        call.deliver(call.response, Handled(error=error, traceback=stack))
 
     def _count_failed_start(self, ending: str) -> None:
         self._failed_starts += 1

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from pipeline.core.messages import Rules
 from pipeline.steps.render.devtools import Channel, ProtocolError
-from pipeline.steps.render.socks_proxy import open_gate
+from pipeline.steps.render.socks_proxy import open_socks_proxy
 
 _PROFILE_PREFIX = "wavecrawl-browser-"
 _START_SECONDS = 60
@@ -23,7 +23,7 @@ _SHARED_BYTES = 1 << 30  # containers often have 64 MB, in which tabs crash
 # Chromium wants its pipes as descriptors 3 and 4. The shell stays, to tidy up after it.
 _WRAPPER = '"$@" 3<&0 4>&1 </dev/null >/dev/null; rm -rf -- "$TMPDIR"; kill -9 0'
 _FEATURES_OFF = (
-    "LocalNetworkAccessChecks",  # the gate decides that
+    "LocalNetworkAccessChecks",  # the socks_proxy decides that
     "BackForwardCache",
     "Prerender2",  # it would fetch pages outside the pacing
     "Reporting",  # reports are sent by the network service, which interception does not see
@@ -138,9 +138,9 @@ class Browser:
         elif rules.settings.allow_private:
             return ["--no-proxy-server"]
         else:
-            gate = await open_gate(rules)
-            self._cleanup.callback(gate.close)
-            proxy = f"socks5://127.0.0.1:{gate.sockets[0].getsockname()[1]}"
+            socks_proxy = await open_socks_proxy(rules)
+            self._cleanup.callback(socks_proxy.close)
+            proxy = f"socks5://127.0.0.1:{socks_proxy.sockets[0].getsockname()[1]}"
         return [f"--proxy-server={proxy}", "--proxy-bypass-list=<-loopback>"]
 
     def _make_profile(self) -> str:

@@ -22,7 +22,7 @@ from pipeline.steps.render.robots import RobotsCache
 from pipeline.steps.render.traffic import AWAITED
 
 _MAX_LEFT_FOR = 100
-_PROBE_BYTES = 1024  # of a reply whose status is all that matters
+_PROBE_BYTES = 1024  # of a response whose status is all that matters
 
 
 class Interceptor:
@@ -77,12 +77,12 @@ class Interceptor:
         key, traffic = event["requestId"], frame.page.traffic
         url = urls.absolute(event["request"]["url"]) or ""
         secrets = self._secrets(url, frame.authors() | frame.page.routes[key])
-        reply = await self._client.request(url, _wire_headers(event) | secrets, _PROBE_BYTES)
-        status, content_type = reply.status, reply.headers.get("content-type", "")
-        if reply.refused:
+        response = await self._client.request(url, _wire_headers(event) | secrets, _PROBE_BYTES)
+        status, content_type = response.status, response.headers.get("content-type", "")
+        if response.refused:
             traffic.dropped(key)
         elif status is None:
-            traffic.failed(key, reply.error or "no reply")
+            traffic.failed(key, response.error or "no reply")
         elif status < 400 and (status in urls.REDIRECTS or "html" not in content_type):
             traffic.failed(key, "a network or TLS error in the browser")
         else:
@@ -186,22 +186,27 @@ class Interceptor:
         key, request = event["requestId"], event["request"]
         headers = _wire_headers(event) | secrets
         max_bytes, body = self._rules.settings.max_bytes, body_of(request) or b""
-        reply = await self._client.request(url, headers, max_bytes, request["method"], body)
-        if reply.error and reply.status is None and not reply.transient and "Host" not in secrets:
+        response = await self._client.request(url, headers, max_bytes, request["method"], body)
+        if (
+            response.error
+            and response.status is None
+            and not response.transient
+            and "Host" not in secrets
+        ):
             self._not_in_ca_file.add(urls.origin_of(url))
             return False
-        if reply.too_large:
-            reply.fail(f"larger than {max_bytes:,} bytes (--max-bytes)", transient=False)
-        if reply.error or reply.status is None:
-            if reply.error:
-                page.traffic.failed(key, reply.error)
+        if response.too_large:
+            response.fail(f"larger than {max_bytes:,} bytes (--max-bytes)", transient=False)
+        if response.error or response.status is None:
+            if response.error:
+                page.traffic.failed(key, response.error)
             page.traffic.dropped(key)
             self._refuse(event, "Failed")
         else:
-            page.traffic.answered(key, reply.status, reply.headers.get("content-type", ""))
-            cookies = [("set-cookie", value) for value in reply.set_cookies]
-            pairs = [*reply.headers.items(), *cookies]
-            answers.fulfil(self._channel, event, reply.status, pairs, reply.body)
+            page.traffic.answered(key, response.status, response.headers.get("content-type", ""))
+            cookies = [("set-cookie", value) for value in response.set_cookies]
+            pairs = [*response.headers.items(), *cookies]
+            answers.fulfil(self._channel, event, response.status, pairs, response.body)
         return True
 
     def _refuse(self, event: Message, reason: str = "Aborted") -> None:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 
 from pipeline.core.messages import Document, Rendered, RenderReport, Rules
 from pipeline.steps.extract.markup import MarkupReader
-from pipeline.steps.heartbeat import Contact
+from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import ProtocolError
@@ -18,7 +18,7 @@ from pipeline.steps.render.interception import Interceptor
 from pipeline.steps.render.outcome import outcome
 from pipeline.steps.render.robots import RobotsCache
 from pipeline.steps.render.tab import PageError, Tab, Visit
-from pipeline.steps.render.tab_limit import Room
+from pipeline.steps.render.tab_limit import TabLimit
 from pipeline.steps.render.targets import watch_shared_workers
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
@@ -31,8 +31,8 @@ _ATTEMPTS = 4
 class RenderLoop:
     """The driver decides how many documents are here at once; each gets a tab at once."""
 
-    def __init__(self, rules: Rules, path: str, contact: Contact) -> None:
-        self._rules, self._path, self._contact = rules, path, contact
+    def __init__(self, rules: Rules, path: str, heartbeat: Heartbeat) -> None:
+        self._rules, self._path, self._heartbeat = rules, path, heartbeat
         self._reader = MarkupReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
         self._interceptor: Interceptor  # of that browser
@@ -42,7 +42,7 @@ class RenderLoop:
         self._starting = asyncio.Lock()
         self._idle: dict[Tab, float] = {}  # since when
         self._visits: dict[asyncio.Task[None], float] = {}  # when each began
-        self._room = Room()
+        self._room = TabLimit()
         self._changed = threading.Condition()  # guards the three below
         self._rendered: list[Rendered] = []
         self._broken: str | None = None
@@ -79,7 +79,7 @@ class RenderLoop:
             self._changed.notify_all()
 
     async def _keep_house(self) -> None:
-        while not self._contact.ended:
+        while not self._heartbeat.ended:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._ended.wait(), _IDLE_TAB_SECONDS / 2)
             for tab, since in self._idle.items():

@@ -55,13 +55,18 @@ class RobotsCache:
                 headers["Cookie"] = cookie
             if not has_left:
                 headers |= self._rules.secrets_for(url) or {}
-            reply = await self._client.request(url, headers, limits.ROBOTS_BYTES)
-            status, location = reply.status, reply.headers.get("location")
-            if status is None or status >= 500 or status == 429 or (reply.error and status < 300):
+            response = await self._client.request(url, headers, limits.ROBOTS_BYTES)
+            status, location = response.status, response.headers.get("location")
+            if (
+                status is None
+                or status >= 500
+                or status == 429
+                or (response.error and status < 300)
+            ):
                 self._expiry[origin] = time.monotonic() + _RETRY_SECONDS
                 return None
             target = urls.from_header(url, location) if location else None
             if status not in urls.REDIRECTS or target is None:
-                return Robots(url, reply.body if status < 300 else b"", user_agent)
+                return Robots(url, response.body if status < 300 else b"", user_agent)
             url = target
         return Robots(url, b"", user_agent)

@@ -22,7 +22,7 @@ _ATTEMPT_DELAY = 0.25  # before the next address is tried as well, as RFC 8305 a
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-async def open_gate(rules: Rules) -> asyncio.Server:
+async def open_socks_proxy(rules: Rules) -> asyncio.Server:
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
             name, port = await _destination(reader, writer)

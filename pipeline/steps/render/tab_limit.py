@@ -16,7 +16,7 @@ _LOOK_SECONDS, _STUCK_SECONDS = 1.0, 3.0
 _BUSY, _SLACK = 0.1, 0.25  # the share of the machine's time that is idle
 
 
-class Room:
+class TabLimit:
     def __init__(self) -> None:
         self._tabs = FEWEST
         self._looked, self._idle = time.monotonic(), psutil.cpu_times().idle

@@ -17,13 +17,13 @@ AWAITED = ("Script", "Stylesheet", "Image", "Font")
 
 class Traffic:
     def __init__(self, page_url: str) -> None:
-        #: Interception sees a reply begin, and only the page can tell when a script is whole.
+        #: Interception sees a response begin, and only the page can tell when a script is whole.
         self.scripts: list[str] = []
         self.unanswered: dict[str, float] = {}  # since when, by request
         self._site = urls.site_of(urls.host_of(page_url))
         self._own_scripts: dict[str, str] = {}  # by open request, the URL that the page named
         self._failures: dict[str, str] = {}  # the reason, by such a URL
-        self._begun: set[str] = set()  # those URLs whose replies began as scripts should
+        self._begun: set[str] = set()  # those URLs whose responses began as scripts should
         self._all_scripts: set[str] = set()  # of any site
         self._progress = asyncio.Event()
 
@@ -55,7 +55,7 @@ class Traffic:
             self.dropped(key)
 
     def broke(self, url: str, *, is_module: bool) -> None:
-        """Note a script that the page could not run. If its reply began well, it was cut short.
+        """Note a script that the page could not run. If its response began well, it was cut short.
 
         A module also fails with any of its imports, so all the page's scripts must have begun well.
         """

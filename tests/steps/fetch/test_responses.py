@@ -37,11 +37,11 @@ def get(request):
             transports[ca_file] = CurlTransport(settings) if is_curl else RequestsTransport(rules)
         transfer = Transfer(url, Job(1, url, url), MAX_BYTES, skips_media=skips_media)
         wire = Wire(rules)
-        wire.dress(transfer)
+        wire.prepare_request(transfer)
         transports[ca_file].start(transfer)
         while not transports[ca_file].poll(1):
             pass
-        wire.undress(transfer)
+        wire.process_response(transfer)
         return transfer
 
     yield run

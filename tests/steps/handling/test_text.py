@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.core.messages import Job, Reply
+from pipeline.core.messages import Job, Response
 from pipeline.steps.handling.page import Page
 from tests.support.web import reply
 
@@ -22,7 +22,7 @@ AS_IN_CHROMIUM = [
 
 def css(body, selector, kind="text/html"):
     url = "http://a.test/"
-    answer = Reply(Job(0, url, url, 0, False, False), 200, {"content-type": kind}, body.encode())
+    answer = Response(Job(0, url, url, 0, False, False), 200, {"content-type": kind}, body.encode())
     return Page(answer, "test").css(f"{selector}::text")
 
 

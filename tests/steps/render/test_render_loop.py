@@ -14,7 +14,7 @@ from pipeline.core.messages import Orders, Pace, Rules
 from pipeline.core.settings import Settings
 from pipeline.steps.extract.markup import MarkupReader
 from pipeline.steps.fetch.cookies import Jars
-from pipeline.steps.render.socks_proxy import open_gate
+from pipeline.steps.render.socks_proxy import open_socks_proxy
 from tests.support.chromium import both_browsers, document, paths_found, renderer
 from tests.support.web import page, redirect, reply, scripted, text
 
@@ -202,7 +202,7 @@ def test_the_proxy_does_not_wait_for_a_dead_address(host, monkeypatch):
     async def ask(name):
         orders = Orders(Pace(0, 1, None, {}))
         rules = Rules(Settings(timeout=100_000), frozenset(["seed.test"]), {}, orders)
-        async with await open_gate(rules) as gate:
+        async with await open_socks_proxy(rules) as gate:
             reader, writer = await asyncio.open_connection(sock=_connected(gate.sockets[0]))
             with contextlib.closing(writer):
                 writer.write(b"\5\1\0\5\1\0\3" + bytes([len(name)]) + name + b"\0\x50")
