@@ -20,7 +20,8 @@ import pipeline
 from benchmarks.measure import column, expect
 from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
-from pipeline.core.messages import Extracted, Feed, FetchReport, Ids, Job, Rules
+from pipeline.core.messages import Extracted, Feed, FetchReport, Ids, Job
+from pipeline.core.rules import WorkerSetup
 from pipeline.steps import resident
 
 WEB = Web(pages=200_000, hosts=10_000, children=8, others=35)
@@ -31,7 +32,7 @@ _reports: Counter[str] = Counter()
 _pages, _counting = itertools.count(), threading.Lock()
 
 
-def greet(shift: str, rules: Rules) -> resident.Greeting:
+def greet(shift: str, setup: WorkerSetup) -> resident.Greeting:
     return resident.Greeting(0, False)
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from pipeline.core import urls
 from pipeline.core.errors import InputError
-from pipeline.core.messages import Headers, HostRule
+from pipeline.core.messages import Headers
+from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import parse_headers, parse_values
 from pipeline.core.tasks import DEFAULT_HANDLER, Task

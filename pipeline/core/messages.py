@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http.cookiejar import Cookie
@@ -14,12 +13,10 @@ import numpy.typing as npt
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from pipeline.core import urls
-from pipeline.core.links import LinkPolicy
 from pipeline.core.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
-    from pipeline.core.settings import Settings
+    from pipeline.core.rules import Orders
 
 Ids = npt.NDArray[np.uint32]
 Fingerprints = npt.NDArray[np.uint64]
@@ -83,97 +80,6 @@ class Job(NamedTuple):
     conditions: Headers | None = None  # validators of an earlier response, and a Range
     offset: int = 0  # how much of a download the driver has
     is_start: bool = False  # a seed, or where a seed's redirects lead
-
-
-@dataclass(frozen=True)
-class HostRule:
-    """What one host has in place of the crawl's settings."""
-
-    delay: float | None = None
-    per_host: int | None = None
-    robots: bool = True
-    cooldown: float | None = None  # set for a host whose rate limits are waited out
-
-
-@dataclass(frozen=True)
-class Pace:
-    """How fast hosts are fetched from."""
-
-    delay: float
-    per_host: int
-    concurrency: int | None
-    hosts: dict[str, HostRule]
-
-    def delay_of(self, host: str) -> float:
-        own = self.hosts[host].delay if host in self.hosts else None
-        return self.delay if own is None else own
-
-    def slots_of(self, host: str) -> int:
-        return (host in self.hosts and self.hosts[host].per_host) or self.per_host
-
-
-@dataclass(frozen=True)
-class Orders:
-    """The part of the rules that control can change."""
-
-    pace: Pace
-    named_hosts: frozenset[str] = frozenset()  # which may have private addresses
-
-
-@dataclass
-class Rules:
-    """What every worker needs. It holds secrets, so it never prints its content."""
-
-    settings: Settings = field(repr=False)
-    seed_hosts: frozenset[str] = field(repr=False)
-    secrets: dict[str, Headers] = field(repr=False)  # by origin, or by origin and path
-    orders: Orders = field(repr=False)  # the one field that changes during a run
-    session: bytes | None = field(default=None, repr=False)  # pickled
-    certificates: bytes | None = field(default=None, repr=False)  # the content of --ca-file
-    session_origins: frozenset[str] = field(default=frozenset(), repr=False)
-    hosts: dict[str, HostRule] = field(default_factory=dict, repr=False)
-    handlers: bytes | None = field(default=None, repr=False)  # pickled functions, by name
-    #: For each of those, the statuses beside 2xx that it takes.
-    statuses: dict[str, frozenset[int]] = field(default_factory=dict, repr=False)
-    #: Those that the user gave, with which each site's jar begins.
-    cookies: list[Cookie] = field(default_factory=list, repr=False)
-
-    def secrets_for(self, url: str) -> Headers | None:
-        """Return the secret headers for a URL. Those given for a longer path override the rest."""
-        origin = urls.origin_of(url)
-        secrets = self.secrets.get(origin)
-        for place in self._paths.get(origin, ()):
-            if url.startswith(place) and url[len(place) :][:1] in "/?":
-                secrets = (secrets or {}) | self.secrets[place]
-        return secrets
-
-    def obeys_robots(self, host: str) -> bool:
-        if self.settings.ignore_robots and urls.without_www(host) in self._own_hosts:
-            return False
-        return host not in self.hosts or self.hosts[host].robots
-
-    @functools.cached_property
-    def link_policy(self) -> LinkPolicy:
-        """Handlers count as a login, since one of their tasks may log in."""
-        has_login = any(self.secrets.values()) or self.cookies or self.session or self.handlers
-        own_hosts = self._own_hosts if self.settings.ignore_nofollow else frozenset()
-        return LinkPolicy(bool(has_login), own_hosts)
-
-    @functools.cached_property
-    def _own_hosts(self) -> frozenset[str]:
-        return frozenset(map(urls.without_www, self.seed_hosts))
-
-    @functools.cached_property
-    def _paths(self) -> dict[str, list[str]]:
-        paths: dict[str, list[str]] = {}
-        for place in sorted(self.secrets, key=len):
-            if place.count("/") > 2:
-                paths.setdefault(urls.origin_of(place), []).append(place)
-        return paths
-
-    def may_be_private(self, host: str) -> bool:
-        named = host in self.seed_hosts or host in self.hosts or host in self.orders.named_hosts
-        return self.settings.allow_private or named
 
 
 @dataclass(frozen=True)

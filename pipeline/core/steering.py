@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pipeline.core import urls
-from pipeline.core.messages import HostRule, Pace
+from pipeline.core.rules import HostRule, Pace
 from pipeline.core.settings import Settings
 
 #: The settings that control can change.

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from pipeline.core import limits, urls
 from pipeline.core.events import Event
-from pipeline.core.messages import Fingerprints, Found, HostRule, Ids, Orders, fingerprints
+from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
+from pipeline.core.rules import HostRule, Orders
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import (

@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline.core.backoff import backoff
 from pipeline.core.events import Event
-from pipeline.core.messages import Edge, Extracted, Found, HostRule, Ids, Job
+from pipeline.core.messages import Edge, Extracted, Found, Ids, Job
+from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.tasks import decode, is_repeatable, name_of
 from pipeline.frontier import paths

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from http.cookiejar import Cookie
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING
 from pipeline.core import urls
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Handlers
-from pipeline.core.messages import Headers, Orders, Rules
+from pipeline.core.messages import Headers
+from pipeline.core.rules import HandlerCode, Orders, Rules, WorkerSetup
+from pipeline.core.secrets import Secrets
 from pipeline.core.seeds import Seed
 from pipeline.core.settings import parse_headers
 from pipeline.run.plan import Plan
@@ -22,9 +25,9 @@ if TYPE_CHECKING:
 _NOT_FROM_SESSION = ("Accept-Encoding", "Connection", "User-Agent")
 
 
-def make_rules(
+def make_setup(
     plan: Plan, stored_seeds: list[str], orders: Orders, session: requests.Session | None
-) -> Rules:
+) -> WorkerSetup:
     """Gather what the workers need, with each secret bound to the origins that it is for."""
     seeds = plan.seeds or list(map(Seed, stored_seeds))
     headers = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
@@ -40,18 +43,23 @@ def make_rules(
     session_origins, handlers = frozenset(secrets), plan.handlers or Handlers()
     for origin, own in handlers._secrets.items():
         secrets[origin] = secrets.get(origin, {}) | own
-    return Rules(
-        plan.settings,
-        hosts,
-        {place: _without_cookie(own) for place, own in secrets.items()},
-        orders,
+    bound = Secrets(
+        headers={place: _without_cookie(own) for place, own in secrets.items()},
         cookies=[*_session_cookies(session, seeds), *_header_cookies(secrets)],
-        certificates=certificates,
+        session=pickled(session) if session else None,
         session_origins=session_origins,
+    )
+    code = HandlerCode(plan.packed_handlers, bound.words()) if plan.packed_handlers else None
+    rules = Rules(
+        dataclasses.replace(plan.settings, header=()),
+        hosts,
+        orders,
         hosts=dict(handlers._hosts),
-        handlers=plan.packed_handlers,
+        has_login=bound.has_login() or code is not None,  # a handler's task may log in
+        has_handlers=code is not None,
         statuses=dict(handlers._statuses),
     )
+    return WorkerSetup(rules, bound, code, certificates)
 
 
 def _without_cookie(headers: Headers) -> Headers:

@@ -32,7 +32,7 @@ from pipeline.frontier.replay import replay
 from pipeline.results.analysis.status import summary
 from pipeline.results.crawl import Crawl
 from pipeline.run.console import Console
-from pipeline.run.credentials import make_rules, pickled
+from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.plan import Plan
 from pipeline.store import dated, journal, layout, records
 from pipeline.store.cache import Cache
@@ -80,7 +80,8 @@ def run(
             if isinstance(settings.control, int):
                 stack.enter_context(serving(command_queue, settings.control, log))
             hook_seeds = _call_start_hook(plan, store)
-            packed_session = pickled(session) if session else None
+            if session:
+                pickled(session)  # so that one which cannot travel is refused before a wipe
             with (
                 _connect(plan, workers, client, log) as connection,
                 contextlib.ExitStack() as shown,
@@ -99,14 +100,13 @@ def run(
                     console.say(f"Resuming {files}, which has {frontier.counted:,} pages")
                 for notice in plan.notices:
                     console.say(printable(notice))
-                rules = make_rules(plan, seeds, frontier.admission.orders(), session)
-                rules.session = packed_session
+                setup = make_setup(plan, seeds, frontier.admission.orders(), session)
                 shown.enter_context(metrics.mounted(connection.client, str(files)))
                 command_queue.update(dashboard=connection.dashboard)
                 _introduce(console, command_queue, frontier.admission.steering, plan.out)
                 shown.callback(console.end_progress)
                 driver = Driver(
-                    store, frontier, connection, rules, sources, plan.secrets, log, command_queue
+                    store, frontier, connection, setup, sources, plan.secrets, log, command_queue
                 )
                 driver.run(
                     should_stop, console.show, lambda: _lacking_pictures(plan, FolderReader(files))

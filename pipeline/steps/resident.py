@@ -24,8 +24,8 @@ from pipeline.core.messages import (
     Ids,
     RenderReport,
     Response,
-    Rules,
 )
+from pipeline.core.rules import WorkerSetup
 from pipeline.steps.heartbeat import PATIENCE, ExpiredError, Heartbeat
 from pipeline.steps.render.locate import find_browser
 
@@ -49,24 +49,25 @@ class Greeting:
 
 
 class _Resident:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, setup: WorkerSetup) -> None:
         from pipeline.steps.fetch.loop import FetchLoop
 
         worker, self._cleanup = get_worker(), contextlib.ExitStack()
-        if rules.certificates:  # this machine may not have the driver's file
+        rules, self._secrets = setup.rules, setup.secrets
+        if setup.certificates:  # this machine may not have the driver's file
             file = self._cleanup.enter_context(NamedTemporaryFile(dir=worker.local_directory))  # noqa: SIM115
-            file.write(rules.certificates)
+            file.write(setup.certificates)
             file.flush()
             rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
         self.rules = rules = replace(rules)  # its orders change, and in one process Dask shares it
         self.heartbeat = Heartbeat(lambda: worker.status.name in ("closing", "closed", "failed"))
         self.responses: dict[int, Response] = {}  # by job
         self.handler_pool: HandlerPool | None = None
-        if rules.handlers:  # before any thread starts, since the user's imports may fail here
+        if setup.handlers:  # before any thread starts, since the user's imports may fail here
             from pipeline.steps.handling import handler_pool
 
-            self.handler_pool = handler_pool.HandlerPool(rules, self.heartbeat)
-        self.fetch_loop = FetchLoop(rules, self.heartbeat)
+            self.handler_pool = handler_pool.HandlerPool(rules, setup.handlers, self.heartbeat)
+        self.fetch_loop = FetchLoop(rules, setup.secrets, self.heartbeat)
         self.browser = find_browser(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
         self._lock = threading.Lock()
@@ -77,7 +78,9 @@ class _Resident:
         with self._lock:
             if self._render_loop is None:
                 assert self.browser
-                self._render_loop = RenderLoop(self.rules, self.browser, self.heartbeat)
+                self._render_loop = RenderLoop(
+                    self.rules, self._secrets, self.browser, self.heartbeat
+                )
             return self._render_loop
 
     def close(self) -> None:
@@ -100,11 +103,11 @@ def _resident(session: str) -> _Resident:
     return resident
 
 
-def greet(session: str, rules: Rules) -> Greeting:
+def greet(session: str, setup: WorkerSetup) -> Greeting:
     """Begin a session."""
     for ended in [name for name, resident in list(_residents.items()) if resident.heartbeat.ended]:
         dismiss(ended)
-    _residents[session] = resident = _Resident(rules)
+    _residents[session] = resident = _Resident(setup)
     return Greeting(os.getpid(), resident.browser is not None)
 
 

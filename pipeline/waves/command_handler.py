@@ -12,7 +12,7 @@ from typing import Any
 from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits
 from pipeline.core.errors import FieldError, WavecrawlError
-from pipeline.core.messages import Rules
+from pipeline.core.rules import Rules
 from pipeline.core.steering import Rule, Steering
 from pipeline.core.wording import counted
 from pipeline.frontier import changes

@@ -14,9 +14,9 @@ from pipeline.clusters.connection import Connection
 from pipeline.control.command_queue import CommandQueue
 from pipeline.core import urls
 from pipeline.core.errors import WavecrawlError
-from pipeline.core.messages import Rules
 from pipeline.core.patterns import SlowPatternError
 from pipeline.core.progress import Progress
+from pipeline.core.rules import WorkerSetup
 from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
@@ -50,23 +50,26 @@ class Driver:
         store: Store,
         frontier: Frontier,
         connection: Connection,
-        rules: Rules,
+        setup: WorkerSetup,
         sources: Sources,
         secrets: tuple[str, ...],
         log: logging.Logger,
         command_queue: CommandQueue,
     ) -> None:
         """`secrets` names what this run was given that a resume will need again."""
+        rules = setup.rules
         self._settings = settings = rules.settings
         self._store, self._secrets = store, secrets
         self._frontier, self._log, self._before = frontier, log, store.state
         self._command_queue, self._meter = command_queue, (meter := Meter(frontier.task_table))
         log.addHandler(meter)
-        self._pool = pool = WorkerPool(connection, rules, log)
-        self._leases = leases = Leases(rules, store.state.get("pauses", {}), frontier.witness_of)
+        self._pool = pool = WorkerPool(connection, setup, log)
+        self._leases = leases = Leases(
+            rules, setup.secrets.cookies, store.state.get("pauses", {}), frontier.witness_of
+        )
         self._committer = Committer(store, frontier, self._describe, pool.post, meter)
         self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
-        self._extracting = extracting = Extracting(pool, rules.handlers is not None)
+        self._extracting = extracting = Extracting(pool, rules.has_handlers)
         self._downloading = downloading = Downloading(
             store, extracting, settings.max_bytes, pool.post
         )
@@ -309,7 +312,7 @@ class Driver:
         described = self._assessment | {
             "settings": self._settings.storable(),
             "round": journal.next_round(before),
-            "has_handlers": self._rules.handlers is not None,
+            "has_handlers": self._rules.has_handlers,
             "has_proxy": bool(self._settings.proxy),
             "secrets": self._secrets,
             "link_policy": {"has_login": policy.has_login, "own_hosts": sorted(policy.own_hosts)},

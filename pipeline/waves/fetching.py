@@ -11,7 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Response, Rules
+from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Response
+from pipeline.core.rules import Rules
 from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.queues import WIDEST_WINDOW

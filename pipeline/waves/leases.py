@@ -11,13 +11,18 @@ from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
 from pipeline.core import urls
-from pipeline.core.messages import Feed, FetchReport, Job, Rules
+from pipeline.core.messages import Feed, FetchReport, Job
+from pipeline.core.rules import Rules
 from pipeline.waves.worker_pool import WorkerSession
 
 
 class Leases:
     def __init__(
-        self, rules: Rules, pauses: dict[str, float], witness_of: Callable[[str], str | None]
+        self,
+        rules: Rules,
+        cookies: Iterable[Cookie],
+        pauses: dict[str, float],
+        witness_of: Callable[[str], str | None],
     ) -> None:
         self._rules, self._witness_of = rules, witness_of
         self._witnesses: dict[str, str] = {}  # by origin, as reported with an outage
@@ -32,7 +37,7 @@ class Leases:
         self._briefed: dict[str, WorkerSession] = {}  # the last to be given each host
         self.sites: Counter[WorkerSession] = Counter()
         self._out: Counter[str] = Counter()  # jobs, by site
-        for cookie in rules.cookies:
+        for cookie in cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
 

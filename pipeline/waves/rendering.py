@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from pipeline.core import schemas, urls
-from pipeline.core.messages import Document, Found, Rendered, RenderReport, Rules
+from pipeline.core.messages import Document, Found, Rendered, RenderReport
+from pipeline.core.rules import Rules
 from pipeline.frontier.admission import Admission
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found

@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 
 from pipeline.core import tasks
 from pipeline.core.events import Event
-from pipeline.core.messages import Document, Extracted, Job, Rendered, Response, Rules
+from pipeline.core.messages import Document, Extracted, Job, Rendered, Response
+from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.sampling import Sampler
 from pipeline.store.responses import StoredResponses

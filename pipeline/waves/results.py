@@ -7,7 +7,8 @@ import logging
 import numpy as np
 import pyarrow.compute as pc
 
-from pipeline.core.messages import Extracted, Ids, Rules
+from pipeline.core.messages import Extracted, Ids
+from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core import tasks
-from pipeline.core.messages import Edge, Found, Rules
+from pipeline.core.messages import Edge, Found
+from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.store.store import Store
 

@@ -19,7 +19,7 @@ from distributed import Future, KilledWorker
 from pipeline.clusters.connection import Connection
 from pipeline.clusters.gathering import result_of
 from pipeline.core.errors import WavecrawlError
-from pipeline.core.messages import Rules
+from pipeline.core.rules import WorkerSetup
 from pipeline.core.version_check import worker_error
 from pipeline.replicate import Broadcast
 from pipeline.steps import resident
@@ -59,12 +59,12 @@ class WorkerSession:
 
 
 class WorkerPool:
-    def __init__(self, connection: Connection, rules: Rules, log: logging.Logger) -> None:
+    def __init__(self, connection: Connection, setup: WorkerSetup, log: logging.Logger) -> None:
         self.sessions: list[WorkerSession] = []
         #: Told of each session that ends, and whether its worker died or hung.
         self.on_end: list[Callable[[WorkerSession, bool], None]] = []
         self._connection, self._client, self._log = connection, connection.client, log
-        self._rules = Broadcast(self._client, rules)
+        self._setup = Broadcast(self._client, setup)
         self._by_address: dict[str, WorkerSession] = {}  # also those that have not answered yet
         self._unfit: set[str] = set()
         self._last_fault = ""
@@ -151,7 +151,7 @@ class WorkerPool:
         with contextlib.suppress(WavecrawlError):
             leaving = [self._end(session, None) for session in list(self._by_address.values())]
             concurrent.futures.wait(filter(None, leaving), timeout=5)
-        self._rules.release()
+        self._setup.release()
         self._inbox = queue.SimpleQueue()  # with the futures that undelivered results hold
 
     def announce(self, topic: str, message: dict[str, Any]) -> None:
@@ -245,11 +245,11 @@ class WorkerPool:
             self._first_ready = min(self._first_ready, time.monotonic())
 
         try:
-            rules = self._rules.future([session.address])
+            setup = self._setup.future([session.address])
         except (OSError, KeyError):  # it left just now; the next roll call tries again
             del self._by_address[session.address]
             return
-        self.then(session, self.submit(session, resident.greet, rules), ready)
+        self.then(session, self.submit(session, resident.greet, setup), ready)
 
     def _failed(self, session: WorkerSession, step: str, error: BaseException) -> None:
         if isinstance(error, _MISHAPS) or self._client.status != "running":

@@ -9,7 +9,9 @@ import threading
 import pytest
 
 from pipeline.core import urls
-from pipeline.core.messages import Document, Orders, Pace, Rules
+from pipeline.core.messages import Document
+from pipeline.core.rules import Orders, Pace, Rules
+from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.browser import Browser
@@ -42,7 +44,7 @@ def renderer(seed, browser=None, **settings):
     hosts, orders = frozenset([urls.host_of(seed)]), Orders(Pace(0, 1, None, {}))
     path, heartbeat = find_browser(browser), Heartbeat(lambda: False)
     assert path, f"{browser} is not installed"
-    loop = RenderLoop(Rules(Settings(**settings), hosts, {}, orders), path, heartbeat)
+    loop = RenderLoop(Rules(Settings(**settings), hosts, orders), Secrets(), path, heartbeat)
 
     def render(*documents):
         results, waiting = [], list(documents)
@@ -133,7 +135,7 @@ class Tab:
             self._run(close())
 
     async def _open(self):
-        rules = Rules(Settings(allow_private=True), frozenset(), {}, Orders(Pace(0, 1, None, {})))
+        rules = Rules(Settings(allow_private=True), frozenset(), Orders(Pace(0, 1, None, {})))
         self._browser = await Browser.start(find_browser(None), rules)
         channel = self._browser.channel
         target = await channel.call("Target.createTarget", url="about:blank")

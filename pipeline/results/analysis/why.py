@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.core import limits, urls
 from pipeline.core.events import Event
 from pipeline.core.logs import printable
-from pipeline.core.messages import HostRule
+from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import Settings, parse_values
 from pipeline.core.steering import Steering

@@ -12,7 +12,9 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from pipeline.core import urls
-from pipeline.core.messages import Document, Job, Orders, Rules
+from pipeline.core.messages import Document, Job
+from pipeline.core.rules import Orders, Rules
+from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings, parse_values
 from pipeline.core.steering import Steering
 from pipeline.results.drawing.scene import Page
@@ -42,7 +44,7 @@ def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
     settings = replace(Settings(**parse_values(state.get("settings", {}))), full_page=False)
     seeds = reader.table("pages", ["url", "depth"]).drop_null().to_pylist()
     hosts = frozenset(urls.host_of(row["url"]) for row in seeds if not row["depth"])
-    rules = Rules(settings, hosts, {}, Orders(steering.pace(settings, {})))
+    rules = Rules(settings, hosts, Orders(steering.pace(settings, {})))
     documents = list(_documents(reader, pages))
     origins = list({urls.origin_of(document.url) for document in documents})
     with ThreadPoolExecutor(16) as pool:
@@ -79,7 +81,7 @@ def _render(
     from pipeline.steps.render.loop import RenderLoop
 
     contact, taken, out = Heartbeat(lambda: False), {}, dict[int, str]()
-    loop = RenderLoop(rules, browser, contact)
+    loop = RenderLoop(rules, Secrets(), browser, contact)
     try:
         while (waiting or out) and time.monotonic() < deadline:
             contact.renew()

@@ -22,8 +22,8 @@ from pipeline.core.messages import (
     Found,
     Job,
     Response,
-    Rules,
 )
+from pipeline.core.rules import Rules
 from pipeline.core.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.groups import group_of

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 
 from pipeline.core import limits, urls
 from pipeline.core.backoff import backoff
-from pipeline.core.messages import Feed, FetchReport, Job, Outage, Response, Rules
+from pipeline.core.messages import Feed, FetchReport, Job, Outage, Response
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.core.tasks import (
     BUILT_IN,
     CHECK,
@@ -60,14 +62,14 @@ class _Origin:
 class Fetcher:
     """Feeds and ended transfers go in; transfers to start, a report and responses come out."""
 
-    def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
+    def __init__(self, rules: Rules, secrets: Secrets, clock: Callable[[], float]) -> None:
         self.schedule = Schedule(rules)
         self.spool = Spool()
         self.report = FetchReport()
         self.responses: list[Response] = []
         self.share = math.inf  # of --concurrency
         self._rules, self._settings, self._clock = rules, rules.settings, clock
-        self._wire = Wire(rules)
+        self._wire = Wire(rules, secrets)
         self._origins: dict[str, _Origin] = {}
         self._robots_for: dict[Transfer, _Origin] = {}
         self._probes: dict[Transfer, _Origin] = {}

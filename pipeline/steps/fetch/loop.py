@@ -5,7 +5,9 @@ from __future__ import annotations
 import threading
 import time
 
-from pipeline.core.messages import Feed, FetchReport, Response, Rules
+from pipeline.core.messages import Feed, FetchReport, Response
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.steps.fetch.fetcher import Fetcher
 from pipeline.steps.fetch.transport import Transport
 from pipeline.steps.heartbeat import Heartbeat
@@ -17,21 +19,21 @@ _FULL_REPLIES, _FULL_BYTES = 500, 16 << 20
 _MOST_BYTES = 4 * _FULL_BYTES
 
 
-def _transport(rules: Rules) -> Transport:
+def _transport(rules: Rules, secrets: Secrets) -> Transport:
     if rules.settings.transport == "requests":
         from pipeline.steps.fetch.sessions import RequestsTransport
 
-        return RequestsTransport(rules)
+        return RequestsTransport(rules.settings, secrets)
     from pipeline.steps.fetch.curl import CurlTransport
 
     return CurlTransport(rules.settings)
 
 
 class FetchLoop:
-    def __init__(self, rules: Rules, heartbeat: Heartbeat) -> None:
+    def __init__(self, rules: Rules, secrets: Secrets, heartbeat: Heartbeat) -> None:
         self._heartbeat = heartbeat
-        self._transport = _transport(rules)
-        self._fetcher = Fetcher(rules, time.monotonic)
+        self._transport = _transport(rules, secrets)
+        self._fetcher = Fetcher(rules, secrets, time.monotonic)
         self._changed = threading.Condition()  # guards the fetcher and all below
         self._news_since: float | None = None
         self._ripe = False

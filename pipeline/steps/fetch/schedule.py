@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pipeline.core import urls
-from pipeline.core.messages import Rules
+from pipeline.core.rules import Rules
 from pipeline.steps.fetch.pacing import Pacer
 from pipeline.steps.fetch.transport import Transfer
 

@@ -17,7 +17,7 @@ from requests.adapters import HTTPAdapter
 
 from pipeline.core import urls
 from pipeline.core.errors import root_cause
-from pipeline.core.messages import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings
 from pipeline.steps.fetch import connections
 from pipeline.steps.fetch.connections import Call
@@ -161,10 +161,10 @@ class PlainRequestsTransport:
 class RequestsTransport(PlainRequestsTransport):
     """Fetches from the seeds' origins with the user's session, if there is one."""
 
-    def __init__(self, rules: Rules) -> None:
-        super().__init__(rules.settings)
-        self._users = self._fit(pickle.loads(rules.session)) if rules.session else self._plain
-        self._users_origins = rules.session_origins
+    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+        super().__init__(settings)
+        self._users = self._fit(pickle.loads(secrets.session)) if secrets.session else self._plain
+        self._users_origins = secrets.session_origins
 
     def close(self) -> None:
         super().close()

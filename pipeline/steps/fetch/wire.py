@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 
 from pipeline.core import tasks, urls
-from pipeline.core.messages import Headers, Rules
+from pipeline.core.messages import Headers
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.steps.fetch import decoding
 from pipeline.steps.fetch.cookies import Jars
 from pipeline.steps.fetch.transport import Transfer
@@ -14,9 +16,9 @@ _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
 
 class Wire:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, secrets: Secrets) -> None:
         self.jars = Jars()
-        self._rules = rules
+        self._rules, self._secrets = rules, secrets
         self._headers = {
             "User-Agent": rules.settings.user_agent.encode().decode("latin-1"),
             "Accept": _ACCEPT,
@@ -31,7 +33,7 @@ class Wire:
             headers = headers | _apply(transfer.task, transfer)
         if transfer.job and transfer.job.conditions:
             headers = headers | transfer.job.conditions
-        if self._rules.secrets and (secrets := self._rules.secrets_for(transfer.url)):
+        if self._secrets.headers and (secrets := self._secrets.headers_for(transfer.url)):
             headers = headers | secrets
         if cookie := self.jars.header(transfer.url):
             headers = headers | {"Cookie": cookie}

@@ -12,7 +12,8 @@ from typing import Any
 from pipeline.core import limits, tasks
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
-from pipeline.core.messages import NO_SCRIPTS, Response, Rules
+from pipeline.core.messages import NO_SCRIPTS, Response
+from pipeline.core.rules import HandlerCode, Rules
 from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.core.usercode import describe
 from pipeline.steps.extract.groups import group_of
@@ -46,12 +47,10 @@ def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[A
 
 
 class Caller:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, code: HandlerCode) -> None:
         self._rules = rules
-        self._functions: dict[str, Handler] = pickle.loads(rules.handlers) if rules.handlers else {}
-        given = [value for headers in rules.secrets.values() for value in headers.values()]
-        given += [cookie.value or "" for cookie in rules.cookies]
-        self._secrets = {word for value in given for word in value.split() if len(word) >= 8}
+        self._functions: dict[str, Handler] = pickle.loads(code.functions)
+        self._secrets = code.secret_words
 
     def wants(self, response: Response) -> bool:
         """Whether this response is for `call`. The others have only a row, or built-in handlers."""

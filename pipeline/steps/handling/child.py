@@ -116,7 +116,7 @@ def _serve(channel: Channel) -> None:
     while True:
         for message in channel.receive(_HEARTBEAT_INTERVAL):
             if isinstance(message, Load):
-                threads = HandlerThreads(Caller(message.rules), channel)
+                threads = HandlerThreads(Caller(message.rules, message.code), channel)
                 last_time, last_cpu = time.monotonic(), time.process_time()
             elif threads and isinstance(message, Run):
                 threads.add(message.responses)

@@ -12,7 +12,8 @@ import uuid
 from dataclasses import dataclass, field
 
 from pipeline.core import tasks
-from pipeline.core.messages import Response, Rules
+from pipeline.core.messages import Response
+from pipeline.core.rules import HandlerCode, Rules
 from pipeline.steps.handling.calling import Caller
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.supervisor import Call, Supervisor
@@ -37,15 +38,15 @@ class _Batch:
 class HandlerPool:
     """The handlers of one session. Their process ends when the session does."""
 
-    def __init__(self, rules: Rules, heartbeat: Heartbeat) -> None:
+    def __init__(self, rules: Rules, code: HandlerCode, heartbeat: Heartbeat) -> None:
         """Raise whatever loading the handlers raises."""
         self._timeout, self._heartbeat = rules.settings.timeout, heartbeat
         self._changed = threading.Condition()  # guards all below
         self._batches: dict[str, _Batch] = {}
         self._fault: BaseException | None = None
-        self._supervisor = Supervisor(rules)  # first, so that both processes import at once
+        self._supervisor = Supervisor(rules, code)  # first, so that both processes import at once
         try:
-            self._caller = Caller(rules)
+            self._caller = Caller(rules, code)
         except BaseException:
             self._supervisor.process.kill()
             raise

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.core.messages import Response, Rules
+    from pipeline.core.messages import Response
+    from pipeline.core.rules import HandlerCode, Rules
     from pipeline.steps.handling.handled import Handled
 
 _LENGTH = struct.Struct("!Q")
@@ -23,6 +24,7 @@ class Load:
     """Asks the process to load the handlers. It is the worker's first message."""
 
     rules: Rules
+    code: HandlerCode
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import Any
 
-from pipeline.core.messages import Rules
+from pipeline.core.rules import HandlerCode, Rules
 from pipeline.steps.handling import child
 from pipeline.steps.handling.messages import Channel, Load, encode
 
@@ -35,7 +35,7 @@ class HandlerProcess:
     worker of a nanny.
     """
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, code: HandlerCode) -> None:
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         with contextlib.ExitStack() as stack:
             self._stacks = stack.enter_context(tempfile.TemporaryFile("a+b"))
@@ -58,7 +58,7 @@ class HandlerProcess:
             self._resources = stack.pop_all()
         self._sender = threading.Thread(target=self._send_all, name="wavecrawl-send", daemon=True)
         self._sender.start()
-        self.send(Load(rules))
+        self.send(Load(rules, code))
 
     def send(self, message: object) -> None:
         """Queue a message. This never blocks, even if the process has stopped reading."""

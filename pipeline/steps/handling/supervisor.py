@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.exits import describe_exit
-from pipeline.core.messages import Response, Rules
+from pipeline.core.messages import Response
+from pipeline.core.rules import HandlerCode, Rules
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import Alive, Drain, Finished, Run, Started
 from pipeline.steps.handling.process import HandlerProcess
@@ -61,8 +62,8 @@ class Supervisor:
     Every call that is submitted is in `_waiting`, `_suspects` or `_sent` until it is delivered.
     """
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(self, rules: Rules, code: HandlerCode) -> None:
+        self._rules, self._code = rules, code
         self._call_ids = itertools.count()
         self._waiting: deque[Call] = deque()
         self._suspects: deque[Call] = deque()  # each of these runs alone
@@ -71,7 +72,7 @@ class Supervisor:
         self._is_draining = False
         self._failed_starts = 0
         self._last_heartbeat = time.monotonic()
-        self.process = HandlerProcess(rules)
+        self.process = HandlerProcess(rules, code)
 
     def submit(self, calls: list[Call]) -> None:
         self._waiting += calls
@@ -183,4 +184,4 @@ class Supervisor:
         self._attempts.clear()
         self._is_draining = False
         self._last_heartbeat = time.monotonic()
-        self.process = HandlerProcess(self._rules)
+        self.process = HandlerProcess(self._rules, self._code)

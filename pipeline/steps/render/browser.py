@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pipeline.core.messages import Rules
+from pipeline.core.rules import Rules
 from pipeline.steps.render.devtools import Channel, ProtocolError
 from pipeline.steps.render.socks_proxy import open_socks_proxy
 

@@ -11,7 +11,8 @@ import threading
 from concurrent.futures import Future
 
 from pipeline.core import urls
-from pipeline.core.messages import Headers, Rules
+from pipeline.core.messages import Headers
+from pipeline.core.rules import Rules
 from pipeline.core.tasks import Task
 from pipeline.steps import addresses
 from pipeline.steps.fetch import decoding

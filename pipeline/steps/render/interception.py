@@ -11,7 +11,9 @@ from collections.abc import Coroutine
 from urllib.parse import unquote, urlsplit
 
 from pipeline.core import urls
-from pipeline.core.messages import Headers, Rules
+from pipeline.core.messages import Headers
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.steps import addresses
 from pipeline.steps.render import answers
 from pipeline.steps.render.client import HttpClient
@@ -29,12 +31,18 @@ class Interceptor:
     """Decides on every request of one browser. A request of no known page does not go out."""
 
     def __init__(
-        self, channel: Channel, rules: Rules, client: HttpClient, robots: RobotsCache
+        self,
+        channel: Channel,
+        rules: Rules,
+        secrets: Secrets,
+        client: HttpClient,
+        robots: RobotsCache,
     ) -> None:
         self.frames = Frames()
         self.pages: dict[str, Page] = {}  # by browser context
         self._channel = channel
         self._rules, self._client, self._robots = rules, client, robots
+        self._secrets = secrets
         self._not_in_ca_file: set[str] = set()  # origins
         self._tasks: set[asyncio.Task[None]] = set()
         self._channel.on("Fetch.requestPaused", self._paused)
@@ -76,7 +84,7 @@ class Interceptor:
         """
         key, traffic = event["requestId"], frame.page.traffic
         url = urls.absolute(event["request"]["url"]) or ""
-        secrets = self._secrets(url, frame.authors() | frame.page.routes[key])
+        secrets = self._secret_headers(url, frame.authors() | frame.page.routes[key])
         response = await self._client.request(url, _wire_headers(event) | secrets, _PROBE_BYTES)
         status, content_type = response.status, response.headers.get("content-type", "")
         if response.refused:
@@ -154,7 +162,7 @@ class Interceptor:
         authors = frame.authors() | route
         if frame.parent and "Origin" in headers:  # "null" gives away a sandboxed frame
             authors.add(headers["Origin"])
-        secrets = self._secrets(url, authors)
+        secrets = self._secret_headers(url, authors)
         is_awaited = event["resourceType"] in AWAITED and frame.parent is None
         if is_awaited:
             page.traffic.asked(event, url)
@@ -169,13 +177,13 @@ class Interceptor:
         has_file = bool(self._rules.settings.ca_file)
         return has_file and origin.startswith("https:") and origin not in self._not_in_ca_file
 
-    def _secrets(self, url: str, authors: set[str]) -> Headers:
+    def _secret_headers(self, url: str, authors: set[str]) -> Headers:
         """Return the secret headers for `url`, unless a third party is among the authors."""
         rules = self._rules
         for origin in authors - {urls.origin_of(url)}:
-            if origin not in rules.secrets or urls.host_of(origin) not in rules.seed_hosts:
+            if origin not in self._secrets.headers or urls.host_of(origin) not in rules.seed_hosts:
                 return {}
-        return rules.secrets_for(url) or {}
+        return self._secrets.headers_for(url) or {}
 
     async def _relay(self, event: Message, page: Page, url: str, secrets: Headers) -> bool:
         """Make a request in place of Chromium, which takes neither a CA file nor a Host header.

@@ -8,7 +8,9 @@ import threading
 import time
 from collections.abc import AsyncIterator
 
-from pipeline.core.messages import Document, Rendered, RenderReport, Rules
+from pipeline.core.messages import Document, Rendered, RenderReport
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.steps.extract.markup import MarkupReader
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.browser import Browser, StartError
@@ -31,13 +33,14 @@ _ATTEMPTS = 4
 class RenderLoop:
     """The driver decides how many documents are here at once; each gets a tab at once."""
 
-    def __init__(self, rules: Rules, path: str, heartbeat: Heartbeat) -> None:
+    def __init__(self, rules: Rules, secrets: Secrets, path: str, heartbeat: Heartbeat) -> None:
         self._rules, self._path, self._heartbeat = rules, path, heartbeat
+        self._secrets = secrets
         self._reader = MarkupReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
         self._interceptor: Interceptor  # of that browser
         self._client = HttpClient(rules)
-        self._robots = RobotsCache(rules, self._client)
+        self._robots = RobotsCache(rules, secrets, self._client)
         self._retired: list[Browser] = []
         self._starting = asyncio.Lock()
         self._idle: dict[Tab, float] = {}  # since when
@@ -185,7 +188,9 @@ class RenderLoop:
         except OSError as error:
             raise StartError(str(error)) from error
         watch_shared_workers(browser.channel)
-        self._interceptor = Interceptor(browser.channel, self._rules, self._client, self._robots)
+        self._interceptor = Interceptor(
+            browser.channel, self._rules, self._secrets, self._client, self._robots
+        )
         return browser
 
 

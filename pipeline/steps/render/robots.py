@@ -11,7 +11,9 @@ import math
 import time
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import Headers, Rules
+from pipeline.core.messages import Headers
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets
 from pipeline.steps.fetch.robots import Robots
 from pipeline.steps.render.client import HttpClient
 
@@ -21,8 +23,9 @@ _RETRY_SECONDS = 60  # after which a robots.txt that could not be read is asked 
 class RobotsCache:
     """Reads each origin's robots.txt once, however many frames ask at the same time."""
 
-    def __init__(self, rules: Rules, client: HttpClient) -> None:
+    def __init__(self, rules: Rules, secrets: Secrets, client: HttpClient) -> None:
         self._rules, self._client = rules, client
+        self._secrets = secrets
         self._readings: dict[str, asyncio.Task[Robots | None]] = {}  # by origin
         self._expiry: dict[str, float] = {}
 
@@ -54,7 +57,7 @@ class RobotsCache:
             if cookie and urls.origin_of(url) == origin and not has_left:
                 headers["Cookie"] = cookie
             if not has_left:
-                headers |= self._rules.secrets_for(url) or {}
+                headers |= self._secrets.headers_for(url) or {}
             response = await self._client.request(url, headers, limits.ROBOTS_BYTES)
             status, location = response.status, response.headers.get("location")
             if (

@@ -12,7 +12,7 @@ import socket
 
 import aiohappyeyeballs
 
-from pipeline.core.messages import Rules
+from pipeline.core.rules import Rules
 from pipeline.steps import addresses
 
 _GRANTED, _FORBIDDEN, _UNREACHABLE = (

@@ -18,7 +18,8 @@ from typing import Any
 
 from pipeline.core import limits, urls
 from pipeline.core.links import TELLING_ATTRIBUTES
-from pipeline.core.messages import WAIT_FOR_MISSED, Document, Rules
+from pipeline.core.messages import WAIT_FOR_MISSED, Document
+from pipeline.core.rules import Rules
 from pipeline.steps.fetch import cookies
 from pipeline.steps.render.browser import Browser
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
@@ -179,7 +180,7 @@ class Tab:
             await self._evaluate(reading, contextId=world["executionContextId"])
         )
         visit.left_for = (*page.left_for, *state["opened"].splitlines()[:_MAX_POPUPS])
-        if self._rules.handlers:
+        if self._rules.has_handlers:
             whole = "document.documentElement.outerHTML.toWellFormed()"
             visit.html = await self._evaluate(whole, contextId=world["executionContextId"])
         area: Message = {}

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from pipeline.core import urls
-from pipeline.core.messages import Orders, Pace, Rules
+from pipeline.core.rules import Orders, Pace, Rules
 from pipeline.core.settings import Settings
 from pipeline.steps.fetch.pacing import retry_after
 from pipeline.steps.fetch.schedule import Schedule
@@ -36,7 +36,7 @@ def test_gaps_slots_and_pauses_hold_and_everything_starts(seed):
     settings = Settings(delay=rng.choice([0, 0.25, 2]), per_host=rng.randint(1, 4))
     orders = Orders(Pace(settings.delay, settings.per_host, None, {}))
     schedule, hosts = (
-        Schedule(Rules(settings, frozenset(), {}, orders)),
+        Schedule(Rules(settings, frozenset(), orders)),
         ["a.test", "b.test", "c.test"],
     )
     for n in range(90):

@@ -9,7 +9,9 @@ import pytest
 import trustme
 
 from pipeline.core import limits
-from pipeline.core.messages import Job, Orders, Pace, Rules
+from pipeline.core.messages import Job
+from pipeline.core.rules import Orders, Pace, Rules
+from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings
 from pipeline.steps.extract.markup import says
 from pipeline.steps.fetch import decoding
@@ -31,12 +33,14 @@ def get(request):
 
     def run(url, *, skips_media=False, ca_file=None):
         settings = Settings(allow_private=True, ca_file=ca_file and str(ca_file), timeout=60)
-        rules = Rules(settings, frozenset(), {}, Orders(Pace(0, 1, None, {})))
+        rules = Rules(settings, frozenset(), Orders(Pace(0, 1, None, {})))
         if ca_file not in transports:
             is_curl = request.param == "curl"
-            transports[ca_file] = CurlTransport(settings) if is_curl else RequestsTransport(rules)
+            transports[ca_file] = (
+                CurlTransport(settings) if is_curl else RequestsTransport(settings, Secrets())
+            )
         transfer = Transfer(url, Job(1, url, url), MAX_BYTES, skips_media=skips_media)
-        wire = Wire(rules)
+        wire = Wire(rules, Secrets())
         wire.prepare_request(transfer)
         transports[ca_file].start(transfer)
         while not transports[ca_file].poll(1):

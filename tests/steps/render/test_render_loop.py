@@ -10,7 +10,7 @@ import threading
 import pytest
 import trustme
 
-from pipeline.core.messages import Orders, Pace, Rules
+from pipeline.core.rules import Orders, Pace, Rules
 from pipeline.core.settings import Settings
 from pipeline.steps.extract.markup import MarkupReader
 from pipeline.steps.fetch.cookies import Jars
@@ -201,7 +201,7 @@ def test_the_proxy_does_not_wait_for_a_dead_address(host, monkeypatch):
 
     async def ask(name):
         orders = Orders(Pace(0, 1, None, {}))
-        rules = Rules(Settings(timeout=100_000), frozenset(["seed.test"]), {}, orders)
+        rules = Rules(Settings(timeout=100_000), frozenset(["seed.test"]), orders)
         async with await open_socks_proxy(rules) as gate:
             reader, writer = await asyncio.open_connection(sock=_connected(gate.sockets[0]))
             with contextlib.closing(writer):
