@@ -54,17 +54,14 @@ class Steering:
     delays: dict[str, float] = field(default_factory=dict)  # by host
     rules: tuple[Rule, ...] = ()  # the first that covers a URL decides
 
-    @classmethod
-    def restore(cls, state: dict[str, Any], given: dict[str, Any] | None = None) -> Steering:
-        """A flag that is given with another value than in the last run beats what control set."""
-        stored = state.get("steering", {})
-        steering = cls(**stored | {"rules": tuple(Rule(**r) for r in stored.get("rules", ()))})
+    def overridden_by(self, given: dict[str, Any], last_settings: dict[str, Any]) -> Steering:
+        """Drop what control has set wherever a flag has another value than in the last run."""
         kept = {
             name: value
-            for name, value in steering.settings.items()
-            if not given or name not in given or given[name] == state["settings"][name]
+            for name, value in self.settings.items()
+            if name not in given or given[name] == last_settings[name]
         }
-        return replace(steering, settings=kept)
+        return replace(self, settings=kept)
 
     def changes(self) -> list[str]:
         """In the words of `control`."""

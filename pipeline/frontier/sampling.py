@@ -17,6 +17,7 @@ from pipeline.core.events import Event
 from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
 from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
+from pipeline.core.state import Estimate
 from pipeline.frontier.replay import ReadParts
 from pipeline.frontier.task_table import TaskState, TaskTable
 
@@ -34,16 +35,6 @@ class _Group:
     clean: int = 0  # renders that found no link
     failures: int = 0
     needs_scripts: bool = False
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What the pages with scripts that were not rendered may hide."""
-
-    pages_spared: int
-    pages_sampled: int
-    links_missed: float
-    links_missed_at_most: int  # with 95% confidence
 
 
 class Sampler:

@@ -117,7 +117,7 @@ class Crawl:
 
         from pipeline.store import records
 
-        if name in self._reader.state().get("records", ()):
+        if name in self._reader.state().records:
             return self._frame(f"{layout.RECORDS}/{name}")
         if name not in (names := records.names(self._reader.files)):
             others = f"only {', '.join(names)}" if names else "nor any others"

@@ -16,6 +16,7 @@ from pipeline.core import urls
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.seeds import Seed, parse_seed
 from pipeline.core.settings import KEPT, Settings, parse_values
+from pipeline.core.state import CrawlState
 from pipeline.run import resuming
 from pipeline.run.seedfiles.reading import read_seeds
 from pipeline.steps.render.locate import find_browser, not_found
@@ -80,7 +81,7 @@ def make_plan(
     name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
     place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
     out, since = _folders(place, settings)
-    state = {} if settings.restart else _last_state(out)
+    state = CrawlState() if settings.restart else _last_state(out)
     given = parse_values({name: None for name in settings.unset if name in KEPT}) | merged
     kept = resuming.kept_settings(state)
     settings = Settings(**kept | given)
@@ -116,24 +117,23 @@ def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
     from pipeline.store.reader import FolderReader
 
     out = dated.latest(os.path.expanduser(folder))
-    if not FolderReader(files_at(out)).state().get("settings"):
+    if FolderReader(files_at(out)).state().is_new:
         raise InputError(f"{folder} holds no page yet")
     fixed = {"out": out, "render": "none", "draw": False, "control": "off"}
     return make_plan([], values | fixed, is_mapping=True)
 
 
-def _last_state(out: str) -> dict[str, Any]:
+def _last_state(out: str) -> CrawlState:
     """Return the state of the last commit in a crawl folder, which is empty for a new one."""
     if "://" not in out and not os.path.isdir(out):
-        return {}
+        return CrawlState()
     from pipeline.store import journal, layout
     from pipeline.store.locations import files_at
 
     files = files_at(out)
     if layout.check(files, may_be_new=True) is None or files.exists(layout.WIPING):
-        return {}
-    state: journal.State = journal.read(files)["state"]
-    return state
+        return CrawlState()
+    return journal.read(files).state
 
 
 def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | None, bytes | None]:

@@ -14,6 +14,7 @@ from typing import Any
 from pipeline.core.errors import InputError
 from pipeline.core.seeds import Seed
 from pipeline.core.settings import KEPT, Settings, flag_of, parse_headers, parse_values
+from pipeline.core.state import CrawlState
 
 #: The default user agent names a release, so it is renewed by an upgrade.
 _OWN_AGENT = re.compile(r"Wavecrawl/\S+")
@@ -27,9 +28,9 @@ _WAYS = {
 }
 
 
-def kept_settings(state: Mapping[str, Any]) -> dict[str, Any]:
+def kept_settings(state: CrawlState) -> dict[str, Any]:
     """Return the settings of the last run that shape the crawl and differ from the defaults."""
-    stored = state.get("settings", {})
+    stored = state.settings
     values = parse_values({name: stored[name] for name in KEPT if name in stored})
     if _OWN_AGENT.fullmatch(values.get("user_agent", "")):
         del values["user_agent"]
@@ -48,11 +49,11 @@ def secrets_of(settings: Settings, seeds: list[Seed], *, has_session: bool) -> t
 
 
 def require_secrets(
-    folder: str, state: Mapping[str, Any], secrets: Collection[str], settings: Settings
+    folder: str, state: CrawlState, secrets: Collection[str], settings: Settings
 ) -> None:
     """Raise InputError if the last run had a secret that this one neither has nor has lifted."""
-    lacking = [name for name in state.get("secrets", ()) if name not in secrets]
-    if state.get("has_proxy") and not settings.proxy:  # one with a password is not stored
+    lacking = [name for name in state.secrets if name not in secrets]
+    if state.has_proxy and not settings.proxy:  # one with a password is not stored
         lacking.append("proxy")
     parts = [name.partition(" ") for name in lacking]
     ways = {_WAYS[kind].format(rest): kind for kind, _, rest in parts if kind not in settings.unset}

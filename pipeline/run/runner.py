@@ -24,6 +24,7 @@ from pipeline.control.server import serving
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import RunLog, printable
 from pipeline.core.settings import VERSION
+from pipeline.core.state import CrawlState, Outcome
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task
 from pipeline.core.wording import counted
@@ -34,7 +35,7 @@ from pipeline.results.crawl import Crawl
 from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.plan import Plan
-from pipeline.store import dated, journal, layout, records
+from pipeline.store import dated, layout, records
 from pipeline.store.cache import Cache
 from pipeline.store.locations import files_at
 from pipeline.store.parts import of_tasks
@@ -118,7 +119,7 @@ def run(
     except OSError as error:
         raise WavecrawlError(_explain(error, str(files))) from error
     console.say(summary(crawl.status(), plan.out, time.monotonic() - began))
-    if settings.strict and (failed := store.state["counts"]["failed"]):
+    if settings.strict and (failed := store.state.counts["failed"]):
         pages = counted(failed, "page")
         raise WavecrawlError(f"{pages} failed (--strict); see the rows in {plan.out}/pages")
     if settings.strict and clashes:
@@ -142,7 +143,7 @@ def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
     earlier = StoredResponses(FolderReader(files_at(plan.since))) if plan.since else None
     if earlier:
         earlier.reader.check()
-    if earlier and not earlier.reader.state().get("settings", {}).get("bodies", True):
+    if earlier and not earlier.reader.state().last_settings().bodies:
         raise InputError(f"--since needs stored bodies, and {plan.since} was made with --no-bodies")
     cache = Cache(plan.settings.cache, plan.settings) if plan.settings.cache else None
     return Sources(cache and stack.enter_context(contextlib.closing(cache)), earlier)
@@ -150,14 +151,14 @@ def _sources(plan: Plan, stack: contextlib.ExitStack) -> Sources:
 
 def _call_start_hook(plan: Plan, store: Store) -> list[Task]:
     """Return the seeds that the user's start hook yields. It may also declare hosts."""
-    if store.state.get("has_handlers") and not plan.handlers:
+    if store.state.has_handlers and not plan.handlers:
         raise InputError(f"{store.files} was crawled with handlers; give --handlers again")
     seeds: list[Task] = []
     if plan.handlers and not plan.is_mapping:
         from pipeline.run import hooks
 
-        seeds = hooks.start(plan.handlers, journal.next_round(store.state))
-    if not (store.state or plan.seeds or seeds or plan.settings.serve):
+        seeds = hooks.start(plan.handlers, store.state.next_round())
+    if store.state.is_new and not (plan.seeds or seeds or plan.settings.serve):
         raise InputError(f"{store.files} would hold no seed; give a URL to start from")
     return seeds
 
@@ -171,23 +172,27 @@ def _frontier(
         settings = dataclasses.replace(settings, max_pages=1)
     frontier = Frontier(settings, spill_file, time.monotonic, handlers._hosts if handlers else None)
     frontier.admission.adopt(_steering(plan, state))
-    again = None if plan.is_mapping else state.get("try_again", [])
-    retry_failed = settings.retry_failed or state.get("outcome") == "incomplete"
+    again = None if plan.is_mapping else state.try_again
+    retry_failed = settings.retry_failed or state.outcome == Outcome.INCOMPLETE
     seeds = replay(
-        frontier, store.read, again, retry_failed=retry_failed, refetch=state.get("refetch", False)
+        frontier,
+        store.read,
+        again,
+        retry_failed=retry_failed,
+        refetch=bool(state.shortfall and state.shortfall.refetch),
     )
     starts = [*(Task(seed.url) for seed in plan.seeds), *own]
     if not (len(frontier.task_table) or starts or settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
     frontier.admission.seed(starts)
-    if not state:
+    if state.is_new:
         store.commit(Commit())  # which gives readers the tables' columns
     return frontier, [*seeds, *(task.url for task in own if task.url)]
 
 
-def _steering(plan: Plan, state: journal.State) -> Steering:
+def _steering(plan: Plan, state: CrawlState) -> Steering:
     """Without control, nothing could end a pause."""
-    steering = Steering.restore(state, plan.given)
+    steering = state.steering.overridden_by(plan.given, state.settings)
     return dataclasses.replace(steering, paused=steering.paused and plan.settings.control != "off")
 
 
@@ -204,7 +209,7 @@ def _publish_records(store: Store, log: logging.Logger) -> list[str]:
     for clash in clashes:
         log.warning("%s", clash)
     if counts:  # the next commit of a crawl drops this, so it also says that the files are current
-        store.commit(Commit(state=store.state | {"records": counts}))
+        store.commit(Commit(state=dataclasses.replace(store.state, records=counts)))
     return clashes
 
 
@@ -237,9 +242,9 @@ def _conclude(
     crawl: Crawl, plan: Plan, store: Store, log: logging.Logger, fault: str | None, stopped: bool
 ) -> None:
     state = store.state
-    log.info("%s: %s", state["outcome"], state["counts"])
-    if not (state["answered"] or stopped or plan.settings.serve):
-        origin, reason = next(iter(state["given_up"].items()), ("", "see crawl.log"))
+    log.info("%s: %s", state.outcome, dict(state.counts))
+    if not (state.answered or stopped or plan.settings.serve):
+        origin, reason = next(iter(state.given_up.items()), ("", "see crawl.log"))
         raise WavecrawlError(
             f"no server answered ({origin} {reason}); check the URL and the network"
         )
@@ -251,7 +256,7 @@ def _conclude(
         from pipeline.run import hooks
 
         hooks.end(plan.handlers, crawl)
-    if plan.settings.out_mode != "resume" and not stopped and state["outcome"] != "incomplete":
+    if plan.settings.out_mode != "resume" and not stopped and state.outcome != Outcome.INCOMPLETE:
         dated.conclude(plan.out)
 
 

@@ -6,24 +6,16 @@ pages of a deleted part for stored, or store them twice once the record of its w
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
-
 import numpy as np
 
 from pipeline.core.errors import InputError
 from pipeline.core.events import Event
+from pipeline.core.state import CrawlState
 from pipeline.store import journal, layout
 from pipeline.store.files import Files
 from pipeline.store.parts import count_rows, read_parts
 
 _REMEDY = "restore it from a copy, or crawl again with --restart"
-
-
-class Extent(TypedDict):
-    """How far a table reached at the last commit."""
-
-    parts: int
-    last_rows: int  # in the last part, which is the only one that grows
 
 
 def check_journal(files: Files) -> None:
@@ -42,11 +34,11 @@ def check_table(files: Files, table: str) -> None:
     entry = journal.read(files)
     # The parts of the last commit are staged until they are published, so look there first.
     folder = f"{layout.folder_of(table)}/"
-    moves = [(source, target) for source, target in entry["moves"] if target.startswith(folder)]
+    moves = [(source, target) for source, target in entry.moves if target.startswith(folder)]
     staged = {target for source, target in moves if files.exists(source)}
     present = set(layout.part_numbers(files, table))
-    recorded = entry.get("tables", {}).get(table)
-    count = recorded["parts"] if recorded else max(present, default=0)
+    recorded = entry.tables.get(table)
+    count = recorded.parts if recorded else max(present, default=0)
     for number in range(count):
         name = layout.part_name(table, number)
         if number not in present and name not in staged:
@@ -59,25 +51,25 @@ def check_folder(files: Files) -> None:
     entry = journal.read(files)
     for table in layout.SCHEMAS:
         check_table(files, table)
-    if "tables" not in entry:
-        return _check_totals(files, entry["state"])
-    for table, extent in entry["tables"].items():
+    if not entry.tables:
+        return _check_totals(files, entry.state)
+    for table, extent in entry.tables.items():
         last = layout.part_numbers(files, table)[-1]
-        if (last + 1, count_rows(files, table, last)) != (extent["parts"], extent["last_rows"]):
+        if (last + 1, count_rows(files, table, last)) != (extent.parts, extent.last_rows):
             raise InputError(
                 f"{files.locate(layout.part_name(table, last))} is not what the last commit "
                 f"wrote, as after a copy of a running crawl; {_REMEDY}"
             )
 
 
-def _check_totals(files: Files, state: dict[str, Any]) -> None:
+def _check_totals(files: Files, state: CrawlState) -> None:
     """Format 1 has no record of its parts, so compare its rows with the totals that it kept."""
-    counts, totals = state.get("counts", {}), state.get("totals", {})
+    counts, totals = state.counts, state.totals
     least = {
         "tasks": sum(counts.values()),
         "pages": sum(counts.get(name, 0) for name in ("done", "failed", "skipped")),
-        "links": totals.get("links", 0),
-        "renders": totals.get("renders", 0),
+        "links": totals.links,
+        "renders": totals.renders,
     }
     found = {
         table: sum(count_rows(files, table, n) for n in layout.part_numbers(files, table))

@@ -7,32 +7,53 @@ import itertools
 import json
 import posixpath
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 
 from pipeline.core.errors import WavecrawlError
+from pipeline.core.state import CrawlState
 from pipeline.store import layout
 from pipeline.store.files import Data, Files, Lock
 
-State = dict[str, Any]
-_ENDINGS = ("finished", "at page limit", "incomplete")
+
+@dataclass(frozen=True)
+class Extent:
+    """How far a table reached at a commit."""
+
+    parts: int
+    last_rows: int  # in the last part, which is the only one that grows
 
 
-def read(files: Files) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Entry:
+    """The content of the journal, which describes the last commit alone."""
+
+    number: int = 0
+    #: Each staged file of the commit, with the name under which it is published.
+    moves: list[tuple[str, str]] = field(default_factory=list)
+    #: The extent of each table. Format 1 recorded none.
+    tables: dict[str, Extent] = field(default_factory=dict)
+    state: CrawlState = field(default_factory=CrawlState)
+
+    def encode(self) -> bytes:
+        tables = {table: asdict(extent) for table, extent in self.tables.items()}
+        entry = {"number": self.number, "moves": self.moves, "tables": tables}
+        return json.dumps(entry | {"state": self.state.to_json()}).encode()
+
+
+def read(files: Files) -> Entry:
+    """Return the last commit's entry, or an empty one if there has been no commit."""
     try:
-        entry: dict[str, Any] = json.loads(files.read(layout.JOURNAL))
+        stored = json.loads(files.read(layout.JOURNAL))
+        tables = {table: Extent(**extent) for table, extent in stored.get("tables", {}).items()}
+        moves = [(source, target) for source, target in stored["moves"]]
+        return Entry(stored["number"], moves, tables, CrawlState.from_json(stored["state"]))
     except FileNotFoundError:
-        return {"number": 0, "moves": [], "state": {}}
-    except ValueError:
+        return Entry()
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise WavecrawlError(
             f"{files.locate(layout.JOURNAL)} is damaged; restore it from a copy, or use --restart"
         ) from None
-    return entry
-
-
-def next_round(state: State) -> int:
-    """A run that resumes an unfinished one is of the same round."""
-    return int(state.get("round", 0) + (state.get("outcome") in _ENDINGS))
 
 
 class Journal:
@@ -43,13 +64,12 @@ class Journal:
         # First, so that a driver which has lost the lock and not noticed can commit no more.
         files.each(files.remove, [name for name in staged if name.endswith("journal")])
         entry = read(files)
-        self._number: int = entry["number"]
-        self.state: State = entry["state"]
-        self._publish([move for move in entry["moves"] if move[0] in staged])
+        self._number, self.state = entry.number, entry.state
+        self._publish([move for move in entry.moves if move[0] in staged])
         files.each(files.remove, staged)
 
     def commit(
-        self, contents: Iterable[tuple[str, Data]], state: State, tables: Mapping[str, object]
+        self, contents: Iterable[tuple[str, Data]], state: CrawlState, tables: dict[str, Extent]
     ) -> None:
         """Put every file in place and replace the state, all or nothing.
 
@@ -62,8 +82,7 @@ class Journal:
             for n, (name, data) in enumerate(contents):
                 moves.append((f"{stem}-{n}", name))
                 yield moves[-1][0], data
-            entry = {"number": number, "moves": moves, "tables": tables, "state": state}
-            yield f"{stem}-journal", json.dumps(entry).encode()
+            yield f"{stem}-journal", Entry(number, moves, tables, state).encode()
 
         try:
             files.each(lambda file: files.write(*file), staged())

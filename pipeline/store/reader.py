@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from pipeline.core.state import CrawlState
 from pipeline.store import inventory, journal, layout
 from pipeline.store.files import Files
 from pipeline.store.parts import read_parts
@@ -40,9 +41,8 @@ class FolderReader:
         parts = list(self.parts(table, columns))
         return pa.concat_tables(parts) if parts else empty.select(columns or empty.column_names)
 
-    def state(self) -> journal.State:
-        state: journal.State = journal.read(self.files)["state"]
-        return state
+    def state(self) -> CrawlState:
+        return journal.read(self.files).state
 
     def is_running(self) -> bool:
         return self.files.is_locked(layout.LOCK)

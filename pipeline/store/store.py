@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 from pipeline.core import schemas
 from pipeline.core.errors import InputError
 from pipeline.core.messages import Ids
+from pipeline.core.state import CrawlState
 from pipeline.store import inventory, layout
 from pipeline.store.files import Data, Files
-from pipeline.store.journal import Journal, State
+from pipeline.store.journal import Extent, Journal
 from pipeline.store.parts import Parts, lacks_columns, of_tasks, read_part, read_parts
 
 _PARTS_IN_AN_UPGRADE = 16  # that one commit rewrites, and so holds in memory
@@ -32,7 +33,7 @@ class Commit:
     replaced: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     paths: pa.Table | None = None  # a new depth and parent for stored pages, sorted by task
     files: dict[str, bytes] = field(default_factory=dict)
-    state: State = field(default_factory=dict)
+    state: CrawlState = field(default_factory=CrawlState)
 
     def forget(self, table: str, tasks: list[int]) -> None:
         """These tasks' rows so far give way to the ones added next."""
@@ -56,7 +57,7 @@ class Store:
             self._lock = files.lock(layout.LOCK)
         except OSError as error:
             raise InputError(f"cannot write to {files}: {error.strerror}") from None
-        self.state: State = {}  # of the last commit
+        self.state = CrawlState()  # of the last commit
         try:
             # A wipe that was cut short is finished, not resumed.
             self._wipes = restart or files.exists(layout.WIPING)
@@ -99,7 +100,7 @@ class Store:
         changes = (parts.changes() for parts in self._tables.values())
         contents = itertools.chain[tuple[str, Data]](commit.files.items(), *changes)
         extents = {
-            table: inventory.Extent(parts=len(parts), last_rows=parts.last_rows)
+            table: Extent(parts=len(parts), last_rows=parts.last_rows)
             for table, parts in self._tables.items()
         }
         try:

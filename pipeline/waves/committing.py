@@ -6,14 +6,15 @@ import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.core import schemas
 from pipeline.core.messages import Ids
+from pipeline.core.state import CrawlState
 from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.store.journal import State
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Commit, Store
 from pipeline.waves.meter import Meter
@@ -33,18 +34,18 @@ class Committer:
         self,
         store: Store,
         frontier: Frontier,
-        describe: Callable[[], State],
+        describe: Callable[[], CrawlState],
         post: Callable[[Callable[[], None]], None],
         meter: Meter,
     ) -> None:
         self.lookups = 0
-        self._meter, self._links = meter, store.state.get("totals", {}).get("links", 0)
+        self._meter, self._links = meter, store.state.totals.links
         self._store, self._frontier, self._describe, self._post = store, frontier, describe, post
         self._thread = ThreadPoolExecutor(1, "wavecrawl-commit")
         self._commit, self._size = Commit(), 0
         self._running: Future[None] | None = None
         self._last_start = self._next_correction = 0.0
-        frontier.admission.stale.update(store.state.get("stale", ()))
+        frontier.admission.stale.update(store.state.stale)
 
     def add(self, table: str, rows: pa.Table) -> None:
         if rows.num_rows:
@@ -106,14 +107,14 @@ class Committer:
         ):
             commit.paths = self._paths(np.sort(as_ids(stale)))
             stale.clear()
-        commit.state = self._describe() | {"stale": list(stale)}
+        commit.state = replace(self._describe(), stale=list(stale))
         self._running = self._thread.submit(self._write, commit)
 
     def _write(self, commit: Commit) -> None:
         began = time.monotonic()
         replaced = self._store.rows_of("links", as_ids(commit.replaced["links"]))
         self._links += sum(map(len, commit.rows["links"])) - sum(map(len, replaced))
-        commit.state["totals"]["links"] = self._links
+        commit.state = replace(commit.state, totals=replace(commit.state.totals, links=self._links))
         self._store.commit(commit)
         self._meter.took("commit", time.monotonic() - began)
         if commit.paths is not None:

@@ -7,6 +7,7 @@ import dataclasses
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from pipeline.clusters import metrics
@@ -17,11 +18,11 @@ from pipeline.core.errors import WavecrawlError
 from pipeline.core.patterns import SlowPatternError
 from pipeline.core.progress import Progress
 from pipeline.core.rules import WorkerSetup
+from pipeline.core.state import CrawlState, Outcome, Totals
 from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.task_table import TaskState
-from pipeline.store import journal
 from pipeline.store.store import Store
 from pipeline.waves import gaps, stalls, unfollowed
 from pipeline.waves.backlog import Backlog
@@ -65,7 +66,7 @@ class Driver:
         log.addHandler(meter)
         self._pool = pool = WorkerPool(connection, setup, log)
         self._leases = leases = Leases(
-            rules, setup.secrets.cookies, store.state.get("pauses", {}), frontier.witness_of
+            rules, setup.secrets.cookies, store.state.pauses, frontier.witness_of
         )
         self._committer = Committer(store, frontier, self._describe, pool.post, meter)
         self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
@@ -113,13 +114,13 @@ class Driver:
             Checking(store, frontier, self._committer, rules.link_policy) if checks else None
         )
         self._grow = connection.grow
-        self.outcome, self._phase = "running", "crawling"
+        self.outcome, self._phase = Outcome.RUNNING, "crawling"
         self._may_picture, self._had_served, self._rests = True, False, False
         self._stop_by = math.inf
         self._noted: object = None
         self._alone_since = time.monotonic()
         self._stall_watch = stalls.StallWatch()
-        self._assessment: journal.State = {}
+        self._assessment = gaps.Assessment()
 
     def run(
         self,
@@ -143,7 +144,7 @@ class Driver:
         except SlowPatternError:  # it has left a batch half taken in, which must not be committed
             raise
         except WavecrawlError:  # a lost scheduler, say: what has arrived is sound
-            self.outcome = "stopped by an error"
+            self.outcome = Outcome.ERROR
             self._committer.flush()
             raise
         finally:
@@ -164,11 +165,11 @@ class Driver:
 
     def _take_up_earlier_gaps(self) -> None:
         before, settings = self._before, self._settings
-        if self._is_mapping or not before:
+        if self._is_mapping or before.is_new:
             return
-        if settings.retry_failed or before.get("outcome") == "incomplete":
+        if settings.retry_failed or before.outcome == Outcome.INCOMPLETE:
             self._renders.retry_earlier_failures()
-        is_new = settings.ignore_nofollow and not before["settings"].get("ignore_nofollow")
+        is_new = settings.ignore_nofollow and not before.last_settings().ignore_nofollow
         if is_new and self._follows_links():
             unfollowed.follow_nofollow(self._store, self._frontier, self._rules)
 
@@ -180,7 +181,9 @@ class Driver:
         """Settle how the run has ended, and what it has missed. All pages are committed."""
         frontier, renders = self._frontier, self._renders
         if self.was_stopped:
-            self.outcome = "stopped" if self._command_handler.wants_stop else "interrupted"
+            self.outcome = (
+                Outcome.STOPPED if self._command_handler.wants_stop else Outcome.INTERRUPTED
+            )
             return
         if not self._is_mapping:
             self._assessment = gaps.assess(
@@ -190,12 +193,12 @@ class Driver:
                 renders.count_owed(),
                 follows_links=self._follows_links(),
             )
-        if "shortfall" in (self._before if self._is_mapping else self._assessment):
-            self.outcome = "incomplete"
+        if self._before.shortfall if self._is_mapping else self._assessment.shortfall:
+            self.outcome = Outcome.INCOMPLETE
         elif frontier.at_page_limit and frontier.task_table.counts[TaskState.WAITING]:
-            self.outcome = "mapped" if self._is_mapping else "at page limit"
+            self.outcome = Outcome.MAPPED if self._is_mapping else Outcome.AT_PAGE_LIMIT
         else:
-            self.outcome = "finished"
+            self.outcome = Outcome.FINISHED
 
     def _work(self, should_stop: Callable[[], bool], watch: Callable[[Progress], None]) -> None:
         while time.monotonic() < self._stop_by:
@@ -299,41 +302,40 @@ class Driver:
             outages={urls.host_of(origin): reason for origin, reason in outages.items()},
         )
 
-    def _describe(self) -> journal.State:
+    def _describe(self) -> CrawlState:
         frontier, before = self._frontier, self._before
         self._noted = pauses, _ = self._leases.pauses(), len(frontier.given_up)
-        estimate = self._renders.sampler.estimate() if self.outcome != "running" else None
+        estimate = self._renders.sampler.estimate() if self.outcome != Outcome.RUNNING else None
         # An origin is tried afresh until a run has had the time to do so.
-        unsettled = (
-            [] if self.outcome in ("finished", "incomplete") else before.get("try_again", [])
-        )
+        has_run_dry = self.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE)
+        unsettled = [] if has_run_dry else before.try_again
         checked = self._checking.origins if self._checking else ()
-        policy = self._rules.link_policy
-        described = self._assessment | {
-            "settings": self._settings.storable(),
-            "round": journal.next_round(before),
-            "has_handlers": self._rules.has_handlers,
-            "has_proxy": bool(self._settings.proxy),
-            "secrets": self._secrets,
-            "link_policy": {"has_login": policy.has_login, "own_hosts": sorted(policy.own_hosts)},
-            "hosts": sorted(self._rules.hosts),
-            "steering": dataclasses.asdict(self._command_handler.steering),
-        }
+        counts = {state.name.lower(): int(frontier.task_table.counts[state]) for state in TaskState}
+        state = dataclasses.replace(
+            before,
+            outcome=self.outcome,
+            updated=time.time(),
+            counts=Counter(counts),
+            totals=Totals(**self._renders.rows.totals),
+            records={},
+            has_read_links=self._results.has_read_links,
+            answered=self._fetching.answered or before.answered,
+            pauses=pauses,
+        )
         if self._is_mapping:  # which changes nothing of how the crawl goes on
-            names = (*described, *gaps.ASSESSED)
-            described = {name: before[name] for name in names if name in before}
-            unsettled, estimate = before["try_again"], None
-        return described | {
-            "outcome": self.outcome,
-            "updated": time.time(),
-            "counts": {
-                state.name.lower(): int(frontier.task_table.counts[state]) for state in TaskState
-            },
-            "totals": dict(self._renders.rows.totals),
-            "has_read_links": self._results.has_read_links,
-            "estimate": estimate and dataclasses.asdict(estimate),
-            "answered": self._fetching.answered or before.get("answered", False),
-            "pauses": pauses,
-            "given_up": {k: why for k, why in frontier.given_up.items() if k not in checked},
-            "try_again": sorted({*unsettled, *frontier.given_up}),
-        }
+            return state
+        return dataclasses.replace(
+            state,
+            **vars(self._assessment),
+            settings=self._settings.storable(),
+            round=before.next_round(),
+            has_handlers=self._rules.has_handlers,
+            has_proxy=bool(self._settings.proxy),
+            secrets=list(self._secrets),
+            link_policy=self._rules.link_policy,
+            hosts=sorted(self._rules.hosts),
+            steering=self._command_handler.steering,
+            estimate=estimate,
+            given_up={k: why for k, why in frontier.given_up.items() if k not in checked},
+            try_again=sorted({*unsettled, *frontier.given_up}),
+        )

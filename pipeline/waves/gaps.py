@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from pipeline.core import urls
 from pipeline.core.events import Event
 from pipeline.core.messages import Ids
+from pipeline.core.state import Gaps, MovedSeed, Shortfall
 from pipeline.core.wording import counted
 from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.frontier.task_table import Flag, TaskState
-from pipeline.store.journal import State as Journaled
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
@@ -28,17 +28,16 @@ from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
 _MOST_MISSED = 0.1
 _GONE = (404, 410)
 _MOST_NAMED = 20
-#: What `assess` adds to the journal's state.
-ASSESSED = ("gaps", "moved", "linked_instead", "shortfall", "remedy", "refetch")
 
 
 @dataclass(frozen=True)
-class Shortfall:
-    """Why a crawl is incomplete. Cause and remedy are each a clause."""
+class Assessment:
+    """What a crawl has missed. These are the fields of `CrawlState` with the same names."""
 
-    cause: str
-    remedy: str
-    refetch: bool = False  # even the pages that were answered must be asked for again
+    gaps: Gaps = field(default_factory=Gaps)
+    shortfall: Shortfall | None = None
+    moved: list[MovedSeed] = field(default_factory=list)
+    linked_instead: str | None = None
 
 
 def assess(
@@ -48,21 +47,18 @@ def assess(
     owed_renders: int,
     *,
     follows_links: bool,
-) -> Journaled:
+) -> Assessment:
     """Describe the gaps of a crawl that has run out of work, and whose pages are all committed.
 
     The result has a `shortfall` if the crawl is incomplete. Links count only if it `follows_links`.
     """
     unfollowed = count_unfollowed(store, frontier) if follows_links else Unfollowed()
-    renders = {"failed_renders": len(failed_renders), "owed_renders": owed_renders}
-    assessment: Journaled = {
-        "gaps": asdict(unfollowed) | renders,
-        "moved": _moved_seeds(store, frontier),
-        "linked_instead": _site_linked_instead(store, frontier) if follows_links else None,
-    }
-    if found := _shortfall(store, frontier, unfollowed, failed_renders):
-        assessment.update(shortfall=found.cause, remedy=found.remedy, refetch=found.refetch)
-    return assessment
+    return Assessment(
+        gaps=Gaps(unfollowed.nofollow, unfollowed.unsafe, len(failed_renders), owed_renders),
+        shortfall=_shortfall(store, frontier, unfollowed, failed_renders),
+        moved=_moved_seeds(store, frontier),
+        linked_instead=_site_linked_instead(store, frontier) if follows_links else None,
+    )
 
 
 def _shortfall(
@@ -98,7 +94,7 @@ def _shortfall(
     return Shortfall(f"of {counted(total, 'URL')}, {missed}", "the same command tries them again")
 
 
-def _moved_seeds(store: Store, frontier: Frontier) -> list[dict[str, str | None]]:
+def _moved_seeds(store: Store, frontier: Frontier) -> list[MovedSeed]:
     """Return the first few seeds that redirect to another site.
 
     Each has the `target`, and the `section` of its host if only that came into scope.
@@ -110,8 +106,8 @@ def _moved_seeds(store: Store, frontier: Frontier) -> list[dict[str, str | None]
             if len({urls.without_www(urls.host_of(url)) for url in (seed, target)}) > 1:
                 task = admission.find(target)
                 section = None if task is None else admission.sections.get(task)
-                moves.append({"seed": seed, "target": target, "section": section})
-    return sorted(moves, key=lambda move: (not move["section"], move["seed"]))[:_MOST_NAMED]
+                moves.append(MovedSeed(seed, target, section))
+    return sorted(moves, key=lambda move: (not move.section, move.seed))[:_MOST_NAMED]
 
 
 def _site_linked_instead(store: Store, frontier: Frontier) -> str | None:

@@ -33,7 +33,7 @@ class Results:
         meter: Meter,
     ) -> None:
         #: Whether any handler of this crawl has asked for `page.links`.
-        self.has_read_links: bool = store.state.get("has_read_links", False)
+        self.has_read_links: bool = store.state.has_read_links
         self._frontier, self._committer, self._renders = frontier, committer, renders
         self._rules, self._log, self._meter = rules, log, meter
         #: While stored pages are handled again: those whose links are stored, as their bodies are.

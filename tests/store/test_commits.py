@@ -12,6 +12,7 @@ import pytest
 
 from pipeline import InputError, WavecrawlError
 from pipeline.core import schemas
+from pipeline.core.state import CrawlState
 from pipeline.store import layout, parts
 from pipeline.store.disk import Disk
 from pipeline.store.store import Commit, Store
@@ -49,7 +50,7 @@ class Mortal(Disk):
 
 
 def commit_of(tasks, title):
-    commit = Commit(state={"title": title})
+    commit = Commit(state=CrawlState(hosts=[title]))
     for table in ("pages", "links", "renders"):
         commit.forget(table, tasks)
     for task in tasks:
@@ -115,7 +116,7 @@ def test_death_at_each_step_of_a_commit_and_of_its_recovery(filled):
         seen = titles(broken)
         for out in [*attempts(broken, apply), broken]:
             titles(out)
-            title = apply(Disk(out))["title"]
+            [title] = apply(Disk(out)).hosts
             assert titles(out) == [AFTER if title == "new" else BEFORE] * 3
             assert title == "new" or seen == [BEFORE] * 3
             assert not Disk(out).names(layout.STAGED)

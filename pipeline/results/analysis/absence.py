@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from pipeline.core import urls
 from pipeline.core.events import Event
 from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE
+from pipeline.core.state import Outcome
 from pipeline.results.analysis.coverage import count_waiting
 from pipeline.results.analysis.outcomes import sitemap_entries
 from pipeline.results.analysis.web import Flags, Web, by_url
@@ -166,14 +167,16 @@ def _is_cut_short(side: Side) -> bool:
     """Say whether a crawl has an unread edge of any size, behind which a page may have moved."""
     state = side.state
     # The failures that make a crawl incomplete are judged page by page, and host by host.
-    has_run_dry = state.get("outcome") in ("finished", "incomplete") and not state.get("refetch")
-    is_ended = has_run_dry or state.get("outcome") == "mapped"
-    waits_for_hosts = has_run_dry and bool(state.get("given_up"))
+    has_run_dry = state.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE) and not (
+        state.shortfall and state.shortfall.refetch
+    )
+    is_ended = has_run_dry or state.outcome == Outcome.MAPPED
+    waits_for_hosts = has_run_dry and bool(state.given_up)
     return bool(
         not is_ended
         or (count_waiting(state) and not waits_for_hosts)
-        or state.get("counts", {}).get("too_deep")
-        or state.get("gaps", {}).get("owed_renders")
+        or state.counts["too_deep"]
+        or state.gaps.owed_renders
         or not side.pages.status.between(200, 299).any()
     )
 
@@ -182,7 +185,7 @@ def _origins_with_unknown_pages(own: Side, other: Side) -> dict[str, str]:
     """Return the origins on which `other` failed at pages whose links `own` cannot tell either."""
     failed = other.pages.index[other.pages.has_failed].difference(own.pages.index)
     reasons = {urls.origin_of(url): f"the {other.name} crawl failed at {url}" for url in failed}
-    for origin in other.state.get("given_up", {}):
+    for origin in other.state.given_up:
         [url] = other.rewrite(pa.chunked_array([[f"{origin}/"]])).to_pylist()
         reasons[urls.origin_of(url)] = f"the {other.name} crawl gave up its host"
     return reasons

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
+from pipeline.core.state import CrawlState
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.checks import CHECKS
 from pipeline.results.analysis.content import Content, read_content
@@ -22,13 +21,13 @@ _OF_BODIES = "descriptions, canonicals, noindex and duplicates are not checked"
 
 def audit(reader: FolderReader, web: Web | None = None, *, reads_bodies: bool = True) -> Findings:
     web, state = read_web(reader) if web is None else web, reader.state()
-    settings, outcomes = state.get("settings", {}), Outcomes(reader, web)
+    settings, outcomes = state.last_settings(), Outcomes(reader, web)
     notes = coverage_notes(state)
     pages = web.pages.to_pandas()
     tables = {"broken": outcomes.broken(), "script_links": outcomes.script_links()}
     tables["redirect_chains"], tables["redirect_loops"] = outcomes.redirects()
     tables |= _extremes(pages)
-    if outcomes.listed or settings.get("sitemaps"):
+    if outcomes.listed or settings.sitemaps:
         tables["orphans"] = outcomes.orphans()
     else:
         notes.append("Without --sitemaps, pages that only a sitemap lists are not found.")
@@ -137,11 +136,11 @@ def _conflicts(facts: pd.DataFrame, indexing: Indexing, outcomes: Outcomes) -> p
     return pd.DataFrame(rows, columns=["url", "conflict", "canonical"])
 
 
-def _coverage(state: dict[str, Any], outcomes: Outcomes) -> list[str]:
-    settings, notes = state.get("settings", {}), []
-    if settings.get("render") == "none" and not state.get("totals", {}).get("renders"):
+def _coverage(state: CrawlState, outcomes: Outcomes) -> list[str]:
+    settings, notes = state.last_settings(), []
+    if settings.render == "none" and not state.totals.renders:
         notes.append("With --render none, links that need scripts are not found.")
-    if not settings.get("check_external"):
+    if not settings.check_external:
         links = "links that the last run found" if outcomes.has_outside else "links"
         notes.append(f"Without --check-external, {links} to other sites are not checked.")
     if outcomes.unverified:

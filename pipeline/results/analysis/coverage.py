@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
 
 import pyarrow.compute as pc
 
+from pipeline.core.state import CrawlState, Outcome, Shortfall
 from pipeline.core.tasks import CHECK, handler_of, name_of
 from pipeline.store.reader import FolderReader
 
 _RESUME = "run the crawl's command again to complete it"
 _ENDED_EARLY = {
-    "running": "the crawl has not come to its end",
-    "interrupted": "the crawl was interrupted",
-    "stopped": "the crawl was stopped",
-    "stopped by an error": "the crawl was stopped by an error",
+    Outcome.RUNNING: "the crawl has not come to its end",
+    Outcome.INTERRUPTED: "the crawl was interrupted",
+    Outcome.STOPPED: "the crawl was stopped",
+    Outcome.ERROR: "the crawl was stopped by an error",
 }
 #: The journal's `counts` and `gaps` that deserve a note, in words.
 _UNSEEN = {
@@ -36,14 +35,6 @@ _UNSEEN = {
 _MAX_HOSTS_NAMED = 5
 
 
-@dataclass(frozen=True)
-class Shortfall:
-    """Why a crawl did not cover what it was asked to, and what completes it. Each is a clause."""
-
-    cause: str
-    remedy: str
-
-
 def shortfall(reader: FolderReader) -> Shortfall | None:
     """Return why a crawl cannot vouch for its site, or None if it can.
 
@@ -52,27 +43,27 @@ def shortfall(reader: FolderReader) -> Shortfall | None:
     if reader.is_running():
         return Shortfall("the crawl is still running", "wait for it to end")
     state = reader.state()
-    if state.get("outcome", "running") == "running":
+    if state.outcome == Outcome.RUNNING:
         return Shortfall("the crawl was cut off", _RESUME)
     if recorded := _recorded_shortfall(state):
         return recorded
     statuses = reader.table("pages", ["status"])
     if not len(statuses.filter((pc.field("status") >= 200) & (pc.field("status") < 300))):
         return Shortfall("no page answered with a 2xx status", "`status` and crawl.log say why")
-    if state.get("settings", {}).get("check_external") and (count := _pending_checks(reader)):
+    if state.last_settings().check_external and (count := _pending_checks(reader)):
         return Shortfall(f"links to other sites are not yet checked ({count:,})", _RESUME)
     return None
 
 
-def coverage_notes(state: Mapping[str, Any], name: str = "The crawl") -> list[str]:
+def coverage_notes(state: CrawlState, name: str = "The crawl") -> list[str]:
     """Return a sentence for each part of the site that the crawl of this journal did not see."""
     notes = []
     if recorded := _recorded_shortfall(state):
         notes.append(f"{name} is not whole, since {recorded.cause}; {recorded.remedy}.")
-    for origin, reason in list(state.get("given_up", {}).items())[:_MAX_HOSTS_NAMED]:
+    for origin, reason in list(state.given_up.items())[:_MAX_HOSTS_NAMED]:
         if not (recorded and reason in recorded.cause and origin in recorded.cause):
             notes.append(f"{origin} was given up: {reason}.")
-    counts = state.get("counts", {}) | state.get("gaps", {})
+    counts = dict(state.counts) | dataclasses.asdict(state.gaps)
     return notes + [
         f"{name} did not see {words}: {counts[key]:,}."
         for key, words in _UNSEEN.items()
@@ -80,21 +71,22 @@ def coverage_notes(state: Mapping[str, Any], name: str = "The crawl") -> list[st
     ]
 
 
-def count_waiting(state: Mapping[str, Any]) -> int:
-    counts = state.get("counts", {})
-    return int(counts.get("waiting", 0) + counts.get("running", 0))
+def count_waiting(state: CrawlState) -> int:
+    return state.counts["waiting"] + state.counts["running"]
 
 
-def _recorded_shortfall(state: Mapping[str, Any]) -> Shortfall | None:
-    outcome, waiting = state.get("outcome", "running"), count_waiting(state)
+def _recorded_shortfall(state: CrawlState) -> Shortfall | None:
+    outcome, waiting = state.outcome, count_waiting(state)
     left = f" (URLs waiting: {waiting:,})" if waiting else ""
     if outcome in _ENDED_EARLY:
         return Shortfall(_ENDED_EARLY[outcome] + left, _RESUME)
-    if outcome == "incomplete":
-        return Shortfall(f"the crawl is incomplete: {state['shortfall']}", state["remedy"])
-    if outcome == "at page limit":
+    if state.shortfall:
+        return Shortfall(
+            f"the crawl is incomplete: {state.shortfall.cause}", state.shortfall.remedy
+        )
+    if outcome == Outcome.AT_PAGE_LIMIT:
         return Shortfall(f"the crawl stopped at --max-pages{left}", "run it with a higher limit")
-    if given_up := state.get("given_up"):
+    if given_up := state.given_up:
         origin = min(given_up)
         return Shortfall(f"{origin} was given up ({given_up[origin]})", _RESUME)
     return Shortfall(f"the crawl has work left{left}", _RESUME) if waiting else None

@@ -18,7 +18,6 @@ from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.core import usercode
 from pipeline.core.errors import InputError
-from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import Job, Response
 from pipeline.core.version_check import require_all
 from pipeline.replication.holding import Cargo
@@ -36,11 +35,8 @@ def map_pages(
         raise InputError("map takes a function of a page; for handlers, use the `map` command")
     packed, stored = usercode.pack(function, [function]), StoredResponses(reader)
     state = reader.state()
-    settings, stored_policy = state.get("settings", {}), state.get("link_policy", {})
-    policy = LinkPolicy(
-        stored_policy.get("has_login", False), frozenset(stored_policy.get("own_hosts", ()))
-    )
-    if not (len(stored.entries) or settings.get("bodies", True)):
+    settings, policy = state.last_settings(), state.link_policy
+    if not (len(stored.entries) or settings.bodies):
         raise InputError(f"{reader.files} was crawled with --no-bodies, so it holds no page")
     results: list[tuple[str, Any]] = []
     out: deque[Future[Cargo]] = deque()
@@ -49,7 +45,7 @@ def map_pages(
         require_all(client, __name__)
         threads = max(2, sum(client.nthreads().values()))
         for batch in _batches(stored, threads):
-            cargo = Cargo((packed, batch, settings.get("user_agent", ""), policy))
+            cargo = Cargo((packed, batch, settings.user_agent, policy))
             out.append(client.submit(_map_batch, cargo, key=f"map-{uuid.uuid4().hex}"))
             if len(out) > 2 * threads:
                 results += pickle.loads(out.popleft().result().data)

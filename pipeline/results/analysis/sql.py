@@ -61,7 +61,7 @@ def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table:
 
 def _add_records(database: duckdb.DuckDBPyConnection, reader: FolderReader, text: str) -> None:
     database.execute("create schema records")
-    published = reader.state().get("records", ())
+    published = reader.state().records
     for number, name in enumerate(published or records.names(reader.files)):
         if name.lower() not in text:
             continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections import Counter
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from pipeline.core import urls
 from pipeline.core.logs import printable
-from pipeline.core.steering import Steering
+from pipeline.core.state import Outcome
 from pipeline.core.wording import counted
 from pipeline.store import layout
 from pipeline.store.reader import FolderReader
@@ -51,18 +52,18 @@ def status(reader: FolderReader) -> dict[str, Any]:
     """Return what `status --json` prints. Raises InputError if the folder has lost a part."""
     reader.check()
     state = reader.state()
-    counts, totals = (Counter[str](state.get(name, {})) for name in ("counts", "totals"))
-    outcome, updated = state.get("outcome", "running"), state.get("updated")
-    steering = Steering.restore(state)
+    counts, totals, shortfall = state.counts, state.totals, state.shortfall
+    outcome, updated = str(state.outcome), state.updated
+    steering = state.steering
     if is_running := reader.is_running():
         outcome = "paused" if steering.paused else "running"
-    elif outcome == "running":
+    elif outcome == Outcome.RUNNING:
         outcome = "cut off"
     running = counts["running"] if is_running else 0
     return {
         "state": outcome,
-        "shortfall": f"{state['shortfall']}; {state['remedy']}"
-        if outcome == "incomplete"
+        "shortfall": f"{shortfall.cause}; {shortfall.remedy}"
+        if shortfall and outcome == Outcome.INCOMPLETE
         else None,
         "updated": updated and datetime.fromtimestamp(updated, UTC).isoformat(timespec="seconds"),
         "done": counts["done"],
@@ -71,19 +72,19 @@ def status(reader: FolderReader) -> dict[str, Any]:
         "running": running,
         "waiting": counts["waiting"] + counts["running"] - running,
         "statuses": _count_statuses(reader),
-        "gaps": {name: state.get("gaps", {}).get(name, 0) for name in _GAPS},
-        "moved": state.get("moved", []),
-        "linked_instead": state.get("linked_instead"),
+        "gaps": dataclasses.asdict(state.gaps),
+        "moved": [dataclasses.asdict(seed) for seed in state.moved],
+        "linked_instead": state.linked_instead,
         "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
-        "links": totals["links"],
-        "renders": totals["renders"] - totals["failed_renders"],
-        "screenshots": totals["screenshots"],
+        "links": totals.links,
+        "renders": totals.renders - totals.failed_renders,
+        "screenshots": totals.screenshots,
         "has_media": bool(reader.files.names(layout.MEDIA)),
-        "records": state.get("records", {}),
-        "render_estimate": state.get("estimate"),
-        "given_up": state.get("given_up", {}),
+        "records": state.records,
+        "render_estimate": dataclasses.asdict(state.estimate) if state.estimate else None,
+        "given_up": state.given_up,
         "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
-        "settings": state.get("settings", {}),
+        "settings": state.settings,
         "steered": steering.changes(),
     }
 

@@ -14,8 +14,7 @@ from pipeline.core.events import Event
 from pipeline.core.logs import printable
 from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
-from pipeline.core.settings import Settings, parse_values
-from pipeline.core.steering import Steering
+from pipeline.core.settings import Settings
 from pipeline.core.tasks import SITEMAP, internal, name_of
 from pipeline.frontier import paths
 from pipeline.frontier.frontier import Frontier, as_ids
@@ -30,7 +29,7 @@ def why(reader: FolderReader, typed: str) -> str:
     """`typed` is a URL, or a task's key."""
     reader.check()
     state = reader.state()
-    settings = Settings(**parse_values(state.get("settings", {})))
+    settings = state.last_settings()
     # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
     events = list(reader.parts("events"))
 
@@ -41,9 +40,9 @@ def why(reader: FolderReader, typed: str) -> str:
 
     with contextlib.closing(DiskSpillFile()) as spill_file:
         frontier = Frontier(
-            settings, spill_file, time.monotonic, dict.fromkeys(state.get("hosts", ()), HostRule())
+            settings, spill_file, time.monotonic, dict.fromkeys(state.hosts, HostRule())
         )
-        frontier.admission.adopt(Steering.restore(state))
+        frontier.admission.adopt(state.steering)
         replay(frontier, read)
         admission = frontier.admission
         is_key = admission.find(typed) is not None
@@ -53,14 +52,14 @@ def why(reader: FolderReader, typed: str) -> str:
         if task is None:  # it may have a key of its own
             task = _last_row(reader, "pages", pc.field("url") == url).get("task")
         if task is not None:
-            verdict = _verdict(reader, frontier, settings, task, url, state.get("given_up", {}))
+            verdict = _verdict(reader, frontier, settings, task, url, state.given_up)
             lines = [f"{url} {verdict}", *_path(frontier, task)]
         elif link := _last_row(reader, "links", pc.field("target") == url):
             source = admission.find(link["source"])
             reason, kind = "every link to it is nofollow", "nofollow"
             if link["unsafe"]:
                 reason, kind = f"a crawl only reads, and {link['unsafe']}", "unsafe"
-            elif state.get("has_handlers") and not link["nofollow"]:
+            elif state.has_handlers and not link["nofollow"]:
                 reason, kind = "no handler has yielded it", "link"
             lines = [f"{url} is left out: {reason}"]
             lines += [*([] if source is None else _path(frontier, source)), _step(kind, url)]

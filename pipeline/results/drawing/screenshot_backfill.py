@@ -15,8 +15,6 @@ from pipeline.core import urls
 from pipeline.core.messages import Document, Job
 from pipeline.core.rules import Orders, Rules
 from pipeline.core.secrets import Secrets
-from pipeline.core.settings import Settings, parse_values
-from pipeline.core.steering import Steering
 from pipeline.results.drawing.scene import Page
 from pipeline.steps import addresses
 from pipeline.steps.heartbeat import Heartbeat
@@ -31,17 +29,17 @@ _TABS, _CONNECT_SECONDS = 3, 2.0
 def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
     """By task. A page's styles and images come from its site, so that must still be there."""
     deadline, state = time.monotonic() + SECONDS, reader.state()
-    steering, browser = Steering.restore(state), find_browser(None)
+    steering, browser = state.steering, find_browser(None)
     pages = [
         page
         for page in pages
         if not steering.denial(page.url)
-        and state.get("pauses", {}).get(urls.host_of(page.url), 0) < time.time()
+        and state.pauses.get(urls.host_of(page.url), 0) < time.time()
     ]
     # A running crawl keeps its hosts' slots to itself, and a proxy's password is not stored.
-    if not (pages and browser) or reader.is_running() or state.get("has_proxy"):
+    if not (pages and browser) or reader.is_running() or state.has_proxy:
         return {}
-    settings = replace(Settings(**parse_values(state.get("settings", {}))), full_page=False)
+    settings = replace(state.last_settings(), full_page=False)
     seeds = reader.table("pages", ["url", "depth"]).drop_null().to_pylist()
     hosts = frozenset(urls.host_of(row["url"]) for row in seeds if not row["depth"])
     rules = Rules(settings, hosts, Orders(steering.pace(settings, {})))

@@ -28,7 +28,7 @@ def export(reader: FolderReader, form: str, file: str, table: str | None) -> int
     if form == "warc":
         from pipeline.results.exporting.warc import write_warc
 
-        if not reader.state().get("settings", {}).get("bodies", True):
+        if not reader.state().last_settings().bodies:
             raise InputError(
                 f"{reader.files} was crawled with --no-bodies, so it has nothing for a WARC"
             )

@@ -35,9 +35,7 @@ def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> 
     rows = np.argsort(drawn.web.place)[:PAGES]
     data = {
         "name": os.path.basename(str(reader.files)),
-        "state": reader.state().get("outcome", facts["state"])
-        if facts["state"] == "running"
-        else facts["state"],
+        "state": str(reader.state().outcome) if facts["state"] == "running" else facts["state"],
         "updated": facts["updated"],
         "figures": {
             name: facts[name] for name in ("done", "failed", "waiting", "links", "screenshots")

@@ -54,7 +54,7 @@ def test_only_a_whole_crawl_passes(crawl, host, out, gate):
     for change, expected, words in [
         ({"outcome": "running"}, 1, ["was cut off", "again"]),
         ({"outcome": "interrupted"}, 1, ["was interrupted", "again"]),
-        ({"outcome": "incomplete", "shortfall": "why", "remedy": "how"}, 1, ["why; how"]),
+        ({"outcome": "incomplete", "shortfall": {"cause": "a", "remedy": "b"}}, 1, ["a; b"]),
         ({"gaps": gaps}, 0, ["nofollow links lead to: 2", "delete lead to: 3", "failed: 4"]),
     ]:
         path.write_text(json.dumps(journal | {"state": journal["state"] | change}))

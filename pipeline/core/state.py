@@ -1,0 +1,165 @@
+"""The state of a crawl, which each commit stores in the journal.
+
+To add a field, declare it in `CrawlState` with a default. A journal that lacks it gives that.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.core.links import LinkPolicy
+from pipeline.core.settings import Settings, parse_values
+from pipeline.core.steering import Rule, Steering
+
+
+class Outcome(enum.StrEnum):
+    """How the last run ended. The values are stored, and `status` prints them."""
+
+    RUNNING = "running"  # or the run was cut off
+    FINISHED = "finished"
+    INCOMPLETE = "incomplete"
+    AT_PAGE_LIMIT = "at page limit"
+    MAPPED = "mapped"  # `map` has ended, and tasks wait for the next `run`
+    STOPPED = "stopped"  # by control
+    INTERRUPTED = "interrupted"
+    ERROR = "stopped by an error"
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How many rows of some kinds the tables hold."""
+
+    links: int = 0
+    renders: int = 0  # the failed ones too
+    failed_renders: int = 0
+    screenshots: int = 0
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """How many URLs lie behind links that were not followed, and how many renders are lacking."""
+
+    nofollow: int = 0
+    unsafe: int = 0
+    failed_renders: int = 0
+    owed_renders: int = 0
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a crawl does not cover its site, and what completes it. Each is a clause."""
+
+    cause: str
+    remedy: str
+    refetch: bool = False  # even the pages that were answered must be asked for again
+
+
+@dataclass(frozen=True)
+class MovedSeed:
+    """A seed that redirects to another site."""
+
+    seed: str
+    target: str
+    section: str | None  # if only this part of the target's host came into scope
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the pages that `--render auto` has spared may hide. docs/rendering.md has the method."""
+
+    pages_spared: int
+    pages_sampled: int
+    links_missed: float
+    links_missed_at_most: int
+
+
+@dataclass(frozen=True)
+class CrawlState:
+    """What a resume and the readers of a folder need to know, beside the tables.
+
+    A folder in which no run has committed anything has the defaults.
+    """
+
+    outcome: Outcome = Outcome.RUNNING
+    updated: float | None = None  # in Unix time
+    #: Counts the runs that began after the crawl had ended. A forced seed runs once in each.
+    round: int = 0
+
+    #: How the last run was set up. `settings` is what `Settings.storable` gave.
+    settings: dict[str, Any] = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)  # only their names
+    has_proxy: bool = False
+    has_handlers: bool = False
+    hosts: list[str] = field(default_factory=list)  # that `handlers.host` has named
+    link_policy: LinkPolicy = field(default_factory=LinkPolicy)
+    steering: Steering = field(default_factory=Steering)
+
+    #: The number of pages in each `TaskState`, by its name in lower case.
+    counts: Counter[str] = field(default_factory=Counter)
+    totals: Totals = field(default_factory=Totals)
+    #: The rows of each table in `records/`. It is empty unless those files are up to date.
+    records: dict[str, int] = field(default_factory=dict)
+    answered: bool = False  # some server has answered in some run
+    has_read_links: bool = False  # some handler has asked for `page.links`
+
+    pauses: dict[str, float] = field(default_factory=dict)  # until when, in Unix time, by host
+    given_up: dict[str, str] = field(default_factory=dict)  # the reason, by origin
+    try_again: list[str] = field(default_factory=list)  # origins whose failed pages are retried
+    stale: list[int] = field(default_factory=list)  # tasks whose stored depth or parent is outdated
+
+    #: What the crawl has missed. A run fills these in once it has run out of work.
+    gaps: Gaps = field(default_factory=Gaps)
+    shortfall: Shortfall | None = None
+    moved: list[MovedSeed] = field(default_factory=list)
+    linked_instead: str | None = None  # the other site to which alone the seeds link
+    estimate: Estimate | None = None
+
+    @property
+    def is_new(self) -> bool:
+        """Whether no run has committed its settings yet."""
+        return not self.settings
+
+    def last_settings(self) -> Settings:
+        """Return the settings of the last run, with defaults for those that are not stored."""
+        return Settings(**parse_values(self.settings))
+
+    def next_round(self) -> int:
+        """Return the round of the next run, which is the same if it resumes an unfinished one."""
+        has_ended = self.outcome in (Outcome.FINISHED, Outcome.AT_PAGE_LIMIT, Outcome.INCOMPLETE)
+        return self.round + 1 if has_ended else self.round
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {spec.name: getattr(self, spec.name) for spec in dataclasses.fields(self)}
+        for name, value in plain.items():
+            if dataclasses.is_dataclass(value) and not isinstance(value, type):
+                plain[name] = dataclasses.asdict(value)
+        plain["link_policy"]["own_hosts"] = sorted(self.link_policy.own_hosts)
+        return plain | {"moved": [dataclasses.asdict(seed) for seed in self.moved]}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> CrawlState:
+        names = [spec.name for spec in dataclasses.fields(cls)]
+        values = {name: stored[name] for name in names if stored.get(name) is not None}
+        for name in values.keys() & _DECODERS.keys():
+            values[name] = _DECODERS[name](values[name])
+        return cls(**values)
+
+
+#: These rebuild the fields whose types JSON does not have.
+_DECODERS: dict[str, Any] = {
+    "outcome": Outcome,
+    "link_policy": lambda stored: LinkPolicy(stored["has_login"], frozenset(stored["own_hosts"])),
+    "steering": lambda stored: Steering(
+        **stored | {"rules": tuple(Rule(**rule) for rule in stored["rules"])}
+    ),
+    "counts": Counter,
+    "totals": lambda stored: Totals(**stored),
+    "gaps": lambda stored: Gaps(**stored),
+    "shortfall": lambda stored: Shortfall(**stored),
+    "moved": lambda stored: [MovedSeed(**seed) for seed in stored],
+    "estimate": lambda stored: Estimate(**stored),
+}
