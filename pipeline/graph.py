@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["draw", "pagerank", "to_networkx", "value_network"]
 
-_MOST_CARDS = 1000
+_MAX_CARDS = 1000
 
 
 def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
@@ -159,8 +159,8 @@ def draw(
     from pipeline.results.drawing.picture import Map
 
     is_number = isinstance(top, numbers.Integral) and not isinstance(top, bool)
-    if top is not None and not (is_number and 0 < top <= _MOST_CARDS):
-        raise InputError(f"top (--top) must be a whole number from 1 to {_MOST_CARDS:,}: {top!r}")
+    if top is not None and not (is_number and 0 < top <= _MAX_CARDS):
+        raise InputError(f"top (--top) must be a whole number from 1 to {_MAX_CARDS:,}: {top!r}")
     file = None if path is None else Path(os.path.expanduser(path))
     kind = file and output.kind_of(file)
     if isinstance(crawl, Crawl):

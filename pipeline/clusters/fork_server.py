@@ -27,7 +27,7 @@ from typing import Any, NoReturn
 
 from pipeline.core.exits import describe_exit
 
-_MOST_FAILED_STARTS = 5
+_MAX_FAILED_STARTS = 5
 _PRELOADED = (
     "distributed",
     "pyarrow.compute",
@@ -68,7 +68,7 @@ def _keep_workers(address: str, count: int) -> NoReturn:
         if status == 0:  # only when the driver or the scheduler has gone
             os._exit(0)
         place = places.pop(process)
-        if starts[place] < _MOST_FAILED_STARTS:
+        if starts[place] < _MAX_FAILED_STARTS:
             time.sleep(0.1)
             places[_fork(address, starts, place)] = place
     print(f"each {describe_exit(status)} before it had finished a task", flush=True)

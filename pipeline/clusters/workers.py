@@ -12,7 +12,7 @@ import tempfile
 
 from pipeline.core.errors import WavecrawlError
 
-_MOST_FAILED_STARTS = 3
+_MAX_FAILED_STARTS = 3
 
 
 def core_count() -> int:
@@ -40,7 +40,7 @@ class LocalWorkers:
             return
         self._failed_starts += self._fork_server.returncode >= 0  # below 0, something killed it
         self._stop()
-        if self._failed_starts >= _MOST_FAILED_STARTS:
+        if self._failed_starts >= _MAX_FAILED_STARTS:
             self._output.seek(0)
             last = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise WavecrawlError(f"the local workers do not start: {last or 'they gave no reason'}")

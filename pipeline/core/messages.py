@@ -73,7 +73,7 @@ class Job(NamedTuple):
 
     id: int
     url: str
-    task: str
+    encoded_task: str
     attempt: int = 0
     has_row: bool = False
     for_render: bool = False  # only its body is wanted
@@ -179,7 +179,7 @@ class FetchReport:
     #: Responses that only the driver can complete: whole downloads, and "not modified".
     deferred: list[Response] = field(default_factory=list, repr=False)
 
-    def has_news(self) -> bool:
+    def is_worth_sending(self) -> bool:
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
         return bool(ended or self.pauses or self.recalls or self.outages)
 
@@ -249,7 +249,7 @@ class Rendered:
     error: str | None
     links: pa.Table = field(repr=False)
     found: Found = field(repr=False)
-    news: int  # how many of those links lead to another page
+    new_links: int  # how many of those links lead to another page
     dom: str | None = field(default=None, repr=False)  # if the crawl has handlers
 
     def has_failed(self) -> bool:

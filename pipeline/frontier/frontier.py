@@ -247,11 +247,13 @@ class Frontier:
         self._follow_redirects(batch, edges)
         return replaced
 
-    def rendered(self, task: int, event: Event, found: Found | None = None, news: int = 0) -> None:
+    def rendered(
+        self, task: int, event: Event, found: Found | None = None, new_links: int = 0
+    ) -> None:
         """Note a render, and follow the links that it found."""
         ids = as_ids([task])
         edges = (found.counts, self.admission.connect(ids, found)) if found else None
-        self.admission.history.note(ids, event, None, np.array([news], np.uint64), edges)
+        self.admission.history.note(ids, event, None, np.array([new_links], np.uint64), edges)
 
     def paths_of(self, ids: Ids) -> tuple[list[int], list[str | None]]:
         """Each task's depth and its parent's URL (or, lacking one, key), as known now."""

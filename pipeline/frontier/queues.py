@@ -108,10 +108,10 @@ class Queues:
             queue.lined_up = True
             self._line.append(queue)
 
-    def take(self, most: int, most_new: int) -> list[int]:
-        """Up to `most` ids, of which up to `most_new` have not been out before."""
+    def take(self, most: int, max_new: int) -> list[int]:
+        """Up to `most` ids, of which up to `max_new` have not been out before."""
         taken: list[int] = []
-        if most_new > 0:
+        if max_new > 0:
             for queue in self._starved:
                 self.line_up(queue)
             self._starved.clear()
@@ -123,20 +123,20 @@ class Queues:
                 continue  # `came_back` lines it up again
             ids, queue.again = queue.again[:room], queue.again[room:]
             if not queue.held:
-                new = queue.pop(min(room - len(ids), most_new))
-                most_new -= len(new)
+                new = queue.pop(min(room - len(ids), max_new))
+                max_new -= len(new)
                 ids += new
             queue.out += len(ids)
             taken += ids
-            if queue.waiting and most_new <= 0:
+            if queue.waiting and max_new <= 0:
                 self._starved[queue] = None
             if len(taken) == most:
                 self.line_up(queue)
         return taken
 
-    def has_work(self, most_new: int) -> bool:
+    def has_work(self, max_new: int) -> bool:
         return any(
-            not queue.closed and (queue.again or (queue.waiting and most_new > 0))
+            not queue.closed and (queue.again or (queue.waiting and max_new > 0))
             for queue in (*self._line, *self._starved)
         )
 

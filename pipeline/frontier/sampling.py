@@ -25,7 +25,7 @@ from pipeline.frontier.task_table import TaskState, TaskTable
 SHARE, LEAST = 0.02, 5
 _CONFIDENCE = 0.95
 #: After this many failed renders, a group's sample is no longer filled up.
-_MOST_FAILURES = 3 * LEAST
+_MAX_FAILURES = 3 * LEAST
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class Sampler:
         #: The tasks whose last render failed, each with its group if it has one.
         self.failed: dict[int, int | None] = {}
         self._grown: set[int] = set()
-        self._pages_with_news = self._news = 0
+        self._pages_with_new_links = self._new_links = 0
 
     def add(self, ids: Ids, groups: Fingerprints) -> list[int]:
         """Take in fetched pages. Returns those to render now."""
@@ -85,14 +85,14 @@ class Sampler:
         if (key := self.failed.get(task)) is not None:
             self._choose(key, [task])
 
-    def rendered(self, task: int, news: int, *, has_failed: bool = False) -> list[int]:
+    def rendered(self, task: int, new_links: int, *, has_failed: bool = False) -> list[int]:
         """Take in a render, whose `news` counts the links that only the browser saw.
 
         Returns the further pages to render now.
         """
-        if news:
-            self._pages_with_news += 1
-            self._news += news
+        if new_links:
+            self._pages_with_new_links += 1
+            self._new_links += new_links
         key = self._owed.pop(task, None)
         if has_failed:
             self.failed[task] = key
@@ -105,7 +105,7 @@ class Sampler:
             group.chosen.remove(task)
             group.failures += 1
             self._grown.add(key)
-        if not news:
+        if not new_links:
             group.clean += not has_failed
             return []
         group.needs_scripts, group.chosen = True, []
@@ -119,7 +119,7 @@ class Sampler:
         hashes = self._task_table.seen.fingerprints
         for key in sorted(self._grown):
             group = self._groups[key]
-            if group.failures >= _MOST_FAILURES:
+            if group.failures >= _MAX_FAILURES:
                 continue
             members = np.array([*group.chosen, *group.spared], np.uint32)
             lowest = np.argsort(hashes[members])[:LEAST] - len(group.chosen)
@@ -147,11 +147,11 @@ class Sampler:
         groups[self._task_table.in_state(TaskState.WAITING)] = NOT_A_PAGE  # they are fetched again
         unrendered = groups != NOT_A_PAGE
         unrendered[list(renders)] = False
-        for task, (news, has_failed) in renders.items():
+        for task, (new_links, has_failed) in renders.items():
             if (key := int(groups[task])) not in (NOT_A_PAGE, NO_SCRIPTS):
                 self._groups.setdefault(key, _Group())
                 self._choose(key, [task])
-            self.rendered(task, news, has_failed=has_failed)
+            self.rendered(task, new_links, has_failed=has_failed)
         ids = np.flatnonzero(unrendered).astype(np.uint32)
         return self.add(ids, groups[ids])
 
@@ -172,7 +172,7 @@ class Sampler:
         ):
             pages = min(size, budget / cost) if cost else size
             most, budget = most + pages, budget - pages * cost
-        each = self._news / self._pages_with_news if self._news else 1
+        each = self._new_links / self._pages_with_new_links if self._new_links else 1
         likely = min(most, spared * 0.5 / (sampled + 1))
         return Estimate(spared, sampled, round(likely * each, 1), math.ceil(most * each))
 

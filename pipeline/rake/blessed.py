@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from pipeline import InputError
 from pipeline.rake import ids, versions
 
-_MOST_BYTES = 10_000_000
+_MAX_BYTES = 10_000_000
 _PAGE = re.compile(
     r"(?:https?://)?(?:www\.)?"
     + re.escape(ids.NPM_PAGE.partition("www.")[2])
@@ -30,7 +30,7 @@ class Entry:
 
 def read(path: str) -> list[Entry]:
     try:
-        if Path(path).stat().st_size > _MOST_BYTES:
+        if Path(path).stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is larger than 10 MB, the limit")
         entries = json.loads(Path(path).read_bytes())
     except OSError as error:

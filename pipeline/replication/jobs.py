@@ -22,7 +22,7 @@ from pipeline.replication import holding
 from pipeline.replication.sending import Shipment
 
 _BATCHES_PER_THREAD = 4
-_MOST_SETBACKS = 20
+_MAX_SETBACKS = 20
 
 #: Gives what each job is called with, as it stands now.
 Recipes = Callable[[], list[holding.Recipe]]
@@ -143,10 +143,10 @@ class _Run:
             self._results[batch.start : batch.stop] = map(pickle.loads, results.data)
             return []
         self._setbacks[batch] += 1
-        if self._setbacks[batch] > _MOST_SETBACKS:
+        if self._setbacks[batch] > _MAX_SETBACKS:
             mishap = next((each.mishap for each in self._shipments if each.mishap), None)
             advice = repr(mishap) if mishap else "check that a worker has the memory for all of it"
             raise WavecrawlError(
-                f"the data or the jobs were lost {_MOST_SETBACKS} times; {advice}"
+                f"the data or the jobs were lost {_MAX_SETBACKS} times; {advice}"
             ) from mishap
         return [batch]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _PLAIN_SECONDS = 5.0
 _RATE_SECONDS = 10.0
-_MOST_NOTICES = 50
+_MAX_NOTICES = 50
 
 
 class Console(logging.Handler):
@@ -38,9 +38,9 @@ class Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._notices += 1
-        if self._verbose or self._notices <= _MOST_NOTICES:
+        if self._verbose or self._notices <= _MAX_NOTICES:
             self.say(printable(record.getMessage()))
-        elif self._notices == _MOST_NOTICES + 1:
+        elif self._notices == _MAX_NOTICES + 1:
             self.say("further notices go only to crawl.log")
 
     def show(self, progress: Progress) -> None:

@@ -52,7 +52,9 @@ class Cache:
     def response(self, job: Job) -> Response:
         with self._explained():
             query = "select time, status, headers, body from replies where request = ?"
-            row = self._database.execute(query, (request_of(tasks.decode(job.task)),)).fetchone()
+            row = self._database.execute(
+                query, (request_of(tasks.decode(job.encoded_task)),)
+            ).fetchone()
             when, status, headers, body = row
             body = zlib.decompress(body)
         return Response(job, status, json.loads(headers), body, started_at=when, reused="cache")
@@ -60,7 +62,7 @@ class Cache:
     def keep(self, responses: Iterable[Response]) -> None:
         rows = [
             (
-                request_of(tasks.decode(response.job.task)),
+                request_of(tasks.decode(response.job.encoded_task)),
                 *(response.started_at, response.status, json.dumps(response.headers)),
                 zlib.compress(response.body, 1),
             )

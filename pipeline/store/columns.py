@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipeline.core import values
 
 #: A dict with more names than this over all records is a map, not a struct.
-_MOST_MEMBERS = 200
+_MAX_MEMBERS = 200
 _KINDS = {
     bool: "true or false",
     int: "a number",
@@ -114,7 +114,7 @@ class Column:
             self._limit_members()
 
     def _limit_members(self) -> None:
-        if not self._is_record and (self._each or len(self.members) > _MOST_MEMBERS):
+        if not self._is_record and (self._each or len(self.members) > _MAX_MEMBERS):
             members, self.members, self._each = self.members, {}, self._each or Column()
             for member in members.values():
                 self._each._join(member)

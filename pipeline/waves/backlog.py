@@ -19,7 +19,7 @@ from pipeline.frontier.frontier import Frontier, as_ids
 from pipeline.store.parts import of_tasks
 from pipeline.waves.committing import Committer
 
-_LINE_DOCUMENTS, _MOST_BYTES, _MOST_REFETCHES = 64, 128 << 20, 256
+_LINE_DOCUMENTS, _MAX_BYTES, _MAX_REFETCHES = 64, 128 << 20, 256
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Backlog:
         for task, number in zip(tasks, self._frontier.task_table.origin[ids].tolist(), strict=True):
             line = self._line(queues[number].origin)
             has_room = len(line.ready) < _LINE_DOCUMENTS or not self._keeps_bodies
-            if task in fresh and has_room and self._size < _MOST_BYTES:
+            if task in fresh and has_room and self._size < _MAX_BYTES:
                 self.put(fresh[task])
             else:
                 line.stored.append(task)
@@ -115,7 +115,7 @@ class Backlog:
             self._lines[origin] = line
 
     def _load(self, origin: str, line: _Line) -> None:
-        crowded = self._size > _MOST_BYTES // 2 or self._frontier.refetching > _MOST_REFETCHES
+        crowded = self._size > _MAX_BYTES // 2 or self._frontier.refetching > _MAX_REFETCHES
         if line.stored and not line.loading and not crowded and self._committer.lookups < 4:
             line.loading = True
             tasks = [line.stored.popleft() for _ in range(min(len(line.stored), _LINE_DOCUMENTS))]

@@ -21,10 +21,10 @@ from pipeline.waves.meter import Meter
 
 INTERVAL = 0.7
 #: A commit starts early at the first size. At the second, the driver waits for the one before.
-_FULL_BYTES, _MOST_BYTES = 24 << 20, 64 << 20
+_FULL_BYTES, _MAX_BYTES = 24 << 20, 64 << 20
 #: A better path to a stored page rewrites its part, so corrections are gathered: they may take
 #: this share of the time, and the journal lists those that are outstanding.
-_CORRECTING_SHARE, _MOST_STALE = 0.03, 50_000
+_CORRECTING_SHARE, _MAX_STALE = 0.03, 50_000
 
 
 class Committer:
@@ -59,11 +59,11 @@ class Committer:
     def forget(self, table: str, tasks: list[int]) -> None:
         self._commit.forget(table, tasks)
 
-    def tick(self, *, has_news: bool) -> None:
-        if self._running and (self._running.done() or self._size > _MOST_BYTES):
+    def tick(self, *, has_changes: bool) -> None:
+        if self._running and (self._running.done() or self._size > _MAX_BYTES):
             self._finish()
         due = time.monotonic() > self._last_start + INTERVAL or self._size > _FULL_BYTES
-        if due and not self._running and (has_news or self._frontier.admission.history):
+        if due and not self._running and (has_changes or self._frontier.admission.history):
             self._start(final=False)
 
     def flush(self, *, final: bool = True) -> None:
@@ -102,9 +102,7 @@ class Committer:
             stale.difference_update(ids.tolist())
             columns = [*pages.columns, *self._paths(ids).columns[1:]]
             commit.rows["pages"] = [pa.table(columns, schema=schemas.PAGES)]
-        if stale and (
-            final or len(stale) > _MOST_STALE or self._last_start > self._next_correction
-        ):
+        if stale and (final or len(stale) > _MAX_STALE or self._last_start > self._next_correction):
             commit.paths = self._paths(np.sort(as_ids(stale)))
             stale.clear()
         commit.state = replace(self._describe(), stale=list(stale))

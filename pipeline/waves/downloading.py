@@ -27,13 +27,13 @@ class Downloading:
         self,
         store: Store,
         extracting: Extracting,
-        most_bytes: int,
+        max_bytes: int,
         post: Callable[[Callable[[], None]], None],
     ) -> None:
-        self._store, self._extracting, self._most_bytes, self._post = (
+        self._store, self._extracting, self._max_bytes, self._post = (
             store,
             extracting,
-            most_bytes,
+            max_bytes,
             post,
         )
         self._media = Media(store.files)
@@ -44,17 +44,17 @@ class Downloading:
         return self._publishing
 
     def resumed(self, job: Job) -> Job | None:
-        if not (progress := self._media.progress(tasks.key_of(job.task))):
+        if not (progress := self._media.progress(tasks.key_of(job.encoded_task))):
             return None
         conditions = {"Range": f"bytes={progress[0]}-", "If-Range": progress[1]}
         return job._replace(conditions=conditions, offset=progress[0])
 
     def write(self, job: Job, piece: Piece) -> None:
-        self._media.write(tasks.key_of(job.task), piece)
+        self._media.write(tasks.key_of(job.encoded_task), piece)
 
     def finish(self, response: Response, source: Callable[[], IO[bytes]] | None = None) -> None:
         """The file has arrived, or is to be copied from `source`."""
-        task, key = tasks.decode(response.job.task), tasks.key_of(response.job.task)
+        task, key = tasks.decode(response.job.encoded_task), tasks.key_of(response.job.encoded_task)
         response.status = 200 if response.status == 206 else response.status
         if response.headers.pop("content-range", None):
             response.headers["content-length"] = str(response.size)
@@ -94,7 +94,7 @@ class Downloading:
             response.error = f"cannot be saved as {task.save_as}: {error.strerror}"
 
         def load() -> Response:
-            if task.handler and not response.error and (response.size or 0) <= self._most_bytes:
+            if task.handler and not response.error and (response.size or 0) <= self._max_bytes:
                 response.body = self._store.files.read(f"{layout.MEDIA}/{task.save_as}")
             return response
 

@@ -220,7 +220,7 @@ class Driver:
             if self._rests and not was_idle:  # whoever sees it wait finds the tables complete
                 self._publish(final=True)
             news = self._leases.pauses(), len(self._frontier.given_up)
-            self._committer.tick(has_news=news != self._noted)
+            self._committer.tick(has_changes=news != self._noted)
             watch(progress := self._progress())
             if self._viewing.tick(progress):
                 self._pool.announce(metrics.TOPIC, metrics.sample_of(self._command_queue.view))

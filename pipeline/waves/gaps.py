@@ -25,9 +25,9 @@ from pipeline.store.store import Store
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
 
 #: A crawl is incomplete if more than this share of its URLs failed or wait for a lost host.
-_MOST_MISSED = 0.1
+_MAX_MISSED = 0.1
 _GONE = (404, 410)
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _shortfall(
     total = (
         len(np.union1d(ids, _pages_in_state(frontier, TaskState.WAITING))) if stranded else len(ids)
     )
-    if len(failed) + unrendered + stranded <= _MOST_MISSED * total:
+    if len(failed) + unrendered + stranded <= _MAX_MISSED * total:
         return None
     counts = {
         "failed": len(failed),
@@ -107,7 +107,7 @@ def _moved_seeds(store: Store, frontier: Frontier) -> list[MovedSeed]:
                 task = admission.find(target)
                 section = None if task is None else admission.sections.get(task)
                 moves.append(MovedSeed(seed, target, section))
-    return sorted(moves, key=lambda move: (not move.section, move.seed))[:_MOST_NAMED]
+    return sorted(moves, key=lambda move: (not move.section, move.seed))[:_MAX_NAMED]
 
 
 def _site_linked_instead(store: Store, frontier: Frontier) -> str | None:

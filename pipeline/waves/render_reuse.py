@@ -43,8 +43,8 @@ class RenderReuse:
         rows = [link | {"task": task, "unsafe": unsafe.get(link["target"])} for link in rows]
         table = pa.Table.from_pylist(rows, schemas.LINKS)
         found = Found.of([(Edge.LINK, self._policy.followed(url, links, unsafe))])
-        news = len(links.keys() - {url})
-        page = Rendered(task, url, row["title"], screenshot, None, table, found, news)
+        new_links = len(links.keys() - {url})
+        page = Rendered(task, url, row["title"], screenshot, None, table, found, new_links)
         return page, old in self._read
 
     @functools.cached_property

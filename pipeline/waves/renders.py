@@ -124,7 +124,7 @@ class Renders:
         elif page.id in self._for_picture:
             self._store_picture(page)
         elif not self._has_handler(page.id):
-            self._conclude(page, page.news)
+            self._conclude(page, page.new_links)
         elif page.dom is None:
             self._conclude(page, 0)
         else:
@@ -166,7 +166,7 @@ class Renders:
         """Give a response to the handler that has waited for its render."""
         response = self._awaiting_render.pop(task)
         response.dom, response.is_rendered = dom, True
-        if dom is None and tasks.decode(response.job.task).render:
+        if dom is None and tasks.decode(response.job.encoded_task).render:
             response.error = f"its handler needs a render, which failed: {error}"
         self._extracting.add(lambda: response)
 
@@ -182,7 +182,7 @@ class Renders:
         response.started_at, response.seconds = row["fetched_at"].timestamp(), row["seconds"]
         response.reused, response.is_rendered = row["reused"], True
         response.compares = not (
-            tasks.decode(job.task).render or self.sampler.is_demanded(page.url)
+            tasks.decode(job.encoded_task).render or self.sampler.is_demanded(page.url)
         )
         self._reruns.add(page.id)
         self._extracting.add(lambda: response)
@@ -194,24 +194,24 @@ class Renders:
             return self._conclude(unrendered(page.id, page.url, reason), 0)
         gain = batch.shown[page.id]
         if gain is None:
-            gain = page.news if batch.has_read_links else 0
+            gain = page.new_links if batch.has_read_links else 0
         self._conclude(page, gain)
 
-    def _conclude(self, page: Rendered, news: int) -> None:
+    def _conclude(self, page: Rendered, new_links: int) -> None:
         """Store a render that has added `news` things to what the HTML gave, and learn from it."""
-        self._store(page, news)
+        self._store(page, new_links)
         self._chosen.add(page.id)
         self._owed.discard(page.id)
         if page.has_failed() and self._rules.settings.retries and page.id not in self._retried:
             self._retried.add(page.id)
             self._to_retry.append(page.id)
-        self._choose(self.sampler.rendered(page.id, news, has_failed=page.has_failed()))
+        self._choose(self.sampler.rendered(page.id, new_links, has_failed=page.has_failed()))
 
-    def _store(self, page: Rendered, news: int) -> None:
+    def _store(self, page: Rendered, new_links: int) -> None:
         self._store_row(page)
         is_followed = page.links.num_rows and not self._has_handler(page.id)
         event = Event.RENDER_FAILED if page.has_failed() else Event.RENDERED
-        self._frontier.rendered(page.id, event, page.found if is_followed else None, news)
+        self._frontier.rendered(page.id, event, page.found if is_followed else None, new_links)
         if tasks.key_of(self._text_of(page.id)) == page.url:
             self.rows.add_links(page)
 
@@ -233,8 +233,8 @@ class Renders:
                 continue
             page, was_read = carried
             if was_read and self._rules.settings.render != "none" and not self._has_handler(task):
-                self._store(page, page.news)
-                self._carried[task] = page.news
+                self._store(page, page.new_links)
+                self._carried[task] = page.new_links
             else:
                 self._store_picture(page)
 

@@ -41,9 +41,9 @@ class ResponseSources:
     def route(self, jobs: list[Job]) -> list[Job]:
         """Serve the jobs that need no request. Returns the others, ready for theirs."""
         sources = self._sources
-        if sources == Sources() and not any(" " in job.task for job in jobs):
+        if sources == Sources() and not any(" " in job.encoded_task for job in jobs):
             return jobs
-        routed = [(job, self._route(job, tasks.decode(job.task))) for job in jobs]
+        routed = [(job, self._route(job, tasks.decode(job.encoded_task))) for job in jobs]
         if served := [job.id for job, request in routed if request is None]:
             self._frontier.fetched(served)
             self.has_answered |= len(served) > len(self._following)
@@ -54,7 +54,7 @@ class ResponseSources:
     def complete(self, response: Response) -> None:
         """Take a response that a worker has deferred to the driver."""
         cache, earlier = self._sources.cache, self._sources.earlier
-        entry = earlier.find(tasks.key_of(response.job.task)) if earlier else None
+        entry = earlier.find(tasks.key_of(response.job.encoded_task)) if earlier else None
         if response.status != 304:
             self._downloading.finish(response)
         elif cache and response.job.id in self._revalidated:
@@ -95,7 +95,7 @@ class ResponseSources:
                 )
         cache.keep(responses)
         for response in responses if self._leaders else ():
-            self._leaders.pop(request_of(tasks.decode(response.job.task)), None)
+            self._leaders.pop(request_of(tasks.decode(response.job.encoded_task)), None)
 
     def _route(self, job: Job, task: tasks.Task) -> Job | None:
         cache, earlier, own = self._sources.cache, self._sources.earlier, self._sources.own

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pipeline.core.progress import Progress, View
 
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 30.0, 300.0
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class StallWatch:
@@ -52,5 +52,5 @@ def awaited(progress: Progress, view: View, being_read: list[str]) -> str:
     ]
     if not things:
         return f"{progress.waiting:,} pages and {progress.to_render:,} renders"
-    more = f", and {len(things) - _MOST_NAMED:,} more" if len(things) > _MOST_NAMED else ""
-    return ", ".join(things[:_MOST_NAMED]) + more
+    more = f", and {len(things) - _MAX_NAMED:,} more" if len(things) > _MAX_NAMED else ""
+    return ", ".join(things[:_MAX_NAMED]) + more

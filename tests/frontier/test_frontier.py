@@ -201,7 +201,7 @@ def test_higher_priorities_go_first_and_equals_in_their_order(priorities):
     frontier = new_frontier(per_host=100)
     frontier.admission.seed(tasks)
     expected = sorted(tasks, key=lambda task: -task.priority)
-    assert [decode(job.task) for job in frontier.take(100)] == expected
+    assert [decode(job.encoded_task) for job in frontier.take(100)] == expected
 
 
 def test_a_large_host_starves_no_other():

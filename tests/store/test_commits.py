@@ -136,7 +136,7 @@ def test_a_full_disk_at_each_step_keeps_what_was_committed(filled):
 def test_a_restart_that_is_cut_off_leaves_no_half_of_the_old_crawl(filled):
     (filled / "mine.txt").write_text("notes")
     for out in attempts(filled, lambda files: apply(files, restart=True)):
-        assert apply(Disk(out)) == {}
+        assert apply(Disk(out)) == CrawlState()
         assert titles(out) == [{}] * 3
         assert (out / "mine.txt").exists()
 

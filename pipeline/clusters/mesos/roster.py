@@ -18,7 +18,7 @@ _ENDED = {
     for state in ("FINISHED", "FAILED", "KILLED", "ERROR", "LOST", "DROPPED", "GONE", "UNKNOWN")
 } | {"TASK_GONE_BY_OPERATOR"}
 _NEVER_RAN = {"TASK_DROPPED", "TASK_LOST", "TASK_UNKNOWN", "TASK_UNREACHABLE"}
-_MOST_FAILED_STARTS, _LONGEST_BACKOFF = 4, 30.0
+_MAX_FAILED_STARTS, _LONGEST_BACKOFF = 4, 30.0
 _STAGING_FACTOR = 10  # of the patience, since an image may have to be pulled
 _REPEAT_SECONDS = 5.0  # a call may be lost without a word
 
@@ -132,7 +132,7 @@ class Roster:
             said = f"{state}: {status.get('message', 'no reason given')}"
             if state == "TASK_ERROR":
                 self._verdict = f"Mesos refuses the worker's task ({said})"
-            elif slot.failed_starts >= _MOST_FAILED_STARTS:
+            elif slot.failed_starts >= _MAX_FAILED_STARTS:
                 slot.trouble = (
                     f"worker {name} ended {slot.failed_starts} times before it reached the "
                     f"scheduler at {self.scheduler} ({said}); "

@@ -90,7 +90,7 @@ def _map_batch(cargo: Cargo) -> Cargo:
         try:
             result = function(Page(response, user_agent, policy))
             results.append(
-                (response.job.task, list(result) if inspect.isgenerator(result) else result)
+                (response.job.encoded_task, list(result) if inspect.isgenerator(result) else result)
             )
         except Exception as error:
             error.add_note(f"raised on the page {response.job.url}")

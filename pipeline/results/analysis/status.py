@@ -36,7 +36,7 @@ _GAPS = {
     "failed_renders": "scripted links on {pages} whose render failed; --retry-failed tries again",
     "owed_renders": "scripted links on {pages} not yet rendered; a run with Chromium does that",
 }
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
     "interrupted": "the same command resumes it",
@@ -106,7 +106,7 @@ def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     for name, count in facts["gaps"].items():
         text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
         lines += [("Not seen", text)] if count else []
-    for move in facts["moved"][:_MOST_LISTED]:
+    for move in facts["moved"][:_MAX_LISTED]:
         text = f"{move['seed']} redirects to {move['target']}"
         if move["section"]:
             text += f"; only {move['section']} and what lies below it are in scope"
@@ -132,11 +132,11 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Unrendered", text.format_map(estimate)))
     given_up = list(facts["given_up"].items())
     rows += [
-        ("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:_MOST_LISTED]
+        ("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:_MAX_LISTED]
     ]
-    if len(given_up) > _MOST_LISTED:
+    if len(given_up) > _MAX_LISTED:
         rows.append(
-            ("Given up", f"{len(given_up) - _MOST_LISTED:,} more; `status --json` lists them")
+            ("Given up", f"{len(given_up) - _MAX_LISTED:,} more; `status --json` lists them")
         )
     rows.append(("Steered", printable(", ".join(facts["steered"]))))
     return rows

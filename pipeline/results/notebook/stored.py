@@ -15,7 +15,7 @@ from pipeline.results.drawing.thumbnails import UNREADABLE
 from pipeline.results.notebook import markup
 from pipeline.store.reader import FolderReader
 
-_MOST_THUMBNAILS = 1000
+_MAX_THUMBNAILS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def summary(reader: FolderReader) -> str:
 
 
 def gallery(reader: FolderReader, pattern: str, limit: int) -> Gallery:
-    if not isinstance(limit, int) or not 0 < limit <= _MOST_THUMBNAILS:
-        raise InputError(f"limit must be from 1 to {_MOST_THUMBNAILS:,}, not {limit!r}")
+    if not isinstance(limit, int) or not 0 < limit <= _MAX_THUMBNAILS:
+        raise InputError(f"limit must be from 1 to {_MAX_THUMBNAILS:,}, not {limit!r}")
     try:
         search = re.compile(pattern).search
     except (re.error, TypeError) as error:

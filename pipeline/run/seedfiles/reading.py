@@ -14,7 +14,7 @@ _LOOKS_LIKE_URL = re.compile(
     r"[a-z]+:/|(?:localhost|[\w-]+(?:\.[\w-]+)+\.?|[\w-]+(?=:\d)|\[[\da-f:]+\])(?::\d+)?(?:[/?#]|$)",
     re.IGNORECASE,
 )
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
 
@@ -33,7 +33,7 @@ def read_seeds(path: str) -> list[Seed]:
 
 def _entries(path: str) -> list[Entry]:
     try:
-        if Path(path).stat().st_size > _MOST_BYTES:
+        if Path(path).stat().st_size > _MAX_BYTES:
             raise InputError("it is larger than 1 GiB, the limit for a file of seeds")
         data = Path(path).read_bytes()
     except OSError as error:

@@ -159,7 +159,7 @@ class _Batch:
         self._reader = markup.MarkupReader(rules.settings.user_agent, rules.link_policy)
 
     def add(self, response: Response, handled: Handled | None) -> _Outcome:
-        name = handler_of(response.job.task)
+        name = handler_of(response.job.encoded_task)
         if name == CHECK:
             return self._check(response)
         if name in (SITEMAP, SITEMAP_LIST):
@@ -170,7 +170,7 @@ class _Batch:
         job, status = response.job, response.status
         kind, key, target = (
             markup.media_type(response.headers),
-            key_of(job.task),
+            key_of(job.encoded_task),
             _redirect(response),
         )
         answered = status is not None and not response.error
@@ -179,7 +179,7 @@ class _Batch:
         if handled:
             outcome = self._handled(response, key, handled)
         elif target:
-            outcome = _Outcome((Edge.HOP, [hop(job.task, status, target)]))
+            outcome = _Outcome((Edge.HOP, [hop(job.encoded_task, status, target)]))
         elif status in urls.REDIRECTS and "location" in response.headers:
             location, answered = response.headers["location"][:200], False
             outcome = _Outcome(error=f"redirects to {location!r}, which is not an http(s) URL")
@@ -193,7 +193,7 @@ class _Batch:
         outcome.has_failed = bool(outcome.error) or response.has_failed()
         file = None
         if response.size is not None and answered:
-            file = f"media/{tasks.decode(job.task).save_as}"
+            file = f"media/{tasks.decode(job.encoded_task).save_as}"
         self.pages.append(
             (
                 key, None if job.url == NO_URL else job.url, status,
@@ -220,7 +220,7 @@ class _Batch:
         return _Outcome(has_failed=Response(job, status, error=error).has_failed())
 
     def _sitemap(self, response: Response) -> Edges:
-        if handler_of(response.job.task) == SITEMAP_LIST:
+        if handler_of(response.job.encoded_task) == SITEMAP_LIST:
             return Edge.HOP, _sitemap_tasks(response.body.decode().split())
         if target := _redirect(response):
             return Edge.HOP, _sitemap_tasks([target])

@@ -25,7 +25,7 @@ from pipeline.steps.fetch.transport import Transfer
 
 _HEAD_LINE = re.compile(rb"[\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|\Z")
 _BARE_RETURN = re.compile(rb"\r(?!\n)")
-_MOST_BAD_LINES = 100
+_MAX_BAD_LINES = 100
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class _Head:
         self._expects_status = True
 
     def readline(self, most: int) -> Any:
-        for _ in range(_MOST_BAD_LINES):
+        for _ in range(_MAX_BAD_LINES):
             line = self._stream.readline(most)
             if _HEAD_LINE.match(line) or (self._expects_status and line.startswith(b"HTTP/")):
                 break

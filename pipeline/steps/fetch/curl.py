@@ -79,7 +79,7 @@ class _Handle:
                 pycurl.HTTPHEADER, [f"{k}: {v}".encode("latin-1") for k, v in self._sent.items()]
             )
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
-        curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.most_bytes if transfer.job else 0)
+        curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.max_bytes if transfer.job else 0)
         curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
         curl.setopt(pycurl.PREREQFUNCTION, self._sending if transfer.on_sending else None)
         if transfer.task:
@@ -126,7 +126,7 @@ class _Handle:
             limit = transfer.body_limit(bytes(body[:SNIFFED_BYTES]))
         if size > limit or transfer.announces_more_than(limit):
             return False
-        return True if size and limit == transfer.most_bytes else None
+        return True if size and limit == transfer.max_bytes else None
 
     def complete(self, code: int, message: str) -> Transfer:
         transfer = self.transfer
@@ -178,7 +178,7 @@ class _Handle:
 
     def _keep_start(self, chunk: bytes) -> int:
         self._body.write(chunk)
-        self.transfer.too_large = self._body.tell() > self.transfer.most_bytes
+        self.transfer.too_large = self._body.tell() > self.transfer.max_bytes
         return 0 if self.transfer.too_large else len(chunk)
 
     def _open_socket(self, purpose: int, address: Any) -> socket.socket | int:

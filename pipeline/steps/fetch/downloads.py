@@ -11,7 +11,7 @@ import threading
 
 from pipeline.core.messages import Headers, Job, Piece
 
-_RIPE_BYTES, _MOST_BYTES = 8 << 20, 16 << 20
+_RIPE_BYTES, _MAX_BYTES = 8 << 20, 16 << 20
 _RANGE = re.compile(r"bytes\s+(\d+)-\d+/(\d+|\*)", re.IGNORECASE)
 
 
@@ -31,7 +31,7 @@ class Spool:
 
     def has_room(self, patience: float = 0) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: self._size < _MOST_BYTES, patience)
+            return self._changed.wait_for(lambda: self._size < _MAX_BYTES, patience)
 
     def put(self, download: Download, offset: int, chunk: bytes) -> None:
         with self._changed:

@@ -38,7 +38,7 @@ from pipeline.steps.fetch.wire import Wire
 _HOST_FAULTS = {None, *TRANSIENT_STATUSES} - {408, 500}
 #: After confirming an outage, a worker waits this long for the driver to set the real pause.
 _OUTAGE_PAUSE = 1.0
-_MOST_BYTES = {SITEMAP: limits.SITEMAP_BYTES, CHECK: limits.CHECKED_BYTES}
+_MAX_BYTES = {SITEMAP: limits.SITEMAP_BYTES, CHECK: limits.CHECKED_BYTES}
 _PROBE = Task(headers={"Cache-Control": "no-cache"})  # so that a cache does not answer for the host
 _OLDEST = 20  # transfers in flight that a report names
 
@@ -151,7 +151,7 @@ class Fetcher:
                 self._origins[name] = _Origin(name, origin.obeys_robots, health)
 
     def _admit(self, job: Job, origin: _Origin) -> None:
-        handler = handler_of(job.task)
+        handler = handler_of(job.encoded_task)
         needs_robots = origin.obeys_robots or handler == SITEMAP_LIST
         if origin.closed:
             self.report.returned.append(job.id)
@@ -168,8 +168,8 @@ class Fetcher:
         elif origin.robots and origin.obeys_robots and not origin.robots.allows(job.url):
             self.report.refused.append((job.id, "robots.txt disallows it"))
         else:
-            most = _MOST_BYTES.get(str(handler), self._settings.max_bytes)
-            task = decode(job.task) if " " in job.task else None
+            most = _MAX_BYTES.get(str(handler), self._settings.max_bytes)
+            task = decode(job.encoded_task) if " " in job.encoded_task else None
             download = Download(job, self.spool) if task and task.save_as else None
             transfer = Transfer(job.url, job, most, task, download)
             transfer.skips_media = handler == DEFAULT_HANDLER and self._may_skip_media(job, task)
@@ -211,7 +211,7 @@ class Fetcher:
                 return self._ask_robots(origin, transfer.url)
         else:
             self._adopt(origin, transfer.url, transfer.body if status < 300 else b"")
-            is_for_pages = any(handler_of(job.task) != CHECK for job in origin.parked)
+            is_for_pages = any(handler_of(job.encoded_task) != CHECK for job in origin.parked)
             if is_for_pages and not origin.health.witness:  # an outside site is not waited for
                 origin.health.witness = f"{origin.name}/robots.txt"
         self._release(origin)
@@ -231,7 +231,7 @@ class Fetcher:
         elif may_pass and transfer.status is None and self._can_move and not is_second_try:
             self._report_outage(origin, reason)
         else:
-            pages = [job for job in origin.parked if handler_of(job.task) not in BUILT_IN]
+            pages = [job for job in origin.parked if handler_of(job.encoded_task) not in BUILT_IN]
             if pages and transfer.status is None:  # a dead host shows in `pages`, once
                 origin.parked.remove(pages[0])
                 self._deliver(Response(pages[0], error=reason, started_at=transfer.started_at))
@@ -258,8 +258,10 @@ class Fetcher:
         if transfer.refused:
             return self.report.refused.append((job.id, addresses.REFUSAL))
         if transfer.too_large:
-            limit = "the sitemap limit" if handler_of(job.task) == SITEMAP else "--max-bytes"
-            transfer.fail(f"larger than {transfer.most_bytes:,} bytes ({limit})", transient=False)
+            limit = (
+                "the sitemap limit" if handler_of(job.encoded_task) == SITEMAP else "--max-bytes"
+            )
+            transfer.fail(f"larger than {transfer.max_bytes:,} bytes ({limit})", transient=False)
         if (download := transfer.download) and (fault := download.check()):
             transfer.fail(fault, transient=True)
         if self._quotas and (quota := self._quotas.get(host := urls.host_of(job.url))):
@@ -274,10 +276,10 @@ class Fetcher:
             has_gained = download and status == 206 and download.size > job.offset + 1
             if origin.closed or has_gained or transfer.started_at < health.down_at:
                 return self.report.returned.append(job.id)  # which uses no attempt
-            taken = self._rules.statuses.get(str(handler_of(job.task)), ())
+            taken = self._rules.statuses.get(str(handler_of(job.encoded_task)), ())
             if transfer.error or status not in taken:
                 return self._page_failed(transfer, job, origin, changed_cookies)
-        elif handler_of(job.task) != CHECK:
+        elif handler_of(job.encoded_task) != CHECK:
             health.answered(transfer)
         if status is None:
             self._count_failure(transfer, job, origin)
@@ -290,7 +292,7 @@ class Fetcher:
     ) -> None:
         """Blame a transient failure on the page, or first ask whether the whole host is down."""
         health, is_last = origin.health, not self._has_attempts_left(transfer, job)
-        if handler_of(job.task) == CHECK or not health.needs_probe(is_last_attempt=is_last):
+        if handler_of(job.encoded_task) == CHECK or not health.needs_probe(is_last_attempt=is_last):
             return self._use_attempt(transfer, job, origin, changed_cookies)
         if not health.doubted:
             probe = Transfer(str(health.witness), None, limits.CHECKED_BYTES, _PROBE)

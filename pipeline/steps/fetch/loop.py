@@ -16,7 +16,7 @@ from pipeline.steps.heartbeat import Heartbeat
 _LINGER = 0.1
 _FULL_REPLIES, _FULL_BYTES = 500, 16 << 20
 #: Nothing starts while this much waits to be drained.
-_MOST_BYTES = 4 * _FULL_BYTES
+_MAX_BYTES = 4 * _FULL_BYTES
 
 
 def _transport(rules: Rules, secrets: Secrets) -> Transport:
@@ -82,7 +82,7 @@ class FetchLoop:
     def _start_transfers(self) -> float:
         """Returns how long it is until the next one may start."""
         fetcher, schedule = self._fetcher, self._fetcher.schedule
-        if self._heartbeat.is_fenced() or fetcher.report.size > _MOST_BYTES:
+        if self._heartbeat.is_fenced() or fetcher.report.size > _MAX_BYTES:
             return 1.0
         while len(schedule.active) < min(self._transport.capacity, fetcher.share):
             if not (transfer := fetcher.next_transfer()):
@@ -93,7 +93,7 @@ class FetchLoop:
     def _announce(self) -> float:
         """Returns how long it is until the news that waits is ripe."""
         report, schedule, now = self._fetcher.report, self._fetcher.schedule, time.monotonic()
-        if self._ripe or not (report.has_news() or self._fetcher.spool):
+        if self._ripe or not (report.is_worth_sending() or self._fetcher.spool):
             return 1.0
         self._news_since = self._news_since or now
         due = self._news_since + _LINGER

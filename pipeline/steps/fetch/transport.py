@@ -29,7 +29,7 @@ class Transfer:
 
     url: str
     job: Job | None  # None for robots.txt
-    most_bytes: int
+    max_bytes: int
     task: Task | None = None  # if it is more than a URL
     download: Download | None = None  # which takes the body; `timeout` then bounds a stall
     timeout: float = 0.0
@@ -70,8 +70,8 @@ class Transfer:
     def body_limit(self, start: bytes = b"") -> int:
         """Return how many bytes of the body are wanted, given the headers and its first bytes."""
         if self._body_kind(start) is BodyKind.OPAQUE:
-            return min(self.most_bytes, limits.CHECKED_BYTES)
-        return self.most_bytes
+            return min(self.max_bytes, limits.CHECKED_BYTES)
+        return self.max_bytes
 
     def announces_more_than(self, size: int) -> bool:
         """Return whether the headers promise a body of more than `size` bytes."""

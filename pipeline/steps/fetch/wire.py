@@ -47,11 +47,11 @@ class Wire:
         encodings = transfer.headers.get("content-encoding")
         if encodings and not (transfer.error or transfer.download):
             try:
-                transfer.body = decoding.decode(transfer.body, encodings, transfer.most_bytes)
+                transfer.body = decoding.decode(transfer.body, encodings, transfer.max_bytes)
             except ValueError as error:
                 if not transfer.too_large:
                     transfer.fail(str(error), transient=False)
-            if len(transfer.body) > transfer.most_bytes and not transfer.error:
+            if len(transfer.body) > transfer.max_bytes and not transfer.error:
                 transfer.exceed_limit()
         return bool(transfer.set_cookies) and self.jars.take(transfer.url, transfer.set_cookies)
 

@@ -54,12 +54,12 @@ class Caller:
 
     def wants(self, response: Response) -> bool:
         """Whether this response is for `call`. The others have only a row, or built-in handlers."""
-        name = tasks.handler_of(response.job.task)
+        name = tasks.handler_of(response.job.encoded_task)
         if response.error or response.job.for_render or name in (None, *BUILT_IN):
             return False
         is_good = response.job.url == NO_URL or 200 <= (response.status or 0) < 300
         if name == DEFAULT_HANDLER and name not in self._functions:
-            return is_good and tasks.decode(response.job.task).render
+            return is_good and tasks.decode(response.job.encoded_task).render
         return is_good or response.status in self._rules.statuses.get(str(name), ())
 
     def call(self, response: Response) -> Handled:
@@ -75,7 +75,7 @@ class Caller:
     def _waits_for_dom(self, response: Response) -> bool:
         if response.is_rendered or response.dom is not None or response.is_body_skipped:
             return False
-        task = tasks.decode(response.job.task)
+        task = tasks.decode(response.job.encoded_task)
         renders_all = self._rules.settings.render == "all" and _is_page(response, task)
         return (task.render or renders_all) and is_html(media_type(response.headers), response.body)
 
@@ -105,7 +105,10 @@ class Caller:
             return Handled(error=self._tidy(describe(error)), traceback=self._tidy(trace))
 
     def _gather(self, page: Page, response: Response) -> Handled:
-        name, key = tasks.handler_of(response.job.task), tasks.key_of(response.job.task)
+        name, key = (
+            tasks.handler_of(response.job.encoded_task),
+            tasks.key_of(response.job.encoded_task),
+        )
         function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))

@@ -59,7 +59,7 @@ class HandlerPool:
         deliver = functools.partial(self._deliver, batch)
         for response in responses:
             if self._caller.wants(response):
-                timeout = tasks.decode(response.job.task).timeout or self._timeout
+                timeout = tasks.decode(response.job.encoded_task).timeout or self._timeout
                 calls.append(Call(response, timeout, deliver))
             else:
                 batch.ended.append((response, None))

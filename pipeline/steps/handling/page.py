@@ -43,7 +43,7 @@ class Page:
     def __init__(
         self, response: Response, user_agent: str, policy: LinkPolicy | None = None
     ) -> None:
-        self.task = tasks.decode(response.job.task)
+        self.task = tasks.decode(response.job.encoded_task)
         self.url, self.status, self.path = self.task.url, response.status, response.path
         self.headers: Mapping[str, str] = CaseInsensitiveDict(response.headers)
         self._response, self._user_agent, self._policy = response, user_agent, policy

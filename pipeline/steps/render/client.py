@@ -93,8 +93,8 @@ def _decoded(transfer: Transfer) -> Transfer:
     encodings = transfer.headers.get("content-encoding")
     if encodings and transfer.body and not transfer.error:
         try:
-            transfer.body = decoding.decode(transfer.body, encodings, transfer.most_bytes)
+            transfer.body = decoding.decode(transfer.body, encodings, transfer.max_bytes)
         except ValueError as error:
             transfer.fail(str(error), transient=False)
-        transfer.too_large |= len(transfer.body) > transfer.most_bytes
+        transfer.too_large |= len(transfer.body) > transfer.max_bytes
     return transfer

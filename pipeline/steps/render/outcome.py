@@ -42,6 +42,6 @@ def outcome(
         error=visit.error,
         links=link_rows([(task, url, links, unsafe)], "dom"),
         found=Found.of([(Edge.LINK, reader.policy.followed(url, links, unsafe))]),
-        news=len(links.keys() - {url}),
+        new_links=len(links.keys() - {url}),
         dom=visit.html,
     )
