@@ -32,27 +32,27 @@ _reports: Counter[str] = Counter()
 _pages, _counting = itertools.count(), threading.Lock()
 
 
-def greet(shift: str, setup: WorkerSetup) -> resident.Greeting:
+def greet(session: str, setup: WorkerSetup) -> resident.Greeting:
     return resident.Greeting(0, False)
 
 
-def fetch(shift: str, feed: Feed) -> FetchReport:
+def fetch(session: str, feed: Feed) -> FetchReport:
     """Like the real loop, it reports a tenth of a second after it has begun to gather."""
     secede()
     with _counting:
-        _waiting[shift] += feed.jobs
-        due = _due.setdefault(shift, time.monotonic() + 0.1)
+        _waiting[session] += feed.jobs
+        due = _due.setdefault(session, time.monotonic() + 0.1)
     time.sleep(max(0, due - time.monotonic()))
     with _counting:
-        _due.pop(shift, None)
-        if not (jobs := _waiting.pop(shift, [])):
+        _due.pop(session, None)
+        if not (jobs := _waiting.pop(session, [])):
             return FetchReport()
-        _reports[shift] += 1
+        _reports[session] += 1
         _fetched.update((job.id, job) for job in jobs)
-        return FetchReport(_reports[shift], [job.id for job in jobs], answered=True)
+        return FetchReport(_reports[session], [job.id for job in jobs], answered=True)
 
 
-def extract(shift: str, batch: Ids) -> Extracted:
+def extract(session: str, batch: Ids) -> Extracted:
     with _counting:
         done = min(itertools.islice(_pages, len(batch)))
     return WEB.results(list(map(_fetched.pop, batch.tolist())), done, with_rows=True)

@@ -15,8 +15,7 @@ from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
 from pipeline.core.settings import Settings
 from pipeline.core.tasks import Task
-from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.replay import replay
+from pipeline.frontier.frontier import Frontier, Retries
 from pipeline.store.disk import Disk
 from pipeline.store.spill_file import DiskSpillFile
 from pipeline.store.store import Commit, Store
@@ -28,7 +27,7 @@ def _open(out: Path) -> tuple[Store, Frontier]:
     store = Store(Disk(out))
     store.begin()
     frontier = Frontier(Settings(scope="any"), DiskSpillFile(str(out)), time.monotonic)
-    replay(frontier, store.read, [])
+    frontier.restore(store.read, Retries())
     return store, frontier
 
 
@@ -38,25 +37,25 @@ def _peak() -> str:
 
 def fill(out: Path) -> None:
     store, frontier = _open(out)
-    frontier.admission.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
+    frontier.seed([Task(WEB.urls(np.arange(1))[0].as_py())])
     began, simulating, links, done, waves = time.monotonic(), 0.0, 0, 0, 0
-    while len(frontier.task_table) < WEB.pages:
+    while frontier.task_count < WEB.pages:
         jobs = frontier.take(500)
         simulating -= time.monotonic()
         batch = WEB.results(jobs, done, with_rows=False)
         simulating += time.monotonic()
-        frontier.fetched(batch.ids.tolist())
+        frontier.note_fetched(batch.ids.tolist())
         frontier.finish(batch)
         links, done, waves = links + len(batch.found.targets), done + len(jobs), waves + 1
-        if waves % 10 == 0 or len(frontier.task_table) == WEB.pages:
+        if waves % 10 == 0 or frontier.task_count == WEB.pages:
             commit = Commit()
-            commit.rows.update(frontier.admission.history.drain())
-            frontier.admission.stale.clear()
+            commit.rows.update(frontier.take_history())
+            frontier.unmark_stale(list(frontier.stale))
             store.commit(commit)
     seconds = time.monotonic() - began - simulating
     print(
-        f"{len(frontier.task_table):,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
-        f" {len(frontier.task_table) / seconds:,.0f} new URLs/s; {_peak()}"
+        f"{frontier.task_count:,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
+        f" {frontier.task_count / seconds:,.0f} new URLs/s; {_peak()}"
     )
 
 
@@ -64,9 +63,7 @@ def resume(out: Path) -> None:
     began = time.monotonic()
     _, frontier = _open(out)
     assert frontier.take(1)
-    print(
-        f"{len(frontier.task_table):,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}"
-    )
+    print(f"{frontier.task_count:,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def run(arguments: Namespace) -> int:
 
 def map(arguments: Namespace) -> int:
     values = {k: v for k, v in vars(arguments).items() if k not in ("command", "folder")}
-    return _carry_out(make_mapping_plan(arguments.folder, parse_values(values, flag_of)))
+    return _carry_out(
+        make_mapping_plan(arguments.folder, parse_values(values, flag_of)), is_mapping=True
+    )
 
 
 def rake(arguments: Namespace) -> int:
@@ -45,22 +47,25 @@ def rake(arguments: Namespace) -> int:
     return 0
 
 
-def _carry_out(plan: Plan) -> int:
+def _carry_out(plan: Plan, *, is_mapping: bool = False) -> int:
     with contextlib.ExitStack() as stack:
         workers = None
         if plan.is_local:
             workers = stack.enter_context(contextlib.closing(LocalWorkers(plan.settings.workers)))
         gc.disable()
-        from pipeline.run import runner
+        if is_mapping:
+            from pipeline.run.mapping import run as carry_out
+        else:
+            from pipeline.run.runner import run as carry_out
 
         settle()
         asked = stack.enter_context(
             stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
         )
-        facts = runner.run(plan, asked, workers).status()
+        facts = carry_out(plan, asked, workers).status()
     if asked():
         return INTERRUPTED
-    if facts["state"] != "incomplete" or plan.is_mapping:
+    if facts["state"] != "incomplete" or is_mapping:
         return 0
     if plan.settings.quiet:
         print(

@@ -94,7 +94,7 @@ def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iter
 class _Handler(web.RequestHandler):
     @property
     def command_queue(self) -> CommandQueue:
-        command_queue: CommandQueue = self.settings["desk"]
+        command_queue: CommandQueue = self.settings["command_queue"]
         return command_queue
 
     def set_default_headers(self) -> None:

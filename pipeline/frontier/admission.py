@@ -1,8 +1,6 @@
-"""What a crawl knows: its tasks, the shortest path to each, and the rule that leaves one out."""
+"""Admit tasks to the queues, or note the rule that leaves each out."""
 
 from __future__ import annotations
-
-import itertools
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +9,7 @@ import pyarrow as pa
 from pipeline.core import limits, urls
 from pipeline.core.events import Event
 from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
-from pipeline.core.rules import HostRule, Orders
+from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import (
@@ -26,264 +24,271 @@ from pipeline.core.tasks import (
 )
 from pipeline.frontier import cycles, forwarding, paths
 from pipeline.frontier.history import History
+from pipeline.frontier.ids import as_ids
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
 from pipeline.frontier.scope import Scope
 from pipeline.frontier.seen import ABSENT
-from pipeline.frontier.task_table import UNREACHED, Flag, SpillFile, TaskState, TaskTable
+from pipeline.frontier.states import TaskState
+from pipeline.frontier.task_table import UNREACHED, Flag, SpillFile, TaskTable
+from pipeline.frontier.url_rules import UrlRules
 
-_FOR_PATH_TO_DECIDE = np.isin(
+#: For each state, whether the path to a task in it decides if the task is fetched.
+_PATH_DECIDES = np.isin(
     list(TaskState),
     (TaskState.UNPLACED, TaskState.TOO_DEEP, TaskState.TOO_MANY_HOPS, TaskState.UNFOLLOWED),
 )
+#: With a delay of this many seconds, one job in reserve keeps a host's slots busy.
+_LONG_DELAY = 0.5
 
 
 class Admission:
-    """Admits tasks to the queues. A task that is left out stays known, and can be let in later."""
+    """Gives each task an id, and judges it first by its URL and then by the path to it.
+
+    A task that is left out stays known, so a wider scope or a shorter path can let it in later.
+    A *start* is a seed, or a page to which a seed's redirects lead. Starts set the scope.
+    """
 
     def __init__(
-        self, settings: Settings, spill_file: SpillFile, hosts: dict[str, HostRule]
+        self,
+        settings: Settings,
+        spill_file: SpillFile,
+        hosts: dict[str, HostRule],
+        steering: Steering,
     ) -> None:
-        self.task_table = TaskTable(spill_file)
+        self.table = TaskTable(spill_file)
         self.history = History()
-        self.scope = Scope(settings, hosts)
-        self.queues = Queues(self._least_window)
-        self.pace = self.scope.steering.pace(settings, hosts)
-        self.starts: set[int] = set()  # the seeds, and where their redirects lead
+        self.scope = Scope(settings, hosts, steering)
+        self.url_rules = UrlRules(settings, self.scope)
+        self.queues = Queues(self._min_window)
+        self.pace = steering.pace(settings, hosts)
+        self.starts: set[int] = set()
         #: The starts that bring only a section of their host into scope, with that section.
         self.sections: dict[int, str] = {}
         self.stale: set[int] = set()  # tasks whose row has an outdated depth or parent
-        self.urgent: set[int] = set()  # what control has added, until it is done
+        self.urgent: set[int] = set()  # tasks that control has added, until they end
         self.added_hosts: set[str] = set()  # of the seeds that control has added
-        self._settings, self._hosts = settings, hosts
-        self._in_scope = bytearray()  # by origin number
+        self._settings = settings
+        self._hosts = hosts
+        self._origin_is_in_scope = bytearray()  # by origin number
 
     @property
     def steering(self) -> Steering:
         return self.scope.steering
 
     def adopt(self, steering: Steering) -> None:
-        """For tasks to come. `review` applies it to known ones."""
-        before, self.pace = self.pace, steering.pace(self._settings, self._hosts)
-        was_alike, self.scope.steering = steering.admits_as(self.steering), steering
-        if self.pace != before:
+        """Apply what control has changed to the tasks to come. `review` does so for known ones."""
+        admits_the_same = steering.admits_as(self.steering)
+        self.scope.steering = steering
+        pace = steering.pace(self._settings, self._hosts)
+        if pace != self.pace:
+            self.pace = pace
             self.queues.resize()
-        if not was_alike:
+        if not admits_the_same:
             self._survey_origins()
 
     def review(self, ids: Ids) -> None:
-        """Judge anew these distinct tasks, whose paths are known. None is queued or dequeued."""
-        named = np.isin(ids, list(self.starts | self.urgent))
-        self.task_table.move(ids[named], TaskState.UNPLACED)
-        self._judge(ids[~named], self.task_table.urls(ids[~named]))
-        self._admit(ids)
-
-    def orders(self) -> Orders:
-        allowed = (host for host, access in self.steering.access.items() if access == "allowed")
-        return Orders(self.pace, frozenset((*allowed, *self.added_hosts)))
+        """Judge again these distinct tasks, whose paths are known. None is queued or dequeued."""
+        is_named = np.isin(ids, list(self.starts | self.urgent))
+        self.table.move(ids[is_named], TaskState.UNPLACED)
+        self._judge_urls(ids[~is_named], self.table.urls(ids[~is_named]))
+        self._judge_paths(ids)
 
     def find(self, key: str) -> int | None:
-        found = self.task_table.seen.find(fingerprints([key]))[0]
+        found = self.table.seen.find(fingerprints([key]))[0]
         return None if found == ABSENT else int(found)
 
-    def unknown_in_scope(self, targets: list[str]) -> list[str]:
-        """Return the URLs that the crawl has not met, and that no rule on URLs would leave out."""
-        is_unknown = self.task_table.seen.find(fingerprints(targets)) == ABSENT
-        return [
-            url
-            for url in itertools.compress(targets, is_unknown)
-            if self.scope.has_origin(urls.origin_of(url))
-            and self.scope.judge(url) == TaskState.UNPLACED
-            and not self.steering.denial(url)
-        ]
-
-    def may_go_deeper(self, ids: Ids) -> npt.NDArray[np.bool_]:
-        """Say for each task whether --max-depth lets its links be followed."""
-        if self._settings.max_depth is None:
-            return np.ones(len(ids), np.bool_)
-        return paths.depth(self.task_table, ids) < self._settings.max_depth
-
     def seed(self, tasks: list[Task]) -> None:
+        """Put tasks at depth 0, and bring their hosts into scope. A known seed changes nothing."""
         encoded = list(map(encode, tasks))
-        ids = np.unique(
-            self._identify(pa.array(encoded, pa.string()), fingerprints(map(key_of, encoded)))
-        )
-        ids = ids[self.task_table.label[ids] != 0]
-        if len(ids):
-            self.history.note(ids, Event.SEED, self.task_table.urls(ids))
-            changed = paths.start(self.task_table, ids)
-            seeds = ids[~self.task_table.has(ids, Flag.INTERNAL)].tolist()
-            self._start_from({task: 0 for task in seeds if not self._is_whole_start(task)})
-            self.land(seeds)
-            self.place(changed)
+        keys = fingerprints(map(key_of, encoded))
+        ids = np.unique(self._identify(pa.array(encoded, pa.string()), keys))
+        ids = ids[~paths.is_seed(self.table, ids)]
+        if not len(ids):
+            return
+        self.history.note(ids, Event.SEED, self.table.urls(ids))
+        changed = paths.start(self.table, ids)
+        pages = ids[~self.table.has(ids, Flag.INTERNAL)].tolist()
+        self._add_starts({seed: 0 for seed in pages if not self._is_whole_start(seed)})
+        self.follow_starts(pages)
+        self.place(changed)
 
-    def land(self, starts: list[int]) -> None:
+    def follow_starts(self, starts: list[int]) -> None:
         """Bring into scope all that the redirects of these starts are known to lead to."""
         for start in starts:
-            for source, target in cycles.redirects_after(self.task_table, start):
+            for source, target in cycles.redirects_after(self.table, start):
                 if target not in self.starts:
-                    self._start_from({target: self._section_length(source, target)})
+                    self._add_starts({target: self._section_length(source, target)})
 
-    def _is_whole_start(self, task: int) -> bool:
-        return task in self.starts and task not in self.sections
-
-    def _section_length(self, source: int, target: int) -> int:
-        """Return how much of the target's URL is to be in scope, or 0 for its whole host."""
-        before, after = self.task_table.urls(np.array([source, target], np.uint32))
-        if self._settings.scope == "any":
-            return 0
-        is_known = self.scope.has_origin(urls.origin_of(after))
-        if not self.scope.is_partial(after) and (
-            is_known or forwarding.is_whole_site(before, after)
-        ):
-            return 0
-        return forwarding.section_length(before, after)
-
-    def _start_from(self, lengths: dict[int, int]) -> None:
-        """Make these tasks starts. Each has the length of its section, or 0."""
-        if not lengths:
-            return
-        ids = np.array(list(lengths), np.uint32)
-        landed = self.task_table.urls(ids)
-        self.history.note(ids, Event.LANDING, landed, np.array(list(lengths.values()), np.uint64))
-        if sum(map(self.add_start, lengths, landed, lengths.values())):
-            self._reconsider_scope()
-        self.exempt(ids)
-        self.place(ids)
-        self.seed_sitemaps([url for url, n in zip(landed, lengths.values(), strict=True) if not n])
-
-    def add_start(self, task: int, url: str, section_length: int) -> bool:
+    def note_start(self, task_id: int, url: str, section_length: int) -> bool:
         """Note a start, and say whether it has widened the scope."""
-        self.starts.add(task)
+        self.starts.add(task_id)
         if section_length:
-            self.sections[task] = url[:section_length]
+            self.sections[task_id] = url[:section_length]
             return self.scope.widen_to_section(url[:section_length])
-        self.sections.pop(task, None)
+        self.sections.pop(task_id, None)
         return self.scope.widen(url)
 
-    def seed_sitemaps(self, starts: list[str]) -> None:
-        if self._settings.sitemaps and (starts := [url for url in starts if url != NO_URL]):
-            origins = dict.fromkeys(map(urls.origin_of, starts))
+    def seed_sitemaps(self, start_urls: list[str]) -> None:
+        """With --sitemaps, ask each of these URLs' origins which sitemaps it has."""
+        if not self._settings.sitemaps:
+            return
+        origins = dict.fromkeys(urls.origin_of(url) for url in start_urls if url != NO_URL)
+        if origins:
             self.seed([internal(SITEMAP_LIST, f"{origin}/robots.txt") for origin in origins])
 
     def exempt(self, starts: Ids) -> None:
-        """The user's patterns are about links; a start is fetched whatever they say."""
-        ruled_out = np.isin(
-            self.task_table.state[starts], (TaskState.OUT_OF_SCOPE, TaskState.EXCLUDED)
-        )
-        self.task_table.move(starts[ruled_out], TaskState.UNPLACED)
+        """Let starts pass whatever the user's patterns say, since those are about links."""
+        states = self.table.state[starts]
+        is_ruled_out = np.isin(states, (TaskState.OUT_OF_SCOPE, TaskState.EXCLUDED))
+        self.table.move(starts[is_ruled_out], TaskState.UNPLACED)
 
     def connect(self, sources: Ids, found: Found) -> Ids:
-        """Add the edges of a batch and queue what they reach. Returns the packed edges."""
+        """Add the edges of a batch, queue what they reach, and return the packed edges."""
         targets = self._identify(found.tasks, found.fingerprints)[found.targets]
         edges = paths.pack(targets, found.kinds)
-        self.task_table.add_edges(sources, found.counts, edges)
-        self.place(paths.extend(self.task_table, sources, found.counts, edges))
+        self.table.add_edges(sources, found.counts, edges)
+        self.place(paths.extend(self.table, sources, found.counts, edges))
         return edges
 
-    def enter(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
-        """Give ids to new tasks and judge their URLs."""
-        texts: list[str] = tasks.to_pylist()
-        flags = np.zeros(len(texts), np.uint8)
-        for n in [n for n, text in enumerate(texts) if " " in text]:
-            task = decode(texts[n])
-            texts[n], flags[n] = task.url or NO_URL, Flag.RICH
-            if task.handler in BUILT_IN:
-                flags[n] |= Flag.INTERNAL
-            elif len(texts[n]) <= limits.URL_LENGTH and (task.save_as or not task.url):
-                flags[n] |= Flag.UNSCOPED
-        ids = self.task_table.add(tasks, keys, flags)
-        self.task_table.origin[ids] = self.queues.numbers(list(map(urls.origin_of, texts)))
-        new = self.queues.all[len(self._in_scope) :]
-        self._in_scope.extend(self.scope.has_origin(queue.origin) for queue in new)
-        self._judge(ids, texts)
+    def enter(self, encoded_tasks: pa.StringArray, keys: Fingerprints) -> Ids:
+        """Give ids to new tasks, and judge their URLs."""
+        # Most tasks are encoded as their bare URL. The others have a space, and are decoded.
+        task_urls: list[str] = encoded_tasks.to_pylist()
+        flags = np.zeros(len(task_urls), np.uint8)
+        for n in [n for n, encoded in enumerate(task_urls) if " " in encoded]:
+            task = decode(task_urls[n])
+            task_urls[n] = task.url or NO_URL
+            flags[n] = _flags_of(task)
+        ids = self.table.add(encoded_tasks, keys, flags)
+        self.table.origin[ids] = self.queues.numbers(list(map(urls.origin_of, task_urls)))
+        new_queues = self.queues.all[len(self._origin_is_in_scope) :]
+        self._origin_is_in_scope.extend(self.scope.has_origin(each.origin) for each in new_queues)
+        self._judge_urls(ids, task_urls)
         return ids
 
     def place(self, ids: Ids) -> None:
-        """These distinct tasks have a new path: queue those that are now within the limits."""
-        self.stale.update(ids[self.task_table.has(ids, Flag.HAS_ROW)].tolist())
-        self.enqueue(self._admit(ids))
+        """Queue those of these distinct tasks that their new path brings within the limits."""
+        self.stale.update(ids[self.table.has(ids, Flag.HAS_ROW)].tolist())
+        self.enqueue(self._judge_paths(ids))
 
     def enqueue(self, ids: Ids) -> None:
-        task_table = self.task_table
-        counted = task_table.has(ids, Flag.COUNTED)
-        for task in ids[counted].tolist():
-            self.enqueue_first(task)
-        ids = ids[~counted]
-        rich = task_table.has(ids, Flag.RICH)
+        """Queue waiting tasks by priority. Those that count towards --max-pages go first."""
+        table = self.table
+        is_counted = table.has(ids, Flag.COUNTED)
+        for task_id in ids[is_counted].tolist():
+            self.enqueue_first(task_id)
+        ids = ids[~is_counted]
+        has_options = table.has(ids, Flag.HAS_OPTIONS)
         priorities = np.zeros(len(ids), np.int64)
-        priorities[rich] = [decode(text).priority for text in task_table.tasks(ids[rich])]
-        for priority in {0, *priorities[rich].tolist()}:
+        priorities[has_options] = [
+            decode(encoded).priority for encoded in table.encoded_tasks(ids[has_options])
+        ]
+        for priority in {0, *priorities[has_options].tolist()}:
             alike = ids[priorities == priority]
-            self.queues.push(alike, task_table.origin[alike], priority)
+            self.queues.push(alike, table.origin[alike], priority)
 
-    def enqueue_first(self, task: int) -> None:
-        queue = self.queues.all[self.task_table.origin[task]]
-        queue.again.append(task)
-        if task in self.urgent:
-            queue.again.sort(key=lambda each: each not in self.urgent)
+    def enqueue_first(self, task_id: int) -> None:
+        queue = self.queues.all[self.table.origin[task_id]]
+        queue.front.append(task_id)
+        if task_id in self.urgent:
+            queue.front.sort(key=lambda each: each not in self.urgent)
         self.queues.line_up(queue)
 
-    def is_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
-        """As far as their origins tell."""
-        return np.frombuffer(self._in_scope, np.bool_)[self.task_table.origin[ids]]
+    def has_origin_in_scope(self, ids: Ids) -> npt.NDArray[np.bool_]:
+        return np.frombuffer(self._origin_is_in_scope, np.bool_)[self.table.origin[ids]]
 
-    def _least_window(self, origin: str) -> int:
+    def _is_whole_start(self, task_id: int) -> bool:
+        return task_id in self.starts and task_id not in self.sections
+
+    def _section_length(self, source: int, target: int) -> int:
+        """Return how much of the target's URL is to be in scope, or 0 for its whole host."""
+        if self._settings.scope == "any":
+            return 0
+        before, after = self.table.urls(as_ids([source, target]))
+        is_known = self.scope.has_origin(urls.origin_of(after))
+        is_whole = is_known or forwarding.is_whole_site(before, after)
+        if is_whole and not self.scope.has_only_sections_of(after):
+            return 0
+        return forwarding.section_length(before, after)
+
+    def _add_starts(self, section_lengths: dict[int, int]) -> None:
+        """Make these tasks starts. Each has the length of its section, or 0 for its whole host."""
+        if not section_lengths:
+            return
+        ids = as_ids(section_lengths)
+        lengths = list(section_lengths.values())
+        start_urls = self.table.urls(ids)
+        self.history.note(ids, Event.LANDING, start_urls, np.array(lengths, np.uint64))
+        widenings = list(map(self.note_start, section_lengths, start_urls, lengths))
+        if any(widenings):
+            self._reconsider_scope()
+        self.exempt(ids)
+        self.place(ids)
+        self.seed_sitemaps([url for url, n in zip(start_urls, lengths, strict=True) if not n])
+
+    def _min_window(self, origin: str) -> int:
+        """Return how many jobs of an origin a worker needs in order to use all of its slots."""
         if f"{origin}/" == NO_URL:
             return WIDEST_WINDOW
-        slots = self.pace.slots_of(host := urls.host_of(origin))
-        return slots + (1 if self.pace.delay_of(host) >= 0.5 else slots)
+        host = urls.host_of(origin)
+        slots = self.pace.slots_of(host)
+        return slots + (1 if self.pace.delay_of(host) >= _LONG_DELAY else slots)
 
-    def _admit(self, ids: Ids) -> Ids:
-        """The last step, for tasks whose URLs have passed. Returns those that now wait."""
-        task_table, steering = self.task_table, self.steering
-        ids = ids[_FOR_PATH_TO_DECIDE[task_table.state[ids]] & (task_table.label[ids] != UNREACHED)]
-        states = np.full(len(ids), TaskState.WAITING, np.uint8)
-        depth, hops = paths.depth(task_table, ids), paths.hops(task_table, ids)
-        if steering.unfollowed_from is not None:
-            states[(ids >= steering.unfollowed_from) & paths.is_linked(task_table, ids)] = (
-                TaskState.UNFOLLOWED
-            )
-        if self._settings.max_depth is not None:
-            states[depth > self._settings.max_depth] = TaskState.TOO_DEEP
-        most = np.where(
-            task_table.has(ids, Flag.INTERNAL), limits.SITEMAP_NESTING, limits.REDIRECTS
-        )
-        states[hops > most] = TaskState.TOO_MANY_HOPS
-        if steering.may_deny:
-            denials = map(
-                steering.denial, task_table.urls(ids), task_table.has(ids, Flag.INTERNAL).tolist()
-            )
-            states[np.fromiter(map(bool, denials), np.bool_)] = TaskState.DENIED
-        task_table.move(ids, states)
-        return np.asarray(ids[states == TaskState.WAITING])
-
-    def _identify(self, tasks: pa.StringArray, keys: Fingerprints) -> Ids:
-        ids = self.task_table.seen.find(keys)
+    def _identify(self, encoded_tasks: pa.StringArray, keys: Fingerprints) -> Ids:
+        """Return the id of each task, and enter those that are new."""
+        ids = self.table.seen.find(keys)
         absent = np.flatnonzero(ids == ABSENT)
         if len(absent):
             # Two different tasks of one batch may share a key; the first one stands.
-            fresh = absent[np.sort(np.unique(keys[absent], return_index=True)[1])]
-            new = tasks.take(fresh)
-            self.history.met(new, keys[fresh])
-            self.enter(new, keys[fresh])
-            ids[absent] = self.task_table.seen.find(keys[absent])
+            firsts = absent[np.sort(np.unique(keys[absent], return_index=True)[1])]
+            new = encoded_tasks.take(firsts)
+            self.history.note_tasks(new, keys[firsts])
+            self.enter(new, keys[firsts])
+            ids[absent] = self.table.seen.find(keys[absent])
         return ids
 
-    def _judge(self, ids: Ids, texts: list[str]) -> None:
-        inside = self.is_in_scope(ids)
-        states = np.where(inside, TaskState.UNPLACED, TaskState.OUT_OF_SCOPE).astype(np.uint8)
-        doubtful = np.flatnonzero(inside & self.scope.may_object(texts))
-        states[doubtful] = [self.scope.judge(texts[n]) for n in doubtful.tolist()]
-        # Sitemaps and a page's files may lie elsewhere.
-        states[self.task_table.has(ids, Flag.INTERNAL | Flag.UNSCOPED)] = TaskState.UNPLACED
-        self.task_table.move(ids, states)
+    def _judge_urls(self, ids: Ids, task_urls: list[str]) -> None:
+        is_exempt = self.table.has(ids, Flag.INTERNAL | Flag.UNSCOPED)
+        states = self.url_rules.states(task_urls, self.has_origin_in_scope(ids) & ~is_exempt)
+        states[is_exempt] = TaskState.UNPLACED  # sitemaps and a page's files may lie elsewhere
+        self.table.move(ids, states)
+
+    def _judge_paths(self, ids: Ids) -> Ids:
+        """Give the last verdict on tasks whose URLs have passed, and return those that now wait."""
+        table, steering = self.table, self.steering
+        ids = ids[_PATH_DECIDES[table.state[ids]] & (table.label[ids] != UNREACHED)]
+        is_internal = table.has(ids, Flag.INTERNAL)
+        states = np.full(len(ids), TaskState.WAITING, np.uint8)
+        if steering.unfollowed_from is not None:
+            is_unfollowed = (ids >= steering.unfollowed_from) & paths.is_linked(table, ids)
+            states[is_unfollowed] = TaskState.UNFOLLOWED
+        if self._settings.max_depth is not None:
+            states[paths.depth(table, ids) > self._settings.max_depth] = TaskState.TOO_DEEP
+        max_hops = np.where(is_internal, limits.SITEMAP_NESTING, limits.REDIRECTS)
+        states[table.hops[ids] > max_hops] = TaskState.TOO_MANY_HOPS
+        if steering.may_deny:
+            denials = map(steering.denial, table.urls(ids), is_internal.tolist())
+            states[np.fromiter(map(bool, denials), np.bool_)] = TaskState.DENIED
+        table.move(ids, states)
+        return np.asarray(ids[states == TaskState.WAITING])
 
     def _reconsider_scope(self) -> None:
+        """Let in the known tasks that a wider scope now covers."""
         self._survey_origins()
-        ids = self.task_table.in_state(TaskState.OUT_OF_SCOPE)
-        ids = ids[self.is_in_scope(ids)]
-        self._judge(ids, self.task_table.urls(ids))
+        ids = self.table.in_state(TaskState.OUT_OF_SCOPE)
+        ids = ids[self.has_origin_in_scope(ids)]
+        self._judge_urls(ids, self.table.urls(ids))
         self.place(ids)
 
     def _survey_origins(self) -> None:
-        self._in_scope = bytearray(self.scope.has_origin(queue.origin) for queue in self.queues.all)
+        origins = (queue.origin for queue in self.queues.all)
+        self._origin_is_in_scope = bytearray(map(self.scope.has_origin, origins))
+
+
+def _flags_of(task: Task) -> np.uint8:
+    """Return the flags of a task that is more than a URL."""
+    if task.handler in BUILT_IN:
+        return Flag.HAS_OPTIONS | Flag.INTERNAL
+    if not task.url or (task.save_as and len(task.url) <= limits.URL_LENGTH):
+        return Flag.HAS_OPTIONS | Flag.UNSCOPED
+    return Flag.HAS_OPTIONS

@@ -1,4 +1,4 @@
-"""Redirects that lead back into their own chain, as a site does to set a cookie."""
+"""Follow redirects that lead back into their own chain, as a site's do to set a cookie."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from pipeline.frontier.task_table import TaskTable
 
 
 class Cycles:
+    """Remembers each redirect, and allows a few more rounds of a cycle that changes cookies."""
+
     def __init__(self) -> None:
         self._target: dict[int, int] = {}
         self._changed_cookies: set[int] = set()
         self._rounds: Counter[int] = Counter()
 
     def restore(self, source: int, target: int) -> None:
-        """A redirect of an earlier run. Whatever cookies it set are gone, which is a change."""
+        """Note a redirect of an earlier run. Its cookies are gone, which counts as a change."""
         self._target[source] = target
         self._changed_cookies.add(source)
 
@@ -24,7 +26,7 @@ class Cycles:
         self._target.pop(source, None)
 
     def follow_again(self, source: int, target: int, changed_cookies: bool) -> bool:
-        """Note a redirect. True if it closes a cycle in which cookies changed."""
+        """Note a redirect, and say whether it closes a cycle in which cookies have changed."""
         self._target[source] = target
         if changed_cookies:
             self._changed_cookies.add(source)
@@ -41,12 +43,12 @@ class Cycles:
         return True
 
 
-def redirects_after(task_table: TaskTable, start: int) -> list[tuple[int, int]]:
+def redirects_after(table: TaskTable, start: int) -> list[tuple[int, int]]:
     """Return the source and the target of each redirect that is known to follow from `start`."""
     chain, redirects = [start], []
-    for task in chain:
+    for task_id in chain:
         if len(chain) <= limits.REDIRECTS:
-            targets = [hop for hop in paths.redirects_from(task_table, task) if hop not in chain]
-            redirects += [(task, target) for target in targets]
+            targets = [hop for hop in paths.redirects_from(table, task_id) if hop not in chain]
+            redirects += [(task_id, target) for target in targets]
             chain += targets
     return redirects

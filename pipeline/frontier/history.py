@@ -1,7 +1,4 @@
-"""The frontier's durable record: the tasks that it met, and what happened to them.
-
-Replaying both tables rebuilds a frontier. A task's id is its row number in `tasks`.
-"""
+"""Collect the rows from which a later run rebuilds the frontier. core/events.py has the tables."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from pipeline.core.messages import Fingerprints, Ids
 
 
 class History:
-    """Collects what the next commit must hold."""
+    """Holds the new tasks and events until the next commit takes them."""
 
     def __init__(self) -> None:
         self._tasks: list[pa.Table] = []
@@ -24,8 +21,8 @@ class History:
     def __bool__(self) -> bool:
         return bool(self._tasks or self._events)
 
-    def met(self, tasks: pa.StringArray, keys: Fingerprints) -> None:
-        self._tasks.append(pa.table([keys, tasks], schema=TASKS))
+    def note_tasks(self, encoded_tasks: pa.StringArray, keys: Fingerprints) -> None:
+        self._tasks.append(pa.table([keys, encoded_tasks], schema=TASKS))
 
     def note(
         self,
@@ -51,5 +48,6 @@ class History:
 
     def drain(self) -> dict[str, list[pa.Table]]:
         drained = {"tasks": self._tasks, "events": self._events}
-        self._tasks, self._events = [], []
+        self._tasks = []
+        self._events = []
         return drained

@@ -19,17 +19,21 @@ from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
 from pipeline.core.state import Estimate
 from pipeline.frontier.replay import ReadParts
-from pipeline.frontier.task_table import TaskState, TaskTable
+from pipeline.frontier.states import TaskState
+from pipeline.frontier.view import FrontierView
 
 #: Of each group, this share is rendered as it arrives, and at least this many in the end.
-SHARE, LEAST = 0.02, 5
+SHARE = 0.02
+MIN_SAMPLE = 5
 _CONFIDENCE = 0.95
 #: After this many failed renders, a group's sample is no longer filled up.
-_MAX_FAILURES = 3 * LEAST
+_MAX_FAILURES = 3 * MIN_SAMPLE
 
 
 @dataclass(slots=True)
 class _Group:
+    """Pages that are alike. Those that are not rendered for now are `spared`."""
+
     spared: array[int] = field(default_factory=lambda: array("I"))
     chosen: list[int] = field(default_factory=list)  # while it does not need scripts
     clean: int = 0  # renders that found no link
@@ -38,40 +42,47 @@ class _Group:
 
 
 class Sampler:
-    def __init__(self, settings: Settings, task_table: TaskTable) -> None:
-        self._mode, self._task_table = settings.render, task_table
+    """Chooses the pages to render, and learns from each render whether its group needs scripts.
+
+    Its methods return the ids of the pages that are owed a render from then on.
+    """
+
+    def __init__(self, settings: Settings, frontier: FrontierView) -> None:
+        self._mode = settings.render
+        self._frontier = frontier
         self._patterns = Patterns("--render-pattern", settings.render_pattern)
         self._wants_every_script = bool(settings.wait_for and not self._patterns)
         self._groups: dict[int, _Group] = {}
         self._owed: dict[int, int] = {}  # the group of each task that awaits its render
         #: The tasks whose last render failed, each with its group if it has one.
         self.failed: dict[int, int | None] = {}
-        self._grown: set[int] = set()
+        self._grown: set[int] = set()  # the groups whose sample may need filling up
         self._pages_with_new_links = self._new_links = 0
 
     def add(self, ids: Ids, groups: Fingerprints) -> list[int]:
-        """Take in fetched pages. Returns those to render now."""
-        for task in self.failed.keys() & ids.tolist() if self.failed else ():
-            del self.failed[task]
+        """Take in fetched pages with their groups, and return those to render now."""
+        if self.failed:
+            for task_id in self.failed.keys() & ids.tolist():
+                del self.failed[task_id]
         if self._mode == "none":
             return []
         ids, groups = ids[groups != NOT_A_PAGE], groups[groups != NOT_A_PAGE]
         if self._mode == "all":
             return list(map(int, ids))
         scripted = groups != NO_SCRIPTS
-        wanted = scripted & (self._task_table.seen.fingerprints[ids] < np.uint64(SHARE * 2**64))
+        wanted = scripted & (self._frontier.fingerprints(ids) < np.uint64(SHARE * 2**64))
         wanted |= scripted & self._wants_every_script
         if self._patterns:
-            matches = (self._patterns.find(url) is not None for url in self._task_table.urls(ids))
+            matches = (self._patterns.find(url) is not None for url in self._frontier.urls(ids))
             wanted |= np.fromiter(matches, np.bool_)
         chosen: list[int] = ids[wanted & ~scripted].tolist()
         columns = (column[scripted].tolist() for column in (ids, groups, wanted))
-        for task, key, is_wanted in zip(*columns, strict=True):
+        for task_id, key, is_wanted in zip(*columns, strict=True):
             group = self._groups.get(key) or self._groups.setdefault(key, _Group())
             if is_wanted or group.needs_scripts:
-                chosen += self._choose(key, [task])
+                chosen += self._choose(key, [task_id])
             else:
-                group.spared.append(task)
+                group.spared.append(task_id)
                 self._grown.add(key)
         return chosen
 
@@ -80,58 +91,64 @@ class Sampler:
         is_named = self._patterns.find(url) is not None
         return self._mode == "all" or self._wants_every_script or is_named
 
-    def choose_again(self, task: int) -> None:
+    def choose_again(self, task_id: int) -> None:
         """Owe a task whose render has failed another one."""
-        if (key := self.failed.get(task)) is not None:
-            self._choose(key, [task])
+        key = self.failed.get(task_id)
+        if key is not None:
+            self._choose(key, [task_id])
 
-    def rendered(self, task: int, new_links: int, *, has_failed: bool = False) -> list[int]:
-        """Take in a render, whose `news` counts the links that only the browser saw.
+    def note_render(self, task_id: int, new_links: int, *, has_failed: bool = False) -> list[int]:
+        """Take in a render, whose `new_links` counts the links that only the browser saw.
 
         Returns the further pages to render now.
         """
         if new_links:
             self._pages_with_new_links += 1
             self._new_links += new_links
-        key = self._owed.pop(task, None)
+        key = self._owed.pop(task_id, None)
         if has_failed:
-            self.failed[task] = key
+            self.failed[task_id] = key
         else:
-            self.failed.pop(task, None)
+            self.failed.pop(task_id, None)
         if key is None:
             return []
         group = self._groups[key]
-        if has_failed and task in group.chosen:
-            group.chosen.remove(task)
+        if has_failed and task_id in group.chosen:
+            group.chosen.remove(task_id)
             group.failures += 1
             self._grown.add(key)
         if not new_links:
-            group.clean += not has_failed
+            if not has_failed:
+                group.clean += 1
             return []
-        group.needs_scripts, group.chosen = True, []
-        spared, group.spared = group.spared, array("I")
-        return self._choose(key, spared.tolist())
+        spared = group.spared.tolist()
+        self._groups[key] = _Group(clean=group.clean, failures=group.failures, needs_scripts=True)
+        return self._choose(key, spared)
 
     def top_up(self) -> list[int]:
-        """Complete each group's sample. Call it when nothing is left to fetch, so that the
-        choice depends on the group's members and not on the order in which they came."""
+        """Fill up each group's sample.
+
+        Call it when nothing is left to fetch, so that the choice depends on a group's members and
+        not on the order in which they came.
+        """
         chosen: list[int] = []
-        hashes = self._task_table.seen.fingerprints
         for key in sorted(self._grown):
             group = self._groups[key]
             if group.failures >= _MAX_FAILURES:
                 continue
             members = np.array([*group.chosen, *group.spared], np.uint32)
-            lowest = np.argsort(hashes[members])[:LEAST] - len(group.chosen)
+            lowest = np.argsort(self._frontier.fingerprints(members))[:MIN_SAMPLE] - len(
+                group.chosen
+            )
             places = sorted(lowest[lowest >= 0].tolist(), reverse=True)
             chosen += self._choose(key, [group.spared.pop(place) for place in places])
         self._grown.clear()
         return chosen
 
     def replay(self, read: ReadParts) -> list[int]:
-        """Learn again what earlier runs learnt. Returns the renders that are still owed."""
-        groups = np.full(len(self._task_table), NOT_A_PAGE, np.uint64)
-        renders: dict[int, tuple[int, bool]] = {}  # the news of each, and whether it failed
+        """Learn again what earlier runs learnt, and return the renders that are still owed."""
+        groups = np.full(self._frontier.task_count, NOT_A_PAGE, np.uint64)
+        renders: dict[int, tuple[int, bool]] = {}  # the new links of each, and whether it failed
         for part in read("events", ["task", "event", "value"]):
             ids, events, values = (column.to_numpy() for column in part.columns)
             # The value of REOPENED is NOT_A_PAGE.
@@ -139,25 +156,27 @@ class Sampler:
             groups[ids[fetched]] = values[fetched]
             telling = np.isin(events, (Event.RENDERED, Event.RENDER_FAILED, Event.REOPENED))
             columns = (column[telling].tolist() for column in (ids, events, values))
-            for task, event, value in zip(*columns, strict=True):
+            for task_id, event, value in zip(*columns, strict=True):
                 if event == Event.REOPENED:
-                    renders.pop(task, None)
+                    renders.pop(task_id, None)
                 else:
-                    renders[task] = value, event == Event.RENDER_FAILED
-        groups[self._task_table.in_state(TaskState.WAITING)] = NOT_A_PAGE  # they are fetched again
+                    renders[task_id] = value, event == Event.RENDER_FAILED
+        groups[self._frontier.pages_in(TaskState.WAITING)] = NOT_A_PAGE  # they are fetched again
         unrendered = groups != NOT_A_PAGE
         unrendered[list(renders)] = False
-        for task, (new_links, has_failed) in renders.items():
-            if (key := int(groups[task])) not in (NOT_A_PAGE, NO_SCRIPTS):
+        for task_id, (new_links, has_failed) in renders.items():
+            key = int(groups[task_id])
+            if key not in (NOT_A_PAGE, NO_SCRIPTS):
                 self._groups.setdefault(key, _Group())
-                self._choose(key, [task])
-            self.rendered(task, new_links, has_failed=has_failed)
+                self._choose(key, [task_id])
+            self.note_render(task_id, new_links, has_failed=has_failed)
         ids = np.flatnonzero(unrendered).astype(np.uint32)
         return self.add(ids, groups[ids])
 
     def estimate(self) -> Estimate | None:
-        """A sample of share f passes d affected pages unnoticed with chance (1 - f)^d at most.
+        """Return how many links the spared pages may hide, if there are such pages.
 
+        A sample of share f passes d affected pages unnoticed with a chance of (1 - f)^d at most.
         The bound is the most pages that could all have passed with a chance of 5%, and the
         estimate is the mean under Jeffreys' prior. Each affected page is taken to hide as many
         links as those that were found to have some.
@@ -165,19 +184,22 @@ class Sampler:
         groups = [group for group in self._groups.values() if group.spared]
         if self._mode != "auto" or not groups:
             return None
-        spared, sampled = sum(len(g.spared) for g in groups), sum(g.clean for g in groups)
-        budget, most = -math.log(1 - _CONFIDENCE), 0.0
-        for cost, size in sorted(
-            (math.log1p(g.clean / len(g.spared)), len(g.spared)) for g in groups
-        ):
+        spared = sum(len(group.spared) for group in groups)
+        sampled = sum(group.clean for group in groups)
+        # In logarithms, each unnoticed page has a cost, and the cheapest are spent first.
+        budget = -math.log(1 - _CONFIDENCE)
+        costs = [(math.log1p(each.clean / len(each.spared)), len(each.spared)) for each in groups]
+        max_pages = 0.0
+        for cost, size in sorted(costs):
             pages = min(size, budget / cost) if cost else size
-            most, budget = most + pages, budget - pages * cost
+            max_pages += pages
+            budget -= pages * cost
         each = self._new_links / self._pages_with_new_links if self._new_links else 1
-        likely = min(most, spared * 0.5 / (sampled + 1))
-        return Estimate(spared, sampled, round(likely * each, 1), math.ceil(most * each))
+        likely = min(max_pages, spared * 0.5 / (sampled + 1))
+        return Estimate(spared, sampled, round(likely * each, 1), math.ceil(max_pages * each))
 
-    def _choose(self, key: int, tasks: list[int]) -> list[int]:
-        self._owed |= dict.fromkeys(tasks, key)
+    def _choose(self, key: int, task_ids: list[int]) -> list[int]:
+        self._owed |= dict.fromkeys(task_ids, key)
         if not self._groups[key].needs_scripts:
-            self._groups[key].chosen += tasks
-        return tasks
+            self._groups[key].chosen += task_ids
+        return task_ids

@@ -1,4 +1,4 @@
-"""What a run says on standard error: notices, and progress as a live line or as plain lines."""
+"""Print a run's notices and its progress on standard error."""
 
 from __future__ import annotations
 
@@ -22,9 +22,12 @@ _MAX_NOTICES = 50
 
 
 class Console(logging.Handler):
+    """Shows progress as a live line on a terminal, and otherwise as a plain line now and then."""
+
     def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
         super().__init__(logging.DEBUG if settings.verbose else logging.WARNING)
-        self._quiet, self._verbose = quiet or settings.quiet, settings.verbose
+        self._quiet = quiet or settings.quiet
+        self._verbose = settings.verbose
         self._live: Status | None = None
         self._samples: deque[tuple[float, int]] = deque()
         self._last_line = time.monotonic()
@@ -85,7 +88,7 @@ def _line(progress: Progress, rate: float) -> str:
         parts.append(
             f"{progress.rendered:,} of {progress.rendered + progress.to_render:,} rendered"
         )
-    parts.append(f"{rate:,.{int(rate < 100)}f} pages/s")
+    parts.append(f"{rate:,.1f} pages/s" if rate < 100 else f"{rate:,.0f} pages/s")
     longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
     waits = []
     for host, until in longest[:2]:

@@ -1,4 +1,4 @@
-"""Which origins get the user's headers, passwords and session: the seeds', and no other."""
+"""Bind the user's headers, passwords and session to the seeds' origins, and to no other."""
 
 from __future__ import annotations
 

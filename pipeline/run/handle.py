@@ -1,4 +1,4 @@
-"""A crawl that runs in a thread of this process, and its handle."""
+"""Run a crawl in a thread of this process, and give the user a handle to steer it."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Running(Crawl):
         return self._command_queue.page
 
     def view(self) -> dict[str, Any]:
-        """What the page and the widget show, as it was within the last second."""
+        """Return what the page and the widget show, as it was within the last second."""
         return self._command_queue.view
 
     def wait(self, timeout: float | None = None) -> Crawl:

@@ -1,4 +1,4 @@
-"""The user's functions for the start and the end of a run, which the driver calls."""
+"""Call the user's functions for the start and the end of a run, in the driver."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from pipeline.steps.handling.effects import stored_task
 
 
 def start(handlers: Handlers, round_: int) -> list[tasks.Task]:
-    """The seeds that the start hook yields. One that is forced runs once in each round."""
+    """Return the seeds that the start hook yields. One that is forced runs once in each round."""
+    if "start" not in handlers._hooks:
+        return []
     try:
-        yielded = enumerate(yields(handlers._hooks.get("start", tuple)))
+        yielded = enumerate(yields(handlers._hooks["start"]))
         return [_seed(each, place, handlers, (round_, n)) for n, (each, place) in yielded]
     except YieldError as error:
         raise InputError(str(error)) from None
@@ -24,8 +26,10 @@ def start(handlers: Handlers, round_: int) -> list[tasks.Task]:
 
 
 def end(handlers: Handlers, crawl: Crawl) -> None:
+    if "end" not in handlers._hooks:
+        return
     try:
-        handlers._hooks.get("end", bool)(crawl)
+        handlers._hooks["end"](crawl)
     except Fail as error:
         raise WavecrawlError(str(error)) from None
     except Exception as error:

@@ -12,13 +12,17 @@ from collections.abc import Callable, Iterator
 def stop_requests(
     signals: list[signal.Signals], first: Callable[[], None], second: Callable[[], None]
 ) -> Iterator[Callable[[], bool]]:
-    """Gives a function that says whether a signal has come. Only the main thread gets signals."""
+    """Call `first` and `second` at these signals, and give a function that says if one has come.
+
+    Outside the main thread, which alone gets signals, none ever comes.
+    """
     asked = False
 
     def handle(*_: object) -> None:
         nonlocal asked
-        again, asked = asked, True
-        second() if again else first()
+        react = second if asked else first
+        asked = True
+        react()
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():

@@ -1,4 +1,4 @@
-"""Everything that a user asked for, checked before any process starts or any file is written."""
+"""Check all that a user has asked for, before any process starts or any file is written."""
 
 from __future__ import annotations
 
@@ -27,14 +27,15 @@ if TYPE_CHECKING:  # what needs Arrow is imported only for the settings that nee
 
 @dataclass(frozen=True)
 class Plan:
+    """What one run is to do. All of it has been checked, and its handlers are loaded."""
+
     seeds: list[Seed]
     settings: Settings
     out: str
     is_local: bool  # the run starts its own workers on this machine
     handlers: Handlers | None = None
     packed_handlers: bytes | None = None
-    since: str | None = None
-    is_mapping: bool = False  # stored pages go to the handlers again, and nothing is fetched
+    since: str | None = None  # the folder of --since, with a history resolved to its latest
     #: The settings that the user gave for this run.
     given: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     #: What this run has that is never stored, by name; see resuming.py.
@@ -44,6 +45,7 @@ class Plan:
 
     @property
     def has_start(self) -> bool:
+        """Whether the run has anything to start from, beside what its folder may hold."""
         has_hook = self.handlers and "start" in self.handlers._hooks
         return bool(self.seeds or has_hook or self.settings.serve)
 
@@ -56,7 +58,7 @@ def make_plan(
     has_client: bool = False,
     has_session: bool = False,
     handlers: Handlers | None = None,
-    is_mapping: bool = False,
+    will_fetch: bool = True,
 ) -> Plan:
     """Check what the user asked for, and complete it with the settings of the crawl to resume.
 
@@ -67,42 +69,32 @@ def make_plan(
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
     settings = Settings(**merged)
     seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
+    is_local = _check_cluster(settings, has_client)
     if settings.prefer_cache and not settings.cache:
         raise InputError("--prefer-cache needs --cache DIR")
-    elsewhere = sum(map(bool, (settings.scheduler, settings.mesos, has_client)))
-    if elsewhere > 1:
-        raise InputError("give only one of a scheduler, a Mesos master and a client")
-    if settings.mesos:
-        from pipeline.clusters.mesos.master import Masters
-
-        Masters(settings.mesos)
     _check_certificates(settings)
-    unnamed = settings.handlers or ("served" if settings.serve else "handlers")
-    name = urls.host_of(seeds[0].url) if seeds else Path(unnamed).stem
-    place = settings.out or os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
-    out, since = _folders(place, settings)
+    out, since = _folders(settings.out or _default_folder(settings, seeds), settings)
     state = CrawlState() if settings.restart else _last_state(out)
     given = parse_values({name: None for name in settings.unset if name in KEPT}) | merged
     kept = resuming.kept_settings(state)
     settings = Settings(**kept | given)
     secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
-    if not is_mapping:
+    if will_fetch:
         resuming.require_secrets(out, state, secrets, settings)
-    if not elsewhere:
+    if is_local:
         _check_browser(settings)
     own_handlers, packed_handlers = _handlers(handlers, settings)
     plan = Plan(
         seeds=seeds,
         settings=settings,
         out=out,
-        is_local=not elsewhere,
+        is_local=is_local,
         handlers=own_handlers,
         packed_handlers=packed_handlers,
         since=since,
-        is_mapping=is_mapping,
         given=given,
         secrets=secrets,
-        notices=() if is_mapping else resuming.notices(kept, given),
+        notices=resuming.notices(kept, given),
     )
     may_exist = settings.out and ("://" in out or Path(out).is_dir())
     if not plan.has_start and (settings.restart or not may_exist):
@@ -111,7 +103,7 @@ def make_plan(
 
 
 def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
-    """The crawl's own settings decide what becomes of the tasks that its pages now yield."""
+    """Plan the `map` command. The crawl's own settings judge the tasks that its pages now yield."""
     from pipeline.store import dated
     from pipeline.store.locations import files_at
     from pipeline.store.reader import FolderReader
@@ -120,7 +112,27 @@ def make_mapping_plan(folder: str, values: dict[str, Any]) -> Plan:
     if FolderReader(files_at(out)).state().is_new:
         raise InputError(f"{folder} holds no page yet")
     fixed = {"out": out, "render": "none", "draw": False, "control": "off"}
-    return make_plan([], values | fixed, is_mapping=True)
+    return make_plan([], values | fixed, will_fetch=False)
+
+
+def _check_cluster(settings: Settings, has_client: bool) -> bool:
+    """Refuse more than one cluster, and say whether the run starts its own workers."""
+    clusters = [each for each in (settings.scheduler, settings.mesos, has_client) if each]
+    if len(clusters) > 1:
+        raise InputError("give only one of a scheduler, a Mesos master and a client")
+    if settings.mesos:
+        from pipeline.clusters.mesos.master import Masters
+
+        Masters(settings.mesos)  # which refuses a bad address
+    return not clusters
+
+
+def _default_folder(settings: Settings, seeds: list[Seed]) -> str:
+    if seeds:
+        name = urls.host_of(seeds[0].url)
+    else:
+        name = Path(settings.handlers or ("served" if settings.serve else "handlers")).stem
+    return os.path.join("data", "crawls", re.sub(r"[^\w.-]", "_", name))
 
 
 def _last_state(out: str) -> CrawlState:
@@ -146,7 +158,7 @@ def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | No
 
 
 def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
-    """The crawl folder, and that of --since."""
+    """Return the crawl folder, and that of --since."""
     if "://" not in place and settings.out_mode == "resume" and not settings.since:
         return place, None
     from pipeline.store import dated, layout
@@ -154,10 +166,12 @@ def _folders(place: str, settings: Settings) -> tuple[str, str | None]:
 
     mode = settings.out_mode
     out = place if mode == "resume" else dated.current(place, even_ended=mode == "last")
-    own, since = str(files_at(out)), settings.since and dated.latest(settings.since)
+    own = str(files_at(out))
+    since = dated.latest(settings.since) if settings.since else None
     if not since or (out != place and str(files_at(since)) == str(files_at(place))):
         return out, None  # the first crawl of a history has none before it
-    layout.check(earlier := files_at(since), may_be_new=False)
+    earlier = files_at(since)
+    layout.check(earlier, may_be_new=False)
     if os.path.realpath(str(earlier)) == os.path.realpath(own):
         raise InputError("--since names the crawl folder itself; give --out another one")
     return out, since

@@ -1,4 +1,4 @@
-"""The driver's side of downloads: pieces are written as they come, then published whole."""
+"""The driver's side of downloads, which writes their pieces and publishes each file whole."""
 
 from __future__ import annotations
 
@@ -13,29 +13,29 @@ from pipeline.core.messages import Job, Piece, Response
 from pipeline.store import layout
 from pipeline.store.media import Media
 from pipeline.store.store import Store
-from pipeline.waves.extracting import Extracting
+from pipeline.waves.extracting import ExtractDispatcher
 
-#: What goes wrong for one name alone. Anything else, such as a full disk, stops the run.
-_OF_THE_NAME = (
+#: These fail one download. Anything else, such as a full disk, stops the run.
+_ERRORS_OF_ONE_NAME = (
     *(errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY, errno.ENAMETOOLONG),
     *(errno.EXDEV, errno.ESPIPE, errno.EINVAL, errno.EILSEQ),
 )
 
 
-class Downloading:
+class DownloadWriter:
+    """Lets a file appear in `media/` only when it is whole, and never in place of another."""
+
     def __init__(
         self,
         store: Store,
-        extracting: Extracting,
+        extractor: ExtractDispatcher,
         max_bytes: int,
         post: Callable[[Callable[[], None]], None],
     ) -> None:
-        self._store, self._extracting, self._max_bytes, self._post = (
-            store,
-            extracting,
-            max_bytes,
-            post,
-        )
+        self._store = store
+        self._extractor = extractor
+        self._max_bytes = max_bytes
+        self._post = post
         self._media = Media(store.files)
         self._threads = ThreadPoolExecutor(2, "wavecrawl-media")  # a sync or an upload takes long
         self._publishing = 0
@@ -44,23 +44,30 @@ class Downloading:
         return self._publishing
 
     def resumed(self, job: Job) -> Job | None:
-        if not (progress := self._media.progress(tasks.key_of(job.encoded_task))):
+        """Return the job with a request for the rest, if a part of its file has been stored."""
+        progress = self._media.progress(tasks.key_of(job.encoded_task))
+        if not progress:
             return None
-        conditions = {"Range": f"bytes={progress[0]}-", "If-Range": progress[1]}
-        return job._replace(conditions=conditions, offset=progress[0])
+        offset, validator = progress
+        conditions = {"Range": f"bytes={offset}-", "If-Range": validator}
+        return job._replace(conditions=conditions, offset=offset)
 
     def write(self, job: Job, piece: Piece) -> None:
         self._media.write(tasks.key_of(job.encoded_task), piece)
 
     def finish(self, response: Response, source: Callable[[], IO[bytes]] | None = None) -> None:
-        """The file has arrived, or is to be copied from `source`."""
-        task, key = tasks.decode(response.job.encoded_task), tasks.key_of(response.job.encoded_task)
-        response.status = 200 if response.status == 206 else response.status
+        """Publish a file that has arrived, or a copy of `source`, and then run its handler."""
+        task = tasks.decode(response.job.encoded_task)
+        key = tasks.key_of(response.job.encoded_task)
+        if response.status == 206:
+            response.status = 200
         if response.headers.pop("content-range", None):
             response.headers["content-length"] = str(response.size)
-        if (owner := self._owners.setdefault(f"{layout.MEDIA}/{task.save_as}", key)) != key:
+        owner = self._owners.setdefault(f"{layout.MEDIA}/{task.save_as}", key)
+        if owner != key:
             response.error = f"{owner} is already saved as {task.save_as}"
-            return self._extracting.add(lambda: response)
+            self._extractor.add(lambda: response)
+            return
 
         def publish() -> None:
             if source:
@@ -70,7 +77,7 @@ class Downloading:
 
         self._publishing += 1
         self._threads.submit(publish).add_done_callback(
-            lambda done: self._post(functools.partial(self._published, response, task, done))
+            lambda done: self._post(functools.partial(self._take_published, response, task, done))
         )
 
     def close(self) -> None:
@@ -84,12 +91,12 @@ class Downloading:
         self._media.protect(owners)
         return owners
 
-    def _published(self, response: Response, task: tasks.Task, done: Future[None]) -> None:
+    def _take_published(self, response: Response, task: tasks.Task, done: Future[None]) -> None:
         self._publishing -= 1
         try:
             done.result()
         except OSError as error:
-            if error.errno not in _OF_THE_NAME:
+            if error.errno not in _ERRORS_OF_ONE_NAME:
                 raise
             response.error = f"cannot be saved as {task.save_as}: {error.strerror}"
 
@@ -98,4 +105,4 @@ class Downloading:
                 response.body = self._store.files.read(f"{layout.MEDIA}/{task.save_as}")
             return response
 
-        self._extracting.add(load)
+        self._extractor.add(load)

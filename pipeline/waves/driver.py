@@ -1,14 +1,13 @@
-"""The loop that runs a crawl: dispatch, take in results, commit, until nothing is left."""
+"""The loop that runs a crawl: dispatch, take in results and commit, until nothing is left."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import logging
-import math
 import time
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from pipeline.clusters import metrics
 from pipeline.clusters.connection import Connection
@@ -18,129 +17,147 @@ from pipeline.core.errors import WavecrawlError
 from pipeline.core.patterns import SlowPatternError
 from pipeline.core.progress import Progress
 from pipeline.core.rules import WorkerSetup
-from pipeline.core.state import CrawlState, Outcome, Totals
+from pipeline.core.state import CrawlState, Outcome
 from pipeline.core.tasks import DEFAULT_HANDLER
-from pipeline.frontier import changes
 from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.task_table import TaskState
+from pipeline.frontier.states import PENDING, TaskState
+from pipeline.store.responses import StoredResponses
 from pipeline.store.store import Store
 from pipeline.waves import gaps, stalls, unfollowed
-from pipeline.waves.backlog import Backlog
-from pipeline.waves.checking import Checking
+from pipeline.waves.backlog import RenderBacklog
+from pipeline.waves.checking import ExternalChecker
 from pipeline.waves.command_handler import CommandHandler
 from pipeline.waves.committing import Committer
-from pipeline.waves.downloading import Downloading
-from pipeline.waves.extracting import Extracting
-from pipeline.waves.fetching import Fetching
+from pipeline.waves.downloading import DownloadWriter
+from pipeline.waves.extracting import ExtractDispatcher
+from pipeline.waves.fetching import FetchDispatcher
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
-from pipeline.waves.rendering import Rendering
-from pipeline.waves.renders import Renders
-from pipeline.waves.response_sources import Sources
-from pipeline.waves.results import Results
-from pipeline.waves.viewing import Viewing
+from pipeline.waves.phases import Phase, check_transition
+from pipeline.waves.rendering import RenderDispatcher
+from pipeline.waves.renders import RenderPlanner
+from pipeline.waves.response_sources import ResponseSource
+from pipeline.waves.results import ResultWriter
+from pipeline.waves.routing import JobRouter
+from pipeline.waves.viewing import ViewBuilder
 from pipeline.waves.worker_pool import WorkerPool
 
 DRAIN_SECONDS = 30.0
 _TICK = 0.1
+#: A cluster without workers is reported after the first time, and then each time after the second.
+_FIRST_WORKER_NOTICE = 15.0
+_FURTHER_WORKER_NOTICES = 60.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run brings to the driver beside its frontier and its workers."""
+
+    #: Where responses may come from before the network is asked, in order.
+    sources: list[ResponseSource]
+    earlier: StoredResponses | None  # the crawl of --since, whose renders are reused
+    secret_names: tuple[str, ...]  # what this run was given that a resume will need again
+
+
+@dataclass(frozen=True)
+class _Stop:
+    """A request to stop, by a signal or by control."""
+
+    deadline: float
+    was_paused: bool  # so the site is to be left alone, and no pictures are taken
+    was_idle: bool  # with --serve, a stop is the only way to end, and then it cuts nothing short
 
 
 class Driver:
+    """Runs one crawl. It is the only writer of the folder, and `_enter` alone changes its phase."""
+
     def __init__(
         self,
         store: Store,
         frontier: Frontier,
         connection: Connection,
         setup: WorkerSetup,
-        sources: Sources,
-        secrets: tuple[str, ...],
+        inputs: Inputs,
         log: logging.Logger,
         command_queue: CommandQueue,
     ) -> None:
-        """`secrets` names what this run was given that a resume will need again."""
         rules = setup.rules
-        self._settings = settings = rules.settings
-        self._store, self._secrets = store, secrets
-        self._frontier, self._log, self._before = frontier, log, store.state
-        self._command_queue, self._meter = command_queue, (meter := Meter(frontier.task_table))
+        settings = rules.settings
+        self.outcome = Outcome.RUNNING
+        self._phase = Phase.CRAWLING
+        self._stop: _Stop | None = None
+        self._store = store
+        self._frontier = frontier
+        self._connection = connection
+        self._rules = rules
+        self._settings = settings
+        self._secret_names = inputs.secret_names
+        self._log = log
+        self._command_queue = command_queue
+        self._before = store.state
+        self._assessment = gaps.Assessment()
+        self._committed_hosts: object = None  # what the last commit has said of paused hosts
+        self._next_worker_notice = time.monotonic() + _FIRST_WORKER_NOTICE
+        self._stall_watch = stalls.StallWatch()
+
+        self._meter = meter = Meter(frontier)
         log.addHandler(meter)
         self._pool = pool = WorkerPool(connection, setup, log)
         self._leases = leases = Leases(
-            rules, setup.secrets.cookies, store.state.pauses, frontier.witness_of
+            rules, setup.secrets.cookies, store.state.pauses, frontier.probe_url_of
         )
-        self._committer = Committer(store, frontier, self._describe, pool.post, meter)
-        self._backlog = backlog = Backlog(frontier, self._committer, settings.bodies)
-        self._extracting = extracting = Extracting(pool, rules.has_handlers)
-        self._downloading = downloading = Downloading(
-            store, extracting, settings.max_bytes, pool.post
+        self._committer = committer = Committer(
+            store, frontier, self._state, pool.post, lambda seconds: meter.took("commit", seconds)
         )
-        self._renders = renders = Renders(
-            store, frontier, self._committer, backlog, extracting, sources.earlier, rules, log
+        self._backlog = backlog = RenderBacklog(frontier, committer, settings.bodies)
+        self._extractor = extractor = ExtractDispatcher(pool, rules.has_handlers)
+        self._downloads = DownloadWriter(store, extractor, settings.max_bytes, pool.post)
+        self._planner = planner = RenderPlanner(
+            store, frontier, committer, backlog, extractor, inputs.earlier, rules, log
         )
-        self._results = results = Results(
-            store, frontier, self._committer, renders, sources, rules, log, meter
-        )
-        self._fetching = Fetching(
+        self._results = ResultWriter(store, frontier, committer, planner, rules, log, meter)
+        router = JobRouter(inputs.sources, frontier, extractor, self._downloads)
+        self._fetcher = fetcher = FetchDispatcher(
             pool,
             frontier,
             leases,
-            extracting,
-            downloading,
-            sources,
+            extractor,
+            self._downloads,
+            router,
             rules,
             log,
-            results.extracted,
+            self._results.add,
         )
-        self._rules, self._is_mapping = rules, sources.own is not None
-        self.rendering = Rendering(
-            pool,
-            backlog,
-            leases,
-            rules,
-            log,
-            renders.rendered,
-            renders.forgo,
-            frontier.admission,
-            meter,
+        self._renderer = renderer = RenderDispatcher(
+            pool, frontier, backlog, leases, rules, log, meter, planner.add_render, planner.forgo
         )
-        self._command_handler = CommandHandler(
-            command_queue, frontier, self._fetching, rules, log, self._publish
-        )
-        self._viewing = Viewing(
-            command_queue, meter, frontier, pool, leases, self._fetching, self.rendering
-        )
-        checks = settings.check_external and not self._is_mapping
-        self._checking = (
-            Checking(store, frontier, self._committer, rules.link_policy) if checks else None
-        )
-        self._grow = connection.grow
-        self.outcome, self._phase = Outcome.RUNNING, "crawling"
-        self._may_picture, self._had_served, self._rests = True, False, False
-        self._stop_by = math.inf
-        self._noted: object = None
-        self._alone_since = time.monotonic()
-        self._stall_watch = stalls.StallWatch()
-        self._assessment = gaps.Assessment()
+        self._commands = CommandHandler(command_queue, frontier, fetcher, rules, log, self._publish)
+        self._view = ViewBuilder(command_queue, meter, frontier, pool, leases, fetcher, renderer)
+        self._checker: ExternalChecker | None = None
+        if settings.check_external:
+            self._checker = ExternalChecker(store, frontier, committer, rules.link_policy)
 
     def run(
         self,
         should_stop: Callable[[], bool],
         watch: Callable[[Progress], None],
-        pictures: Callable[[], list[int]],
+        lacking_pictures: Callable[[], list[int]],
     ) -> None:
-        """`pictures` is asked, after the last page is committed, which pages lack a screenshot."""
+        """Crawl to the end. `lacking_pictures` is asked once the last page is committed."""
         try:
             self._take_up_earlier_gaps()
             self._work(should_stop, watch)
-            if self._checking:
-                self._checking.conclude()
+            if self._checker:
+                self._checker.conclude()
             self._committer.flush()
-            if self._may_picture and (wanted := pictures()):
-                self._phase = "taking pictures"
-                self._renders.take_pictures(wanted)
+            wanted = [] if self._stop and self._stop.was_paused else lacking_pictures()
+            if wanted:
+                self._enter(Phase.TAKING_PICTURES)
+                self._planner.take_pictures(wanted)
                 self._work(should_stop, watch)
-            self._assess()
+            self.outcome = self._assess()
             self._publish(final=True)
+            self._enter(Phase.ENDED)
         except SlowPatternError:  # it has left a batch half taken in, which must not be committed
             raise
         except WavecrawlError:  # a lost scheduler, say: what has arrived is sound
@@ -150,192 +167,206 @@ class Driver:
         finally:
             self._command_queue.close()
             self._committer.close()
-            self._downloading.close()
+            self._downloads.close()
             with contextlib.suppress(OSError):
                 self._pool.close()
 
     @property
     def was_stopped(self) -> bool:
-        """Before its work was done. With --serve, a stop is the only way to end."""
-        return self._is_stopping and not (self._had_served and self._frontier.is_drained())
+        """Whether a stop has ended the run before its work was done."""
+        return self._stop is not None and not (self._stop.was_idle and self._frontier.is_drained())
 
     @property
-    def _is_stopping(self) -> bool:
-        return self._stop_by < math.inf
+    def browser_error(self) -> str | None:
+        """Why renders were left owed, if no worker had a browser."""
+        return self._renderer.browser_error
+
+    def _enter(self, phase: Phase) -> None:
+        check_transition(self._phase, phase)
+        self._phase = phase
+        if phase is Phase.IDLE:  # whoever sees the crawl wait finds its tables complete
+            self._publish(final=True)
+
+    def _work(self, should_stop: Callable[[], bool], watch: Callable[[Progress], None]) -> None:
+        """Run ticks until the present phase has no work left, or a stop's time is up."""
+        while not self._stop or time.monotonic() < self._stop.deadline:
+            self._commands.tick()
+            if (should_stop() or self._commands.wants_stop) and not self._stop:
+                self._begin_stop()
+            if self._phase is Phase.DRAINING or (self._stop and self._stop.was_paused):
+                self._renderer.abandon()
+            self._renderer.dispatch()
+            self._fetcher.dispatch()
+            if not (self._is_busy() or self._commands.has_unanswered()):
+                if self._stop or self._has_run_dry():
+                    return
+                self._report_missing_workers()
+            self._follow_idleness()
+            self._committer.tick(has_changes=self._host_changes() != self._committed_hosts)
+            self._show(watch)
+            self._pool.wait(_TICK)
+
+    def _begin_stop(self) -> None:
+        steering = self._frontier.steering
+        self._commands.may_pause = False
+        if steering.paused:  # the next run is not to begin paused
+            self._frontier.steer(dataclasses.replace(steering, paused=False))
+        self._stop = _Stop(
+            deadline=time.monotonic() + DRAIN_SECONDS,
+            was_paused=steering.paused,
+            was_idle=self._settings.serve and self._is_idle(),
+        )
+        if self._phase is not Phase.TAKING_PICTURES:
+            self._enter(Phase.DRAINING)
+        self._backlog.may_refetch = False
+        self._fetcher.end()
+
+    def _is_busy(self) -> bool:
+        return bool(len(self._fetcher) or len(self._renderer) or self._planner.is_busy())
+
+    def _is_idle(self) -> bool:
+        return not self._is_busy() and self._frontier.is_drained()
+
+    def _has_run_dry(self) -> bool:
+        """With no work under way, start the work that comes last, or say that there is none."""
+        if not self._frontier.is_drained() or self._planner.top_up():
+            return False
+        if self._checker and self._phase is not Phase.TAKING_PICTURES:
+            results = self._meter.totals["pages"] + self._meter.totals["renders"]
+            if self._checker.begin(results):
+                return False
+        return not (self._settings.serve or self._frontier.steering.paused)
+
+    def _follow_idleness(self) -> None:
+        if self._phase is Phase.CRAWLING and self._settings.serve and self._is_idle():
+            self._enter(Phase.IDLE)
+        elif self._phase is Phase.IDLE and not self._is_idle():
+            self._enter(Phase.CRAWLING)
 
     def _take_up_earlier_gaps(self) -> None:
+        """Queue what the last run has left out, and what this one's settings now ask for."""
         before, settings = self._before, self._settings
-        if self._is_mapping or before.is_new:
+        if before.is_new:
             return
-        if settings.retry_failed or before.outcome == Outcome.INCOMPLETE:
-            self._renders.retry_earlier_failures()
-        is_new = settings.ignore_nofollow and not before.last_settings().ignore_nofollow
-        if is_new and self._follows_links():
+        if settings.retry_failed or before.outcome is Outcome.INCOMPLETE:
+            self._planner.retry_earlier_failures()
+        is_newly_ignored = settings.ignore_nofollow and not before.last_settings().ignore_nofollow
+        if is_newly_ignored and self._follows_links():
             unfollowed.follow_nofollow(self._store, self._frontier, self._rules)
 
     def _follows_links(self) -> bool:
         """Say whether the crawl goes by its pages' links, and not only by its handlers' choice."""
         return DEFAULT_HANDLER not in self._rules.statuses or self._results.has_read_links
 
-    def _assess(self) -> None:
-        """Settle how the run has ended, and what it has missed. All pages are committed."""
-        frontier, renders = self._frontier, self._renders
+    def _assess(self) -> Outcome:
+        """Find out what the run has missed, and return how it has ended. All is committed."""
         if self.was_stopped:
-            self.outcome = (
-                Outcome.STOPPED if self._command_handler.wants_stop else Outcome.INTERRUPTED
-            )
-            return
-        if not self._is_mapping:
-            self._assessment = gaps.assess(
-                self._store,
-                frontier,
-                renders.sampler.failed,
-                renders.count_owed(),
-                follows_links=self._follows_links(),
-            )
-        if self._before.shortfall if self._is_mapping else self._assessment.shortfall:
-            self.outcome = Outcome.INCOMPLETE
-        elif frontier.at_page_limit and frontier.task_table.counts[TaskState.WAITING]:
-            self.outcome = Outcome.MAPPED if self._is_mapping else Outcome.AT_PAGE_LIMIT
-        else:
-            self.outcome = Outcome.FINISHED
-
-    def _work(self, should_stop: Callable[[], bool], watch: Callable[[Progress], None]) -> None:
-        while time.monotonic() < self._stop_by:
-            self._command_handler.tick()
-            if (should_stop() or self._command_handler.wants_stop) and not self._is_stopping:
-                self._stop()
-            if self._is_stopping and (self._phase == "crawling" or not self._may_picture):
-                self.rendering.abandon()
-            self.rendering.dispatch()
-            self._fetching.dispatch()
-            if not (self._is_busy() or len(self._command_handler)):
-                stays = self._settings.serve or self._command_handler.steering.paused
-                if self._is_stopping or (
-                    self._frontier.is_drained() and not self._top_up() and not stays
-                ):
-                    return
-                self._mind_the_wait()
-            was_idle, self._rests = self._rests, self._settings.serve and self._is_idle()
-            if self._rests and not was_idle:  # whoever sees it wait finds the tables complete
-                self._publish(final=True)
-            news = self._leases.pauses(), len(self._frontier.given_up)
-            self._committer.tick(has_changes=news != self._noted)
-            watch(progress := self._progress())
-            if self._viewing.tick(progress):
-                self._pool.announce(metrics.TOPIC, metrics.sample_of(self._command_queue.view))
-                self._mind_a_stall(progress)
-            self._grow(progress)
-            self._pool.wait(_TICK)
-
-    def _stop(self) -> None:
-        self._command_handler.may_pause = False
-        if (
-            self._command_handler.steering.paused
-        ):  # the next run is not, and this one leaves the site alone
-            changes.steer(
-                self._frontier, dataclasses.replace(self._command_handler.steering, paused=False)
-            )
-            self._may_picture = False
-        self._had_served = self._settings.serve and self._is_idle()
-        self._stop_by = time.monotonic() + DRAIN_SECONDS
-        self._backlog.may_refetch = False
-        self._fetching.end()
-
-    def _is_idle(self) -> bool:
-        return not self._is_busy() and self._frontier.is_drained()
-
-    def _is_busy(self) -> bool:
-        return bool(len(self._fetching) or len(self.rendering) or len(self._renders))
+            return Outcome.STOPPED if self._commands.wants_stop else Outcome.INTERRUPTED
+        self._assessment = gaps.assess(
+            self._store,
+            self._frontier,
+            self._planner.sampler.failed,
+            self._planner.count_owed(),
+            follows_links=self._follows_links(),
+        )
+        if self._assessment.shortfall:
+            return Outcome.INCOMPLETE
+        if self._frontier.at_page_limit and self._frontier.count(TaskState.WAITING):
+            return Outcome.AT_PAGE_LIMIT
+        return Outcome.FINISHED
 
     def _publish(self, *, final: bool = False) -> None:
-        if not self._is_stopping:
-            self._backlog.reconsider()
+        """Commit all that has arrived, and renew the view."""
+        if not self._stop:
+            self._backlog.add(self._frontier.take_allowed_renders())
         self._committer.flush(final=final)
-        self._viewing.renew(self._progress())
+        self._view.renew(self._progress())
 
-    def _top_up(self) -> bool:
-        if self._renders.top_up():
-            return True
-        if self._checking and self._phase == "crawling":
-            return self._checking.begin(self._meter.totals["pages"] + self._meter.totals["renders"])
-        return False
+    def _show(self, watch: Callable[[Progress], None]) -> None:
+        progress = self._progress()
+        watch(progress)
+        if self._view.tick(progress):
+            self._pool.announce(metrics.TOPIC, metrics.sample_of(self._command_queue.view))
+            self._report_a_stall(progress)
+        self._connection.grow(progress)
 
-    def _mind_a_stall(self, progress: Progress) -> None:
-        results = int(sum(self._meter.steps[step]["count"] for step in ("extract", "render")))
-        is_idle = self._rests or self._command_handler.steering.paused
-        if seconds := self._stall_watch.check(results + self._meter.checks, is_idle=is_idle):
-            awaited = stalls.awaited(progress, self._command_queue.view, self._extracting.urls())
+    def _report_a_stall(self, progress: Progress) -> None:
+        is_idle = self._phase is Phase.IDLE or self._frontier.steering.paused
+        seconds = self._stall_watch.check(self._meter.count_results(), is_idle=is_idle)
+        if seconds:
+            awaited = stalls.awaited(progress, self._command_queue.view, self._extractor.urls())
             self._log.warning("no result for %.0f s; waiting for %s", seconds, awaited)
 
-    def _mind_the_wait(self) -> None:
+    def _report_missing_workers(self) -> None:
+        now = time.monotonic()
         if self._pool.sessions:
-            self._alone_since = time.monotonic()
-        elif time.monotonic() - self._alone_since > 15:
-            self._alone_since = time.monotonic() + 45
+            self._next_worker_notice = now + _FIRST_WORKER_NOTICE
+        elif now > self._next_worker_notice:
+            self._next_worker_notice = now + _FURTHER_WORKER_NOTICES
             self._log.warning("the cluster has no worker; waiting for one")
 
     def _progress(self) -> Progress:
-        counts, pages, phase = (
-            self._frontier.task_table.counts,
-            self._meter.totals["pages"],
-            self._phase,
-        )
-        totals, outages = self._renders.rows.totals, self._fetching.outages.reasons()
-        if self._is_stopping:
-            phase = "stopping"
-        elif self._command_handler.steering.paused:
-            phase = "paused"
-        elif self._rests and self._is_idle():
-            phase = "at page limit" if self._frontier.at_page_limit else "waiting for URLs"
+        frontier = self._frontier
+        totals = self._planner.rows.totals()
+        outages = self._fetcher.outages.reasons()
         return Progress(
-            phase=phase,
-            done=pages
-            if self._is_mapping
-            else int(counts[TaskState.DONE] + counts[TaskState.SKIPPED]),
-            failed=int(counts[TaskState.FAILED]),
-            waiting=int(counts[TaskState.WAITING] + counts[TaskState.RUNNING]),
-            rendered=totals["renders"] - totals["failed_renders"],
-            to_render=len(self.rendering),
-            pages_this_run=pages,
+            phase=self._activity(),
+            done=frontier.count(TaskState.DONE, TaskState.SKIPPED),
+            failed=frontier.count(TaskState.FAILED),
+            waiting=frontier.count(*PENDING),
+            rendered=totals.renders - totals.failed_renders,
+            to_render=len(self._renderer),
+            pages_this_run=self._meter.totals["pages"],
             pauses=self._leases.pauses(),
             outages={urls.host_of(origin): reason for origin, reason in outages.items()},
         )
 
-    def _describe(self) -> CrawlState:
+    def _activity(self) -> str:
+        """Return what users are told that the crawl is doing."""
+        if self._stop:
+            return Phase.DRAINING.value
+        if self._frontier.steering.paused:
+            return "paused"
+        if self._phase is Phase.IDLE and not self._is_idle():  # a command has just added work
+            return Phase.CRAWLING.value
+        if self._phase is Phase.IDLE and self._frontier.at_page_limit:
+            return Outcome.AT_PAGE_LIMIT.value
+        return self._phase.value
+
+    def _host_changes(self) -> tuple[dict[str, float], int]:
+        """Return what must be committed even when no result has arrived."""
+        return self._leases.pauses(), len(self._frontier.given_up)
+
+    def _state(self) -> CrawlState:
+        """Return the state for the commit that is about to start."""
         frontier, before = self._frontier, self._before
-        self._noted = pauses, _ = self._leases.pauses(), len(frontier.given_up)
-        estimate = self._renders.sampler.estimate() if self.outcome != Outcome.RUNNING else None
+        self._committed_hosts = self._host_changes()
         # An origin is tried afresh until a run has had the time to do so.
         has_run_dry = self.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE)
         unsettled = [] if has_run_dry else before.try_again
-        checked = self._checking.origins if self._checking else ()
-        counts = {state.name.lower(): int(frontier.task_table.counts[state]) for state in TaskState}
-        state = dataclasses.replace(
-            before,
+        outside = self._checker.origins if self._checker else ()
+        return CrawlState(
             outcome=self.outcome,
             updated=time.time(),
-            counts=Counter(counts),
-            totals=Totals(**self._renders.rows.totals),
-            records={},
-            has_read_links=self._results.has_read_links,
-            answered=self._fetching.answered or before.answered,
-            pauses=pauses,
-        )
-        if self._is_mapping:  # which changes nothing of how the crawl goes on
-            return state
-        return dataclasses.replace(
-            state,
-            **vars(self._assessment),
-            settings=self._settings.storable(),
             round=before.next_round(),
-            has_handlers=self._rules.has_handlers,
+            settings=self._settings.storable(),
+            secrets=list(self._secret_names),
             has_proxy=bool(self._settings.proxy),
-            secrets=list(self._secrets),
-            link_policy=self._rules.link_policy,
+            has_handlers=self._rules.has_handlers,
             hosts=sorted(self._rules.hosts),
-            steering=self._command_handler.steering,
-            estimate=estimate,
-            given_up={k: why for k, why in frontier.given_up.items() if k not in checked},
+            link_policy=self._rules.link_policy,
+            steering=frontier.steering,
+            counts=frontier.counts_by_name(),
+            totals=self._planner.rows.totals(),
+            answered=self._fetcher.has_answered or before.answered,
+            has_read_links=self._results.has_read_links,
+            pauses=self._leases.pauses(),
+            given_up={
+                origin: reason
+                for origin, reason in frontier.given_up.items()
+                if origin not in outside
+            },
             try_again=sorted({*unsettled, *frontier.given_up}),
+            estimate=None if self.outcome is Outcome.RUNNING else self._planner.sampler.estimate(),
+            **vars(self._assessment),
         )

@@ -1,4 +1,4 @@
-"""Waves of extract futures: responses are parsed and handled, on whichever workers have time."""
+"""Have responses parsed and handled in waves, on whichever workers have time."""
 
 from __future__ import annotations
 
@@ -9,86 +9,97 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.core.messages import Extracted, Job, Response
-from pipeline.frontier.frontier import as_ids
+from pipeline.frontier.ids import as_ids
 from pipeline.steps import resident
 from pipeline.waves.worker_pool import Call, WorkerPool, WorkerSession
 
 #: A batch without handlers is parsed elsewhere only if that worker has this much less to do.
 _WORTH_MOVING = 1 << 20
-#: Of responses that the driver sends: the most in a batch, and batches that a worker has at once.
-_REPLIES, _BYTES, _BATCHES = 300, 8 << 20, 2
+#: These bound the batches that the driver sends, and the number that one worker has at once.
+_MAX_RESPONSES = 300
+_MAX_BYTES = 8 << 20
+_MAX_BATCHES = 2
 
 
 @dataclass(eq=False)
 class _Batch:
+    """Responses that one `extract` future is working on."""
+
     jobs: list[Job]
-    size: int
-    holder: WorkerSession
+    size: int  # in bytes
+    holder: WorkerSession  # where they lay
     parser: WorkerSession
     call: Call | None = None
 
 
-class Extracting:
+class ExtractDispatcher:
+    """Sends each response to a worker, and each batch of results to `deliver`.
+
+    A fetched response stays on its worker unless another has far less to do. The driver has
+    responses of its own from the cache, an earlier crawl, a download or a render.
+    """
+
     def __init__(self, pool: WorkerPool, has_handlers: bool) -> None:
         self.deliver: Callable[[Extracted], None] = lambda _: None
-        self._pool, self._has_handlers = pool, has_handlers
+        self._pool = pool
+        self._has_handlers = has_handlers
         self._batches: set[_Batch] = set()
-        self._own: deque[Callable[[], Response]] = deque()
+        self._unsent: deque[Callable[[], Response]] = deque()
 
     def __len__(self) -> int:
-        return len(self._own) + sum(len(batch.jobs) for batch in self._batches)
+        return len(self._unsent) + sum(len(batch.jobs) for batch in self._batches)
 
     def urls(self) -> list[str]:
         """Return the URLs of the responses that workers are parsing or handling."""
         return [job.url for batch in self._batches for job in batch.jobs]
 
-    def unparsed(self, session: WorkerSession) -> int:
+    def unparsed_bytes(self, session: WorkerSession) -> int:
         return sum(batch.size for batch in self._batches if batch.parser is session)
 
     def add(self, load: Callable[[], Response]) -> None:
-        """A response that the driver has. It is loaded only when a worker can take it."""
-        self._own.append(load)
+        """Queue a response that the driver has. It is loaded only when a worker can take it."""
+        self._unsent.append(load)
 
     def add_fetched(
         self, holder: WorkerSession, jobs: list[Job], size: int, idle: list[WorkerSession]
     ) -> None:
-        """Responses that lie on a worker. `idle` are the workers with nothing to fetch."""
-        load = {session: self.unparsed(session) for session in (holder, *idle)}
-        parsers = [min(load, key=load.__getitem__)]
-        if self._has_handlers:  # which may be slow however small the response is
-            busy = {batch.parser for batch in self._batches}
-            parsers = [session for session in load if session not in busy][: len(jobs)] or parsers
-        elif load[holder] - load[parsers[0]] < _WORTH_MOVING:
-            parsers = [holder]
+        """Start on responses that lie on a worker. `idle` are those with nothing to fetch."""
+        parsers = self._choose_parsers(holder, idle)[: len(jobs)]
         for n, parser in enumerate(parsers):
             share = jobs[n :: len(parsers)]
             responses: object = as_ids(job.id for job in share)
             if parser is not holder:
                 responses = self._pool.submit(holder, resident.hand_over, responses, priority=2)
-            self._start(
-                _Batch(share, size * len(share) // len(jobs) + 1, holder, parser), responses
-            )
+            batch = _Batch(share, size * len(share) // len(jobs) + 1, holder, parser)
+            self._start(batch, responses)
 
     def dispatch(self) -> None:
-        if not (self._own and self._pool.is_assembled()):
+        """Send the driver's own responses to the workers that have room."""
+        if not (self._unsent and self._pool.is_assembled()):
             return
-        counts, sessions = Counter(batch.parser for batch in self._batches), self._pool.sessions
-        most = min(_REPLIES, math.ceil(len(self._own) / len(sessions)))
-        while self._own and counts[session := min(sessions, key=counts.__getitem__)] < _BATCHES:
-            responses, size = list[Response](), 0
-            while self._own and len(responses) < most and size < _BYTES:
-                responses.append(self._own.popleft()())
+        sessions = self._pool.sessions
+        batch_counts = Counter(batch.parser for batch in self._batches)
+        max_responses = min(_MAX_RESPONSES, math.ceil(len(self._unsent) / len(sessions)))
+        while self._unsent:
+            session = min(sessions, key=lambda each: batch_counts[each])
+            if batch_counts[session] >= _MAX_BATCHES:
+                return
+            responses: list[Response] = []
+            size = 0
+            while self._unsent and len(responses) < max_responses and size < _MAX_BYTES:
+                load = self._unsent.popleft()
+                responses.append(load())
                 size += len(responses[-1].body)
-            counts[session] += 1
+            batch_counts[session] += 1
             batch = _Batch([response.job for response in responses], size, session, session)
             self._start(batch, resident.Parcel(responses))
 
     def abandon(self) -> None:
         """Leave what has not been sent to another run."""
-        self._own.clear()
+        self._unsent.clear()
 
     def take_back(self, session: WorkerSession) -> list[Job]:
-        """The jobs that are lost with this session."""
+        """Return the jobs that are lost with a worker, and wait for them no longer."""
         jobs = []
         for batch in [batch for batch in self._batches if session in (batch.holder, batch.parser)]:
             assert batch.call
@@ -97,14 +108,25 @@ class Extracting:
             jobs += batch.jobs
         return jobs
 
+    def _choose_parsers(
+        self, holder: WorkerSession, idle: list[WorkerSession]
+    ) -> list[WorkerSession]:
+        loads = {session: self.unparsed_bytes(session) for session in (holder, *idle)}
+        least_loaded = min(loads, key=lambda session: loads[session])
+        if self._has_handlers:  # which may be slow however small the response is
+            busy = {batch.parser for batch in self._batches}
+            return [session for session in loads if session not in busy] or [least_loaded]
+        return [holder if loads[holder] - loads[least_loaded] < _WORTH_MOVING else least_loaded]
+
     def _start(self, batch: _Batch, responses: object) -> None:
         future = self._pool.submit(batch.parser, resident.extract, responses)
-        batch.call = self._pool.then(batch.parser, future, functools.partial(self._ended, batch))
+        take_in = functools.partial(self._take_results, batch)
+        batch.call = self._pool.then(batch.parser, future, take_in)
         self._batches.add(batch)
 
-    def _ended(self, batch: _Batch, extracted: Extracted) -> None:
+    def _take_results(self, batch: _Batch, extracted: Extracted) -> None:
         self._batches.remove(batch)
-        if extracted.rest:
+        if extracted.rest:  # some of its handlers are still running
             settled = extracted.settled()
             jobs = [job for job in batch.jobs if job.id not in settled]
             size = batch.size * len(jobs) // len(batch.jobs)

@@ -1,4 +1,4 @@
-"""Waves of fetch futures: jobs go out, and come back through `Extracting` as results."""
+"""Send jobs to the workers' fetch loops in waves, and take in what they report."""
 
 from __future__ import annotations
 
@@ -9,98 +9,110 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from pipeline.core import limits, urls
 from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Response
 from pipeline.core.rules import Rules
 from pipeline.core.tasks import NO_URL
-from pipeline.frontier.frontier import Frontier
-from pipeline.frontier.queues import WIDEST_WINDOW
+from pipeline.frontier.frontier import WIDEST_WINDOW, Frontier
 from pipeline.steps import resident
-from pipeline.waves.downloading import Downloading
-from pipeline.waves.extracting import Extracting
+from pipeline.waves.downloading import DownloadWriter
+from pipeline.waves.extracting import ExtractDispatcher
 from pipeline.waves.leases import Leases
 from pipeline.waves.outages import Outages
 from pipeline.waves.poison_isolation import VERDICT, PoisonIsolation
-from pipeline.waves.response_sources import ResponseSources, Sources
+from pipeline.waves.routing import JobRouter
 from pipeline.waves.worker_pool import WorkerPool, WorkerSession
 
 #: What one worker may hold, from being given a job until its result is here.
-_JOBS, _BYTES = 3000, 48 << 20
+_MAX_JOBS = 3000
+_MAX_BYTES = 48 << 20
 #: Each result frees jobs for many workers. Sending those at once would take a future for each
 #: worker and result, so after a wide wave, jobs gather for the next.
 _SECONDS_FOR_EACH_FEED = 0.015
 #: --concurrency is shared by as few workers as need be, since a share that one cannot use is lost.
-_SHARE = 64
+_REQUESTS_PER_WORKER = 64
+#: A shorter pause goes only to the log.
+_NOTEWORTHY_PAUSE = 10.0
 
 
-class Fetching:
+@dataclass
+class FetchLoad:
+    """What the driver knows of one worker's fetch loop."""
+
+    jobs: dict[int, Job] = field(default_factory=dict)  # that it holds, by task id
+    requests: int = 0  # in flight at its last report
+    oldest: list[tuple[str, float]] = field(default_factory=list)  # of those: URL and seconds
+    open_exchanges: int = 0
+    reports_taken: int = 0
+    early_reports: dict[int, FetchReport] = field(default_factory=dict)  # by number
+    last_recall: int = 0  # that it has obeyed
+
+
+class FetchDispatcher:
+    """Accounts for every job from when it leaves the frontier until it is a result.
+
+    Each worker always has an open `fetch` future, which is also its heartbeat. When a worker is
+    lost, all its jobs go back to the frontier.
+    """
+
     def __init__(
         self,
         pool: WorkerPool,
         frontier: Frontier,
         leases: Leases,
-        extracting: Extracting,
-        downloading: Downloading,
-        sources: Sources,
+        extractor: ExtractDispatcher,
+        downloads: DownloadWriter,
+        router: JobRouter,
         rules: Rules,
         log: logging.Logger,
         deliver: Callable[[Extracted], None],
     ) -> None:
-        self._pool, self._frontier, self._leases = pool, frontier, leases
-        self._extracting, self._downloading = extracting, downloading
-        self._responses = ResponseSources(sources, frontier, extracting, downloading)
-        self._rules, self._log, self._deliver = rules, log, deliver
-        self._jobs: defaultdict[WorkerSession, dict[int, Job]] = defaultdict(dict)
-        self._exchanges: Counter[WorkerSession] = Counter()
-        self._reports: Counter[WorkerSession] = Counter()  # that have been taken in
-        self._early: defaultdict[WorkerSession, dict[int, FetchReport]] = defaultdict(dict)
-        self._postponed: Counter[int] = Counter()
-        self._isolation = PoisonIsolation[Job]()
         self.outages = Outages(rules.settings.outage_wait, time.monotonic)
-        self._is_mapping = sources.own is not None
-        self._has_ended = self._answered = self._wants_media = False
+        self._pool = pool
+        self._frontier = frontier
+        self._leases = leases
+        self._extractor = extractor
+        self._downloads = downloads
+        self._router = router
+        self._rules = rules
+        self._log = log
+        self._deliver = deliver
+        self._loads: defaultdict[WorkerSession, FetchLoad] = defaultdict(FetchLoad)
+        self._postponements: Counter[int] = Counter()
+        self._isolation = PoisonIsolation[Job]()
+        self._has_ended = False
+        self._has_server_answered = False
+        self._wants_media = False
         self._recalls = 0
-        self._confirmed: Counter[WorkerSession] = Counter()  # the last recall that each has obeyed
-        self.latest: dict[
-            WorkerSession, FetchReport
-        ] = {}  # only what it says of transfers in flight
         self._next_wave = 0.0
-        extracting.deliver = self._extracted
-        pool.on_end.append(self._session_ended)
+        extractor.deliver = self._take_results
+        pool.on_end.append(self._take_back)
 
     def __len__(self) -> int:
-        """The jobs that have left the frontier, and are not yet results."""
-        elsewhere = len(self._isolation) + len(self._extracting) + len(self._downloading)
-        return sum(map(len, self._jobs.values())) + elsewhere
+        """Count the jobs that have left the frontier, and are not yet results."""
+        elsewhere = len(self._isolation) + len(self._extractor) + len(self._downloads)
+        return sum(len(load.jobs) for load in self._loads.values()) + elsewhere
 
-    def held_by(self, session: WorkerSession) -> int:
-        return len(self._jobs.get(session, ()))
+    def load_of(self, session: WorkerSession) -> FetchLoad:
+        return self._loads[session]
 
     @property
-    def answered(self) -> bool:
-        return self._answered or self._responses.has_answered
+    def has_answered(self) -> bool:
+        """Whether any job has had a response, from a server or from a source."""
+        return self._has_server_answered or self._router.has_answered
 
     def dispatch(self) -> None:
-        sessions, feeds = self._pool.sessions, dict[WorkerSession, Feed]()
-        is_held = self._has_ended or self._frontier.admission.steering.paused
-        if not is_held and self._pool.is_assembled() and time.monotonic() >= self._next_wave:
-            fetchers = self._fetchers()
-            # The jobs of a paused host only wait, so they must not keep out the others.
-            room = _JOBS * len(fetchers) + WIDEST_WINDOW * len(self._leases.pauses())
-            jobs = self._frontier.take(room + len(self._isolation) - len(self))
-            jobs = [job for job in jobs if not self._isolation.detains(job.id, job)]
-            jobs = self._responses.route([*jobs, *self._isolation.release()])
-            feeds, unplaced = self._leases.assign(jobs, fetchers)
-            if unplaced:
-                self._give_back([job.id for job in unplaced])
-            self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
-        for session in sessions:
+        is_held = self._has_ended or self._frontier.steering.paused
+        is_due = self._pool.is_assembled() and time.monotonic() >= self._next_wave
+        feeds = self._next_feeds() if is_due and not is_held else {}
+        for session in self._pool.sessions:
             if session in feeds:
                 self._exchange(session, feeds[session])
-            elif not self._exchanges[session] and self._extracting.unparsed(session) < _BYTES:
+            elif not self._loads[session].open_exchanges and not self._is_swamped(session):
                 self._exchange(session, Feed())
-        self._extracting.dispatch()
+        self._extractor.dispatch()
 
     def recall(self) -> None:
         """Take back the jobs that have not started, and tell the workers the present orders."""
@@ -110,83 +122,115 @@ class Fetching:
             self._exchange(session, Feed())
 
     def is_recalled(self) -> bool:
-        return all(self._confirmed[session] == self._recalls for session in self._pool.sessions)
+        """Say whether every worker has obeyed the last recall."""
+        return all(self._loads[each].last_recall == self._recalls for each in self._pool.sessions)
 
     def end(self) -> None:
         """Start nothing more. Transfers under way still end and are delivered."""
         self._has_ended = True
-        self._extracting.abandon()
+        self._extractor.abandon()
         self.recall()
 
+    def _is_swamped(self, session: WorkerSession) -> bool:
+        return self._extractor.unparsed_bytes(session) >= _MAX_BYTES
+
+    def _next_feeds(self) -> dict[WorkerSession, Feed]:
+        fetchers = self._fetchers()
+        # The jobs of a paused host only wait, so they must not keep out the others.
+        room = _MAX_JOBS * len(fetchers) + WIDEST_WINDOW * len(self._leases.pauses())
+        jobs = self._frontier.take(room + len(self._isolation) - len(self))
+        jobs = [job for job in jobs if not self._isolation.detains(job.id, job)]
+        jobs = self._router.route([*jobs, *self._isolation.release()])
+        feeds, unplaced = self._leases.assign(jobs, fetchers)
+        if unplaced:
+            self._give_back([job.id for job in unplaced])
+        self._next_wave = time.monotonic() + _SECONDS_FOR_EACH_FEED * (len(feeds) - 2)
+        return feeds
+
     def _fetchers(self) -> list[WorkerSession]:
-        most = self._rules.orders.pace.concurrency
-        return self._pool.sessions[: most and math.ceil(most / _SHARE)]
+        concurrency = self._rules.orders.pace.concurrency
+        if concurrency is None:
+            return list(self._pool.sessions)
+        return self._pool.sessions[: math.ceil(concurrency / _REQUESTS_PER_WORKER)]
 
     def _exchange(self, session: WorkerSession, feed: Feed) -> None:
+        """Send a worker a feed, which it answers with a report."""
         orders = self._rules.orders
+        concurrency = orders.pace.concurrency
+        load = self._loads[session]
         feed = dataclasses.replace(
             feed,
             recalls=self._recalls,
-            orders=orders if self._confirmed[session] < self._recalls else None,
-            share=orders.pace.concurrency and orders.pace.concurrency // len(self._fetchers()),
+            orders=orders if load.last_recall < self._recalls else None,
+            share=concurrency // len(self._fetchers()) if concurrency else None,
             # Local workers share one machine, and so its routes.
             can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,
             wants_media=self._wants_media,
         )
-        self._jobs[session].update((job.id, job) for job in feed.jobs)
-        self._exchanges[session] += 1
+        load.jobs.update((job.id, job) for job in feed.jobs)
+        load.open_exchanges += 1
         future = self._pool.submit(session, resident.fetch, feed, priority=1)
-        self._pool.then(session, future, functools.partial(self._arrived, session))
+        self._pool.then(session, future, functools.partial(self._take_in_order, session))
 
-    def _arrived(self, session: WorkerSession, report: FetchReport) -> None:
-        """Two reports of a worker can overtake each other, but the pieces of a file must not."""
-        self._exchanges[session] -= 1
+    def _take_in_order(self, session: WorkerSession, report: FetchReport) -> None:
+        """Take reports by their numbers. They can overtake each other, but a file's pieces not."""
+        load = self._loads[session]
+        load.open_exchanges -= 1
         if report.number:
-            self._early[session][report.number] = report
-        while due := self._early[session].pop(self._reports[session] + 1, None):
-            self._reports[session] += 1
-            self._reported(session, due)
+            load.early_reports[report.number] = report
+        while load.reports_taken + 1 in load.early_reports:
+            load.reports_taken += 1
+            self._take_report(session, load.early_reports.pop(load.reports_taken))
 
-    def _reported(self, session: WorkerSession, report: FetchReport) -> None:
-        frontier, held = self._frontier, self._jobs[session]
-        self._answered |= report.answered
-        self._confirmed[session] = max(self._confirmed[session], report.recalls)
-        self.latest[session] = FetchReport(in_flight=report.in_flight, oldest=report.oldest)
+    def _take_report(self, session: WorkerSession, report: FetchReport) -> None:
+        load = self._loads[session]
+        load.last_recall = max(load.last_recall, report.recalls)
+        load.requests = report.in_flight
+        load.oldest = report.oldest
+        self._has_server_answered |= report.answered
         self._leases.learn(report)
-        self._tell(report, held)
+        self._log_report(report, load.jobs)
         for piece in report.pieces:
-            self._downloading.write(held[piece.id], piece)
+            self._downloads.write(load.jobs[piece.id], piece)
         for origin, reason in report.given_up.items():
             self._give_up(origin, reason)
-        fetched = list(map(held.pop, report.fetched))
-        deferred = [response.job.id for response in report.deferred]
-        others = [task for task, _ in (*report.retry, *report.refused)]
-        self._leases.came_back([*fetched, *map(held.pop, [*others, *deferred, *report.returned])])
-        self._isolation.clear(others)
-        for task, _ in report.retry:
-            frontier.retry(task)
-        if report.refused:
-            frontier.refuse(report.refused)
-        if report.returned:
-            self._give_back(report.returned)
-        if fetched or deferred:
-            frontier.fetched([*report.fetched, *deferred])
+
+        fetched = [load.jobs.pop(task_id) for task_id in report.fetched]
+        deferred = [load.jobs.pop(response.job.id) for response in report.deferred]
+        unanswered = [task_id for task_id, _ in (*report.retry, *report.refused)]
+        others = [load.jobs.pop(task_id) for task_id in (*unanswered, *report.returned)]
+        self._leases.came_back([*fetched, *deferred, *others])
+        self._isolation.clear(unanswered)
+        self._tell_frontier(report)
         if self.outages:
-            self._end_outages([*fetched, *(response.job for response in report.deferred)])
+            self._end_outages([*fetched, *deferred])
         for origin, outage in report.outages.items():
             self._take_outage(session, origin, outage)
+
         for response in report.deferred:
-            self._responses.complete(response)
+            self._router.complete(response)
         if fetched:
-            idle = [each for each in self._pool.sessions if not self._jobs[each]]
-            self._extracting.add_fetched(session, fetched, report.size, idle)
+            idle = [each for each in self._pool.sessions if not self._loads[each].jobs]
+            self._extractor.add_fetched(session, fetched, report.size, idle)
+
+    def _tell_frontier(self, report: FetchReport) -> None:
+        for task_id, _ in report.retry:
+            self._frontier.retry(task_id)
+        if report.refused:
+            self._frontier.refuse(report.refused)
+        if report.returned:
+            self._give_back(report.returned)
+        if report.fetched or report.deferred:
+            deferred = [response.job.id for response in report.deferred]
+            self._frontier.note_fetched([*report.fetched, *deferred])
 
     def _take_outage(self, session: WorkerSession, origin: str, outage: Outage) -> None:
         """Try an origin again after a pause and from another worker, or give it up."""
-        host, sessions = urls.host_of(origin), self._pool.sessions
+        host = urls.host_of(origin)
+        sessions = self._pool.sessions
         if origin in self._frontier.given_up:
             return
-        self._frontier.forgive(origin)
+        self._frontier.refund_attempts(origin)
         if outage.witness:
             if origin not in self.outages:
                 message = "%s has stopped answering (%s); waiting for it for up to %g s"
@@ -195,11 +239,11 @@ class Fetching:
             if seconds is None:
                 waited = f"{self.outages.end(origin):,.0f} s (--outage-wait)"
                 self._give_up(origin, f"it was down for {waited}, at last with {outage.reason}")
-                return self.recall()
+                self.recall()
+                return
             self._pause(host, seconds)
-        if self._fetchers() == [
-            session
-        ]:  # --concurrency leaves the others idle, so they take turns
+        if self._fetchers() == [session]:
+            # --concurrency leaves the other workers idle, so they take turns at being the first.
             sessions.append(sessions.pop(0))
         if self._leases.move_away(host, session, sessions):
             self.recall()
@@ -216,71 +260,68 @@ class Fetching:
             self.outages.end(origin)
 
     def _pause(self, host: str, seconds: float) -> None:
-        self._leases.learn(report := FetchReport(pauses={host: seconds}))
+        self._leases.pause(host, seconds)
         if holder := self._leases.holder_of(host):
-            self._exchange(holder, Feed(pauses=report.pauses))
+            self._exchange(holder, Feed(pauses={host: seconds}))
 
-    def _tell(self, report: FetchReport, held: dict[int, Job]) -> None:
-        log = self._log
+    def _log_report(self, report: FetchReport, jobs: dict[int, Job]) -> None:
         for notice in report.notices:
-            log.warning("%s", notice)
+            self._log.warning("%s", notice)
         for host, seconds in report.pauses.items():
-            log.log(
-                logging.WARNING if seconds >= 10 else logging.INFO,
-                "%s is paused for %g s",
-                host,
-                seconds,
-            )
+            self._log_pause(host, seconds)
         for host, seconds in report.gaps.items():
-            log.info("%s asks for %g s between requests", host, seconds)
-        for task, reason in report.retry:
-            log.info("%s will be tried again: %s", held[task].url, reason)
-        for task, reason in report.refused:
-            level = logging.WARNING if task in self._frontier.admission.starts else logging.DEBUG
-            log.log(level, "%s is left out: %s", held[task].url, reason)
+            self._log.info("%s asks for %g s between requests", host, seconds)
+        for task_id, reason in report.retry:
+            self._log.info("%s will be tried again: %s", jobs[task_id].url, reason)
+        for task_id, reason in report.refused:
+            level = logging.WARNING if task_id in self._frontier.starts else logging.DEBUG
+            self._log.log(level, "%s is left out: %s", jobs[task_id].url, reason)
 
-    def _extracted(self, batch: Extracted) -> None:
-        if not (settled := batch.settled()):
+    def _log_pause(self, host: str, seconds: float) -> None:
+        level = logging.WARNING if seconds >= _NOTEWORTHY_PAUSE else logging.INFO
+        self._log.log(level, "%s is paused for %g s", host, seconds)
+
+    def _take_results(self, batch: Extracted) -> None:
+        settled = batch.settled()
+        if not settled:
             return
         self._isolation.clear(settled)
-        self._responses.learn(batch)
+        self._router.learn(batch)
         self._wants_media |= batch.wants_media
         for job, seconds in batch.postponed:
             self._postpone(job, seconds)
         self._deliver(batch)
 
     def _postpone(self, job: Job, seconds: float) -> None:
-        if self._is_mapping:
-            return self._log.warning("%s is left as it was: its handler asks to retry", job.url)
-        self._postponed[job.id] += 1
-        if self._postponed[job.id] > limits.POSTPONEMENTS:
+        """Run a job again later, and pause its host meanwhile, as its handler has asked."""
+        self._postponements[job.id] += 1
+        if self._postponements[job.id] > limits.POSTPONEMENTS:
             error = f"its handler asked for more than {limits.POSTPONEMENTS} retries, the limit"
-            return self._extracting.add(functools.partial(Response, job, error=error))
+            self._extractor.add(functools.partial(Response, job, error=error))
+            return
         self._frontier.postpone(job.id, seconds)
         host = urls.host_of(job.url)
         if job.url != NO_URL and seconds > self._leases.pause_left(host):
-            self._tell(FetchReport(pauses={host: seconds}), {})
+            self._log_pause(host, seconds)
             self._pause(host, seconds)
 
-    def _give_back(self, tasks: list[int]) -> None:
-        self._isolation.came_back(tasks)
-        self._frontier.give_back(tasks)
+    def _give_back(self, task_ids: list[int]) -> None:
+        self._isolation.came_back(task_ids)
+        self._frontier.give_back(task_ids)
 
-    def _session_ended(self, session: WorkerSession, died: bool) -> None:
-        jobs = list(self._jobs.pop(session, {}).values())
-        del self._exchanges[session], self._reports[session], self._confirmed[session]
-        self.latest.pop(session, None)
-        self._early.pop(session, None)
+    def _take_back(self, session: WorkerSession, has_died: bool) -> None:
+        """Queue again all that a worker held, but fail the tasks that keep killing workers."""
+        jobs = list(self._loads.pop(session, FetchLoad()).jobs.values())
         self._leases.came_back(jobs)
         self._leases.end(session)
-        self._frontier.fetched([job.id for job in jobs])
-        jobs += self._extracting.take_back(session)
-        tasks = [job.id for job in jobs]
-        self._isolation.came_back(tasks)
-        guilty = self._isolation.blame(tasks) if died else set()
-        self._frontier.give_back([task for task in tasks if task not in guilty], fetched=True)
-        if guilty:
+        self._frontier.note_fetched([job.id for job in jobs])
+        jobs += self._extractor.take_back(session)
+        task_ids = [job.id for job in jobs]
+        self._isolation.came_back(task_ids)
+        poisonous = self._isolation.blame(task_ids) if has_died else set()
+        self._frontier.give_back([n for n in task_ids if n not in poisonous], was_fetched=True)
+        if poisonous:
             from pipeline.steps.extract.batch import extract
 
-            verdicts = [(Response(job, error=VERDICT), None) for job in jobs if job.id in guilty]
-            self._deliver(extract(verdicts, self._rules))
+            failures = [(Response(job, error=VERDICT), None) for job in jobs if job.id in poisonous]
+            self._deliver(extract(failures, self._rules))

@@ -1,4 +1,4 @@
-"""What a crawl has not seen of its sites, and whether that makes it incomplete.
+"""Find out what a crawl has not seen of its sites, and whether that makes it incomplete.
 
 A limit that the user set and a 404 are no gap. docs/promises.md states the rules.
 """
@@ -18,8 +18,9 @@ from pipeline.core.events import Event
 from pipeline.core.messages import Ids
 from pipeline.core.state import Gaps, MovedSeed, Shortfall
 from pipeline.core.wording import counted
-from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import Flag, TaskState
+from pipeline.frontier.ids import as_ids
+from pipeline.frontier.states import ENDED, TaskState
+from pipeline.frontier.view import FrontierView
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
@@ -42,7 +43,7 @@ class Assessment:
 
 def assess(
     store: Store,
-    frontier: Frontier,
+    frontier: FrontierView,
     failed_renders: Collection[int],
     owed_renders: int,
     *,
@@ -62,27 +63,29 @@ def assess(
 
 
 def _shortfall(
-    store: Store, frontier: Frontier, unfollowed: Unfollowed, failed_renders: Collection[int]
+    store: Store, frontier: FrontierView, unfollowed: Unfollowed, failed_renders: Collection[int]
 ) -> Shortfall | None:
     pages = pa.concat_tables(store.read("pages", ["task", "status", "error", "redirect_to"]))
-    task_table, status = frontier.task_table, pages["status"].fill_null(0).to_numpy()
-    ids, is_redirect = pages["task"].to_numpy(), pages["redirect_to"].is_valid().to_numpy()
-    is_computed = (status == 0) & (task_table.state[ids] != TaskState.FAILED)
+    ids = pages["task"].to_numpy()
+    status = pages["status"].fill_null(0).to_numpy()
+    has_failed = np.isin(ids, frontier.pages_in(TaskState.FAILED))
+    is_computed = (status == 0) & ~has_failed
     good = int(np.count_nonzero(((status >= 200) & (status < 300)) | is_computed))
-    is_cut = frontier.at_page_limit and bool(task_table.counts[TaskState.WAITING])
-    refused = _pages_in_state(frontier, TaskState.REFUSED)
-    stranded = 0 if is_cut else _count_stranded(frontier)
-    if not good and (len(ids) or len(refused) or stranded) and not (is_cut and is_redirect.all()):
+    is_cut = frontier.at_page_limit and frontier.count(TaskState.WAITING) > 0
+    refused = frontier.pages_in(TaskState.REFUSED)
+    stranded = 0 if is_cut else frontier.count_waiting_for_lost_hosts()
+
+    is_cut_in_redirects = is_cut and not pages["redirect_to"].null_count
+    if not good and (len(ids) or len(refused) or stranded) and not is_cut_in_redirects:
         return _without_any_page(store, frontier, pages, refused)
-    if not is_cut and frontier.admission.starts.issuperset(ids.tolist()):
+    if good and not is_cut and all(n in frontier.starts for n in ids.tolist()):
         barred = sum(reason.startswith("robots.txt") for reason in _refusals(store, refused))
-        if good and unfollowed.nofollow + barred >= good:
+        if unfollowed.nofollow + barred >= good:
             return _stopped_at_seeds(unfollowed.nofollow, barred)
-    failed = ids[(task_table.state[ids] == TaskState.FAILED) & ~np.isin(status, _GONE)]
+
+    failed = ids[has_failed & ~np.isin(status, _GONE)]
     unrendered = len(np.setdiff1d(as_ids(failed_renders), failed))
-    total = (
-        len(np.union1d(ids, _pages_in_state(frontier, TaskState.WAITING))) if stranded else len(ids)
-    )
+    total = len(np.union1d(ids, frontier.pages_in(TaskState.WAITING))) if stranded else len(ids)
     if len(failed) + unrendered + stranded <= _MAX_MISSED * total:
         return None
     counts = {
@@ -94,53 +97,36 @@ def _shortfall(
     return Shortfall(f"of {counted(total, 'URL')}, {missed}", "the same command tries them again")
 
 
-def _moved_seeds(store: Store, frontier: Frontier) -> list[MovedSeed]:
+def _moved_seeds(store: Store, frontier: FrontierView) -> list[MovedSeed]:
     """Return the first few seeds that redirect to another site.
 
     Each has the `target`, and the `section` of its host if only that came into scope.
     """
-    admission, moves = frontier.admission, []
+    moves = []
     for part in store.read("pages", ["task", "url", "redirect_to"]):
-        for row in of_tasks(part, as_ids(admission.starts)).drop_null().to_pylist():
+        for row in of_tasks(part, as_ids(frontier.starts)).drop_null().to_pylist():
             seed, target = row["url"], row["redirect_to"]
             if len({urls.without_www(urls.host_of(url)) for url in (seed, target)}) > 1:
-                task = admission.find(target)
-                section = None if task is None else admission.sections.get(task)
+                task_id = frontier.find(target)
+                section = None if task_id is None else frontier.section_of(task_id)
                 moves.append(MovedSeed(seed, target, section))
     return sorted(moves, key=lambda move: (not move.section, move.seed))[:_MAX_NAMED]
 
 
-def _site_linked_instead(store: Store, frontier: Frontier) -> str | None:
+def _site_linked_instead(store: Store, frontier: FrontierView) -> str | None:
     """Return the origin that the seeds link to most, if they led to no page of their own site.
 
     That is how a site looks which has moved and says so by a refresh, a script or a notice.
     """
-    counts = frontier.task_table.counts
-    left_out = (
-        counts[TaskState.EXCLUDED] + counts[TaskState.TOO_DEEP] + counts[TaskState.UNFOLLOWED]
-    )
-    known = counts[
-        [TaskState.DONE, TaskState.FAILED, TaskState.SKIPPED, TaskState.WAITING, TaskState.REFUSED]
-    ].sum()
-    if left_out or known > len(frontier.admission.starts):
+    left_out = frontier.count(TaskState.EXCLUDED, TaskState.TOO_DEEP, TaskState.UNFOLLOWED)
+    known = frontier.count(*ENDED, TaskState.WAITING, TaskState.REFUSED)
+    if left_out or known > len(frontier.starts):
         return None
     origins = Counter[str]()
     for part in store.read("links", ["target"]):
         origins.update(map(urls.origin_of, part["target"].to_pylist()))
     outside = (each for each, _ in origins.most_common())
-    return next((each for each in outside if not frontier.admission.scope.has_origin(each)), None)
-
-
-def _pages_in_state(frontier: Frontier, state: TaskState) -> Ids:
-    ids = frontier.task_table.in_state(state)
-    return ids[~frontier.task_table.has(ids, Flag.INTERNAL)]
-
-
-def _count_stranded(frontier: Frontier) -> int:
-    """Count the pages that wait because their host was given up."""
-    lost = list(map(frontier.admission.queues.number, frontier.given_up))
-    origins = frontier.task_table.origin[_pages_in_state(frontier, TaskState.WAITING)]
-    return int(np.count_nonzero(np.isin(origins, lost)))
+    return next((each for each in outside if not frontier.has_origin_in_scope(each)), None)
 
 
 def _refusals(store: Store, refused: Ids) -> list[str]:
@@ -152,7 +138,9 @@ def _refusals(store: Store, refused: Ids) -> list[str]:
     return list(reasons.values())
 
 
-def _without_any_page(store: Store, frontier: Frontier, pages: pa.Table, refused: Ids) -> Shortfall:
+def _without_any_page(
+    store: Store, frontier: FrontierView, pages: pa.Table, refused: Ids
+) -> Shortfall:
     """Name what has happened most often in a crawl that has no page with a 2xx status."""
     rows = pages.select(["status", "error", "redirect_to"]).to_pylist()
     ends = [row["error"] or f"status {row['status']}" for row in rows if not row["redirect_to"]]

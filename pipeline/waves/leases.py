@@ -6,7 +6,7 @@ A whole site goes to one worker, since its hosts share cookies.
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
@@ -17,26 +17,32 @@ from pipeline.waves.worker_pool import WorkerSession
 
 
 class Leases:
+    """Keeps each site with one worker at a time, which is what makes the pacing hold everywhere.
+
+    A site moves only while none of its jobs is out, or when its worker's session has ended. The
+    new worker gets its cookies and its pauses, and waits one gap before its first request.
+    """
+
     def __init__(
         self,
         rules: Rules,
         cookies: Iterable[Cookie],
         pauses: dict[str, float],
-        witness_of: Callable[[str], str | None],
+        probe_url_of: Callable[[str], str | None],
     ) -> None:
-        self._rules, self._witness_of = rules, witness_of
-        self._witnesses: dict[str, str] = {}  # by origin, as reported with an outage
-        self._second_tries: set[str] = set()  # hosts that one worker has never reached
-        self._avoided: dict[
-            str, set[WorkerSession]
-        ] = {}  # by site: the workers that did not reach it
-        self._pauses = dict(pauses)  # until when, in Unix time, by host
-        self.gaps: dict[str, float] = {}  # Crawl-delay, by host
-        self._cookies: dict[str, list[Cookie]] = {}
+        self.crawl_delays: dict[str, float] = {}  # by host
+        self.site_counts: Counter[WorkerSession] = Counter()
+        self._rules = rules
+        self._probe_url_of = probe_url_of
         self._holders: dict[str, WorkerSession] = {}  # by site
-        self._briefed: dict[str, WorkerSession] = {}  # the last to be given each host
-        self.sites: Counter[WorkerSession] = Counter()
-        self._out: Counter[str] = Counter()  # jobs, by site
+        self._jobs_out: Counter[str] = Counter()  # by site
+        self._last_holders: dict[str, WorkerSession] = {}  # that were given a job, by host
+        self._pauses = dict(pauses)  # until when, in Unix time, by host
+        self._probe_urls: dict[str, str] = {}  # by origin, as reported with an outage
+        self._second_tries: set[str] = set()  # hosts that one worker has never reached
+        #: For each site, the workers that have failed to reach it.
+        self._avoided: dict[str, set[WorkerSession]] = {}
+        self._cookies: dict[str, list[Cookie]] = {}  # by site
         for cookie in cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
@@ -45,43 +51,44 @@ class Leases:
         self, jobs: list[Job], sessions: list[WorkerSession]
     ) -> tuple[dict[WorkerSession, Feed], list[Job]]:
         """Return a feed for each worker, and the jobs whose site cannot move to one yet."""
-        by_host: dict[str, list[Job]] = {}
+        by_host: defaultdict[str, list[Job]] = defaultdict(list)
         for job in jobs:
-            by_host.setdefault(urls.host_of(job.url), []).append(job)
-        feeds, unplaced = dict[WorkerSession, Feed](), []
-        for host, alike in by_host.items():
+            by_host[urls.host_of(job.url)].append(job)
+        feeds: defaultdict[WorkerSession, Feed] = defaultdict(Feed)
+        unplaced = []
+        for host, own_jobs in by_host.items():
             site = urls.site_of(host)
-            session, moved = self._holder(site, sessions)
+            session = self._choose_holder(site, sessions)
             if session is None:
-                unplaced += alike
+                unplaced += own_jobs
                 continue
-            feed = feeds.get(session) or feeds.setdefault(session, Feed())
-            feed.jobs.extend(alike)
-            self._out[site] += len(alike)
-            if moved and site in self._cookies:
-                feed.cookies[site] = self._cookies[site]
-            if (before := self._briefed.get(host)) is not session:
-                self._briefed[host] = session
-                gap = max(self.gaps.get(host, 0), self._rules.orders.pace.delay_of(host))
-                if pause := max(gap if before else 0, self.pause_left(host)):
-                    feed.pauses[host] = pause
-                self._tell_of_outages(feed, host)
-        return feeds, unplaced
+            feed = feeds[session]
+            feed.jobs.extend(own_jobs)
+            self._jobs_out[site] += len(own_jobs)
+            if self._holders.get(site) is not session:
+                self._move_site(site, session, feed)
+            if self._last_holders.get(host) is not session:
+                self._introduce_host(host, session, feed)
+        return dict(feeds), unplaced
 
     def came_back(self, jobs: Iterable[Job]) -> None:
         for host, count in Counter(urls.host_of(job.url) for job in jobs).items():
-            self._out[urls.site_of(host)] -= count
+            self._jobs_out[urls.site_of(host)] -= count
 
     def learn(self, report: FetchReport) -> None:
-        self.gaps |= report.gaps
+        """Keep what a worker has found out about its sites, for whichever has them next."""
+        self.crawl_delays |= report.gaps
         self._cookies |= report.cookies
         for origin, outage in report.outages.items():
             if outage.witness:
-                self._witnesses[origin] = outage.witness
+                self._probe_urls[origin] = outage.witness
             else:
                 self._second_tries.add(urls.host_of(origin))
         for host, seconds in report.pauses.items():
-            self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
+            self.pause(host, seconds)
+
+    def pause(self, host: str, seconds: float) -> None:
+        self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
 
     def move_away(self, host: str, session: WorkerSession, sessions: list[WorkerSession]) -> bool:
         """Give a host's site to another worker: in turn, to each that has not failed to reach it.
@@ -93,12 +100,13 @@ class Leases:
         if avoided.issuperset(set(sessions) - {session}):
             avoided.clear()
         avoided.add(session)
-        self._briefed.pop(host, None)
-        return len(sessions) > 1 and bool(self._out[site])
+        self._last_holders.pop(host, None)
+        return len(sessions) > 1 and bool(self._jobs_out[site])
 
     def end(self, session: WorkerSession) -> None:
+        """Free the sites of a worker that is known to fetch no more."""
         self._holders = {site: each for site, each in self._holders.items() if each is not session}
-        del self.sites[session]
+        del self.site_counts[session]
 
     def holder_of(self, host: str) -> WorkerSession | None:
         return self._holders.get(urls.site_of(host))
@@ -110,37 +118,46 @@ class Leases:
         return max(0.0, self._pauses.get(host, 0) - time.time())
 
     def pauses(self) -> dict[str, float]:
+        """Return until when, in Unix time, each of the paused hosts is paused."""
         now = time.time()
         self._pauses = {host: until for host, until in self._pauses.items() if until > now}
         return dict(self._pauses)
 
-    def _tell_of_outages(self, feed: Feed, host: str) -> None:
-        for origin in (f"http://{host}", f"https://{host}"):
-            if witness := self._witnesses.pop(origin, None) or self._witness_of(origin):
-                feed.witnesses[origin] = witness
-        if host in self._second_tries:
-            feed.second_tries.add(host)
+    def _choose_holder(self, site: str, sessions: list[WorkerSession]) -> WorkerSession | None:
+        """Return the worker for a site, or None if it must leave one that still has its jobs.
 
-    def _holder(
-        self, site: str, sessions: list[WorkerSession]
-    ) -> tuple[WorkerSession | None, bool]:
-        """Return the worker for a site, if it can have one now, and whether it is a new one.
-
-        A site moves only while none of its jobs is out: away from a worker that cannot reach it,
-        or to one with far fewer sites.
+        A site leaves a worker that cannot reach it, or that has far more sites than another.
         """
         holder = self._holders.get(site)
         if site in self._avoided:
-            sessions = [
-                session for session in sessions if session not in self._avoided[site]
-            ] or sessions
-        if holder and self._out[site]:
-            return (holder if holder in sessions else None), False
-        idlest = min(sessions, key=self.sites.__getitem__)
-        if holder and holder in sessions and self.sites[holder] <= 2 * self.sites[idlest] + 1:
-            return holder, False
-        if holder:
-            self.sites[holder] -= 1
-        self.sites[idlest] += 1
-        self._holders[site] = idlest
-        return idlest, True
+            sessions = [each for each in sessions if each not in self._avoided[site]] or sessions
+        if holder and self._jobs_out[site]:
+            return holder if holder in sessions else None
+        counts = self.site_counts
+        idlest = min(sessions, key=lambda session: counts[session])
+        if holder and holder in sessions and counts[holder] <= 2 * counts[idlest] + 1:
+            return holder
+        return idlest
+
+    def _move_site(self, site: str, session: WorkerSession, feed: Feed) -> None:
+        if site in self._holders:
+            self.site_counts[self._holders[site]] -= 1
+        self.site_counts[session] += 1
+        self._holders[site] = session
+        if site in self._cookies:
+            feed.cookies[site] = self._cookies[site]
+
+    def _introduce_host(self, host: str, session: WorkerSession, feed: Feed) -> None:
+        """Tell a worker what is known of a host that another had last, or none."""
+        pause = self.pause_left(host)
+        if host in self._last_holders:  # that one may have sent a request just now
+            delay = self._rules.orders.pace.delay_of(host)
+            pause = max(pause, delay, self.crawl_delays.get(host, 0))
+        if pause:
+            feed.pauses[host] = pause
+        self._last_holders[host] = session
+        for origin in (f"http://{host}", f"https://{host}"):
+            if url := self._probe_urls.pop(origin, None) or self._probe_url_of(origin):
+                feed.witnesses[origin] = url
+        if host in self._second_tries:
+            feed.second_tries.add(host)

@@ -3,57 +3,65 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+Work = TypeVar("Work")
 
-#: How much of the cluster's room for suspects a task takes, by the deaths it was present at.
-#: One death proves nothing. After four, a task runs as the only suspect; a fifth convicts it.
-_ROOM = 64
-_WEIGHTS = (0, 0, 1, 8, _ROOM)
+#: The suspects that are out at once may weigh this much together.
+_CAPACITY = 64
+#: A task's weight, by the number of deaths at which it was present. One death proves nothing.
+#: After four, a task runs as the only suspect, and a fifth convicts it.
+_WEIGHTS = (0, 0, 1, 8, _CAPACITY)
 VERDICT = "its worker died or hung each time it was tried"
 
 
-class PoisonIsolation(Generic[T]):
+class PoisonIsolation(Generic[Work]):
+    """Lets suspects out in ever smaller sets, so that in the end only the poisonous one fails."""
+
     def __init__(self) -> None:
-        self._deaths: dict[int, int] = {}
-        self._out: dict[int, int] = {}
-        self._held: deque[tuple[int, T]] = deque()
+        self._deaths: dict[int, int] = {}  # by task id
+        self._weights_out: dict[int, int] = {}  # by task id
+        self._detained: deque[tuple[int, Work]] = deque()
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._detained)
 
-    def blame(self, tasks: Iterable[int]) -> set[int]:
-        """Returns the tasks that are now convicted."""
-        for task in (tasks := list(tasks)):
-            self._deaths[task] = self._deaths.get(task, 0) + 1
-        guilty = {task for task in tasks if self._deaths[task] >= len(_WEIGHTS)}
-        self.clear(guilty)
-        return guilty
+    def blame(self, task_ids: Collection[int]) -> set[int]:
+        """Note that these tasks were present at a death, and return those that are convicted."""
+        for task_id in task_ids:
+            self._deaths[task_id] = self._deaths.get(task_id, 0) + 1
+        convicted = {task_id for task_id in task_ids if self._deaths[task_id] >= len(_WEIGHTS)}
+        self.clear(convicted)
+        return convicted
 
-    def detains(self, task: int, work: T) -> bool:
-        """True if the work must wait until `release` gives it back."""
-        if detained := bool(_WEIGHTS[self._deaths.get(task, 0)]):
-            self._held.append((task, work))
-        return detained
+    def detains(self, task_id: int, work: Work) -> bool:
+        """Keep the work of a suspect until `release` gives it back, and say whether it is one."""
+        is_suspect = _WEIGHTS[self._deaths.get(task_id, 0)] > 0
+        if is_suspect:
+            self._detained.append((task_id, work))
+        return is_suspect
 
-    def release(self, *, everyone: bool = False) -> Iterator[T]:
-        while self._held:
-            weight = _WEIGHTS[self._deaths[self._held[0][0]]]
-            if sum(self._out.values()) + weight > _ROOM and not everyone:
+    def release(self, *, everyone: bool = False) -> Iterator[Work]:
+        """Yield the work of as many suspects as may be out now."""
+        while self._detained:
+            task_id, work = self._detained[0]
+            weight = _WEIGHTS[self._deaths[task_id]]
+            if sum(self._weights_out.values()) + weight > _CAPACITY and not everyone:
                 return
-            task, work = self._held.popleft()
-            self._out[task] = weight
+            self._detained.popleft()
+            self._weights_out[task_id] = weight
             yield work
 
-    def came_back(self, tasks: Iterable[int]) -> None:
-        if self._out:
-            for task in tasks:
-                self._out.pop(task, None)
+    def came_back(self, task_ids: Iterable[int]) -> None:
+        """Note that these tasks are no longer out. They stay suspects."""
+        if self._weights_out:
+            for task_id in task_ids:
+                self._weights_out.pop(task_id, None)
 
-    def clear(self, tasks: Iterable[int]) -> None:
+    def clear(self, task_ids: Iterable[int]) -> None:
+        """Note that these tasks have ended, and so are suspects no more."""
         if self._deaths:
-            for task in tasks:
-                self._deaths.pop(task, None)
-                self._out.pop(task, None)
+            for task_id in task_ids:
+                self._deaths.pop(task_id, None)
+                self._weights_out.pop(task_id, None)

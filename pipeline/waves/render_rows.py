@@ -1,4 +1,4 @@
-"""The rows of `renders`, with their screenshots and the links that only the browser saw."""
+"""Store the rows of `renders`, with their screenshots and the links that only the browser saw."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from pipeline.core import schemas
 from pipeline.core.messages import Rendered, is_failed_render
-from pipeline.frontier.frontier import as_ids
-from pipeline.frontier.task_table import TaskTable
+from pipeline.core.state import Totals
+from pipeline.frontier.ids import as_ids
+from pipeline.frontier.view import FrontierView
 from pipeline.store import layout
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer
@@ -19,30 +20,42 @@ from pipeline.waves.committing import Committer
 class RenderRows:
     """Keeps one row for each rendered task and each link once, however often it is rendered."""
 
-    def __init__(self, store: Store, task_table: TaskTable, committer: Committer) -> None:
-        self.totals = Counter(renders=0, screenshots=0, failed_renders=0)
-        self._store, self._task_table, self._committer = store, task_table, committer
+    def __init__(self, store: Store, frontier: FrontierView, committer: Committer) -> None:
+        self._counts = Counter(renders=0, screenshots=0, failed_renders=0)
+        self._store = store
+        self._frontier = frontier
+        self._committer = committer
         #: For each task with a row: whether it has a screenshot, and whether it has failed.
         self._rows: dict[int, tuple[bool, bool]] = {}
         #: The targets that failed renders have stored in `links`, by task.
         self._targets: dict[int, set[str]] = {}
         for part in store.read("renders", ["task", "screenshot", "error"]):
-            for task, screenshot, error in zip(*part.to_pydict().values(), strict=True):
-                self._note(task, bool(screenshot), is_failed_render(error))
+            for task_id, screenshot, error in zip(*part.to_pydict().values(), strict=True):
+                self._note(task_id, bool(screenshot), is_failed_render(error))
 
-    def __contains__(self, task: int) -> bool:
-        return task in self._rows
+    def __contains__(self, task_id: int) -> bool:
+        return task_id in self._rows
+
+    def totals(self) -> Totals:
+        """Return the totals of renders and screenshots. The committer adds that of links."""
+        return Totals(**self._counts)
 
     def add(self, page: Rendered) -> None:
         screenshot = None
         if page.screenshot:
-            name = int(self._task_table.seen.fingerprints[page.id])
+            name = int(self._frontier.fingerprints(as_ids([page.id]))[0])
             screenshot = f"{layout.SCREENSHOTS}/{name:016x}.png"
             self._committer.add_file(screenshot, page.screenshot)
         self._remove(page.id)
         self._note(page.id, bool(screenshot), page.has_failed())
-        row = [[page.url], [screenshot], [page.error], [page.title], [page.id]]
-        self._committer.add("renders", pa.table(row, schema=schemas.RENDERS))
+        row = {
+            "url": page.url,
+            "screenshot": screenshot,
+            "error": page.error,
+            "title": page.title,
+            "task": page.id,
+        }
+        self._committer.add("renders", pa.Table.from_pylist([row], schemas.RENDERS))
 
     def add_links(self, page: Rendered) -> None:
         links, stored = page.links, self._targets.pop(page.id, set())
@@ -58,21 +71,21 @@ class RenderRows:
             for row in part.filter(pc.field("found_in") == "dom").to_pylist():
                 self._targets.setdefault(row["task"], set()).add(row["target"])
 
-    def forget(self, task: int) -> None:
+    def forget(self, task_id: int) -> None:
         """Drop the render of a task whose other rows, and so its links, have been replaced."""
-        self._remove(task)
-        self._targets.pop(task, None)
+        self._remove(task_id)
+        self._targets.pop(task_id, None)
 
-    def _note(self, task: int, has_screenshot: bool, has_failed: bool) -> None:
-        self._rows[task] = has_screenshot, has_failed
+    def _note(self, task_id: int, has_screenshot: bool, has_failed: bool) -> None:
+        self._rows[task_id] = has_screenshot, has_failed
         self._count(has_screenshot, has_failed, 1)
 
-    def _remove(self, task: int) -> None:
-        if task in self._rows:
-            self._count(*self._rows.pop(task), -1)
-            self._committer.forget("renders", [task])
+    def _remove(self, task_id: int) -> None:
+        if task_id in self._rows:
+            self._count(*self._rows.pop(task_id), -1)
+            self._committer.forget("renders", [task_id])
 
     def _count(self, has_screenshot: bool, has_failed: bool, change: int) -> None:
-        self.totals["renders"] += change
-        self.totals["screenshots"] += change if has_screenshot else 0
-        self.totals["failed_renders"] += change if has_failed else 0
+        self._counts["renders"] += change
+        self._counts["screenshots"] += change if has_screenshot else 0
+        self._counts["failed_renders"] += change if has_failed else 0

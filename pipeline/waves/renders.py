@@ -1,4 +1,4 @@
-"""Which pages are owed a render, and what follows from each.
+"""Decide which pages are owed a render, and carry out what follows from each.
 
 A handler gets a page as the crawl saw it. If it is known beforehand that a page will be rendered,
 its handler waits for that. A page that is chosen later goes to its handler a second time. Either
@@ -18,19 +18,20 @@ from pipeline.core import tasks
 from pipeline.core.events import Event
 from pipeline.core.messages import Document, Extracted, Job, Rendered, Response
 from pipeline.core.rules import Rules
-from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.frontier import Frontier
+from pipeline.frontier.ids import as_ids
 from pipeline.frontier.sampling import Sampler
 from pipeline.store.responses import StoredResponses
 from pipeline.store.store import Store
-from pipeline.waves.backlog import Backlog
+from pipeline.waves.backlog import RenderBacklog
 from pipeline.waves.committing import Committer
-from pipeline.waves.extracting import Extracting
+from pipeline.waves.extracting import ExtractDispatcher
 from pipeline.waves.render_reuse import RenderReuse
 from pipeline.waves.render_rows import RenderRows
-from pipeline.waves.rendering import unrendered
+from pipeline.waves.rendering import failed_render
 
 
-class Renders:
+class RenderPlanner:
     """Passes the sampler's choices to the backlog, and takes in what the browsers send."""
 
     def __init__(
@@ -38,32 +39,36 @@ class Renders:
         store: Store,
         frontier: Frontier,
         committer: Committer,
-        backlog: Backlog,
-        extracting: Extracting,
+        backlog: RenderBacklog,
+        extractor: ExtractDispatcher,
         earlier: StoredResponses | None,
         rules: Rules,
         log: logging.Logger,
     ) -> None:
-        self.sampler = Sampler(rules.settings, frontier.task_table)
-        self.rows = RenderRows(store, frontier.task_table, committer)
-        self._frontier, self._committer, self._backlog = frontier, committer, backlog
-        self._extracting, self._rules, self._log = extracting, rules, log
-        self._for_picture: set[int] = set()
+        self.sampler = Sampler(rules.settings, frontier)
+        self.rows = RenderRows(store, frontier, committer)
+        self._frontier = frontier
+        self._committer = committer
+        self._backlog = backlog
+        self._extractor = extractor
+        self._rules = rules
+        self._log = log
+        self._for_picture: set[int] = set()  # rendered for the map alone
         self._chosen: set[int] = set()  # so that a page fetched twice is not in the backlog twice
         self._owed: set[int] = set()
-        self._retried: set[int] = set()
+        self._retried: set[int] = set()  # each failed render gets one retry in a run
         self._to_retry: list[int] = []
         self._render_reuse = RenderReuse(earlier, rules.link_policy) if earlier else None
-        self._carried: dict[int, int] = {}  # the news of each render from the earlier crawl
+        self._reused: dict[int, int] = {}  # the new links of each render from the earlier crawl
         self._awaiting_render: dict[int, Response] = {}
         self._awaiting_handler: dict[int, Rendered] = {}
         self._reruns: set[int] = set()  # those of the last whose handler has run on the HTML
         self._lookups = 0
         self._choose(self.sampler.replay(store.read))
 
-    def __len__(self) -> int:
-        """Count the renders that are on their way to a handler, and in no other step's hands."""
-        return self._lookups
+    def is_busy(self) -> bool:
+        """Say whether a render is on its way to a handler, and in no other step's hands."""
+        return self._lookups > 0
 
     def count_owed(self) -> int:
         return len(self._owed - self._frontier.denied_renders)
@@ -75,7 +80,7 @@ class Renders:
             self._retry(failed)
 
     def top_up(self) -> bool:
-        """Once nothing else is left, fill up the samples and retry. Says whether there is work."""
+        """Once nothing else is left, fill up the samples and retry. Say whether there is work."""
         retries, self._to_retry = self._to_retry, []
         sample = self.sampler.top_up()
         self._choose(sample)
@@ -87,22 +92,22 @@ class Renders:
 
     def reruns_among(self, batch: Extracted) -> list[int]:
         """Return the tasks of a batch that were not fetched, but only handled once more."""
-        return [task for task in batch.shown if task in self._reruns]
+        return [task_id for task_id in batch.shown if task_id in self._reruns]
 
-    def extracted(self, batch: Extracted, replaced: list[int]) -> None:
+    def add_batch(self, batch: Extracted, replaced: list[int]) -> None:
         """Take in a batch, of which the `replaced` tasks had rows before."""
-        for task in filter(self.rows.__contains__, replaced):
-            self.rows.forget(task)
-            self._chosen.discard(task)
-            self._carried.pop(task, None)
+        for task_id in filter(self.rows.__contains__, replaced):
+            self.rows.forget(task_id)
+            self._chosen.discard(task_id)
+            self._reused.pop(task_id, None)
         ids, groups = batch.ids, batch.groups
         if self._awaiting_handler:
             is_handled = np.isin(ids, list(self._awaiting_handler))
-            for task in ids[is_handled].tolist():
-                self._handled(self._awaiting_handler.pop(task), batch)
+            for task_id in ids[is_handled].tolist():
+                self._take_handled(self._awaiting_handler.pop(task_id), batch)
             ids, groups = ids[~is_handled], groups[~is_handled]
         if self._render_reuse:
-            self._carry(self._render_reuse, batch.rows["pages"])
+            self._reuse_renders(self._render_reuse, batch.rows["pages"])
         self._choose(self.sampler.add(ids, groups), batch.rows["bodies"])
         for response in batch.to_render:
             self._awaiting_render[response.job.id] = response
@@ -111,16 +116,16 @@ class Renders:
             if response.error or not 200 <= (response.status or 0) < 300:
                 outcome = response.error or f"status {response.status}"
                 reason = f"fetching it again gave: {outcome}"
-                self.rendered(
-                    unrendered(response.job.id, response.job.url, reason), _document(response)
+                self.add_render(
+                    failed_render(response.job.id, response.job.url, reason), _document(response)
                 )
             else:
                 self._backlog.put(_document(response))
 
-    def rendered(self, page: Rendered, document: Document) -> None:
+    def add_render(self, page: Rendered, document: Document) -> None:
         if document.for_handler:
             self._awaiting_handler[page.id] = page
-            self._release(page.id, page.dom, page.error)
+            self._pass_to_handler(page.id, page.dom, page.error)
         elif page.id in self._for_picture:
             self._store_picture(page)
         elif not self._has_handler(page.id):
@@ -134,14 +139,18 @@ class Renders:
 
     def forgo(self, document: Document, reason: str) -> None:
         """No worker has a browser, so let a handler go on without. The render stays owed."""
-        self._release(document.id, None, reason)
+        self._pass_to_handler(document.id, None, reason)
 
     def _choose(self, chosen: list[int], bodies: pa.Table | None = None) -> None:
         """Send the sampler's choice to the browser, but for what is known from an earlier crawl."""
-        for task in chosen:  # which grows
-            if task in self._carried:
-                chosen += self.sampler.rendered(task, self._carried[task])
-        fresh = (task for task in chosen if task not in self._carried and task not in self._chosen)
+        for task_id in chosen:  # which grows
+            if task_id in self._reused:
+                chosen += self.sampler.note_render(task_id, self._reused[task_id])
+        fresh = (
+            task_id
+            for task_id in chosen
+            if task_id not in self._reused and task_id not in self._chosen
+        )
         wanted = list(dict.fromkeys(fresh))
         self._backlog.add(wanted, bodies)
         self._chosen.update(wanted)
@@ -149,26 +158,27 @@ class Renders:
 
     def _retry(self, failed: list[int]) -> bool:
         failed = [n for n in failed if n in self.sampler.failed and self._frontier.has_ended(n)]
-        for task in failed:
-            self.sampler.choose_again(task)
+        for task_id in failed:
+            self.sampler.choose_again(task_id)
         self._backlog.add(failed)
         return bool(failed)
 
-    def _text_of(self, task: int) -> str:
-        return self._frontier.task_table.tasks(as_ids([task]))[0]
+    def _encoded_task(self, task_id: int) -> str:
+        return self._frontier.encoded_tasks(as_ids([task_id]))[0]
 
-    def _has_handler(self, task: int) -> bool:
+    def _has_handler(self, task_id: int) -> bool:
         """Say whether a function decides what is followed from this task's page."""
-        text = self._text_of(task)
-        return tasks.handler_of(text) in self._rules.statuses or tasks.decode(text).render
+        encoded = self._encoded_task(task_id)
+        return tasks.handler_of(encoded) in self._rules.statuses or tasks.decode(encoded).render
 
-    def _release(self, task: int, dom: str | None, error: str | None) -> None:
+    def _pass_to_handler(self, task_id: int, dom: str | None, error: str | None) -> None:
         """Give a response to the handler that has waited for its render."""
-        response = self._awaiting_render.pop(task)
-        response.dom, response.is_rendered = dom, True
+        response = self._awaiting_render.pop(task_id)
+        response.dom = dom
+        response.is_rendered = True
         if dom is None and tasks.decode(response.job.encoded_task).render:
             response.error = f"its handler needs a render, which failed: {error}"
-        self._extracting.add(lambda: response)
+        self._extractor.add(lambda: response)
 
     def _rerun(self, page: Rendered, document: Document, parts: list[pa.Table]) -> None:
         """Give a stored page to its handler again. `parts` hold its row in `pages`."""
@@ -177,64 +187,71 @@ class Renders:
         if not self._frontier.has_ended(page.id):  # it is being fetched again
             return
         row = [row for part in parts for row in part.to_pylist()][-1]
-        job = Job(page.id, page.url, self._text_of(page.id), has_row=True)
+        job = Job(page.id, page.url, self._encoded_task(page.id), has_row=True)
         response = Response(job, row["status"], document.headers, document.body, dom=page.dom)
-        response.started_at, response.seconds = row["fetched_at"].timestamp(), row["seconds"]
-        response.reused, response.is_rendered = row["reused"], True
+        response.started_at = row["fetched_at"].timestamp()
+        response.seconds = row["seconds"]
+        response.reused = row["reused"]
+        response.is_rendered = True
         response.compares = not (
             tasks.decode(job.encoded_task).render or self.sampler.is_demanded(page.url)
         )
         self._reruns.add(page.id)
-        self._extracting.add(lambda: response)
+        self._extractor.add(lambda: response)
 
-    def _handled(self, page: Rendered, batch: Extracted) -> None:
+    def _take_handled(self, page: Rendered, batch: Extracted) -> None:
         self._reruns.discard(page.id)
         if page.id not in batch.shown:
             reason = "the page was fetched again before its handler had the render"
-            return self._conclude(unrendered(page.id, page.url, reason), 0)
+            self._conclude(failed_render(page.id, page.url, reason), 0)
+            return
         gain = batch.shown[page.id]
         if gain is None:
             gain = page.new_links if batch.has_read_links else 0
         self._conclude(page, gain)
 
     def _conclude(self, page: Rendered, new_links: int) -> None:
-        """Store a render that has added `news` things to what the HTML gave, and learn from it."""
+        """Store a render and learn from it. `new_links` counts what it added to the HTML's."""
         self._store(page, new_links)
         self._chosen.add(page.id)
         self._owed.discard(page.id)
         if page.has_failed() and self._rules.settings.retries and page.id not in self._retried:
             self._retried.add(page.id)
             self._to_retry.append(page.id)
-        self._choose(self.sampler.rendered(page.id, new_links, has_failed=page.has_failed()))
+        self._choose(self.sampler.note_render(page.id, new_links, has_failed=page.has_failed()))
 
     def _store(self, page: Rendered, new_links: int) -> None:
         self._store_row(page)
         is_followed = page.links.num_rows and not self._has_handler(page.id)
         event = Event.RENDER_FAILED if page.has_failed() else Event.RENDERED
-        self._frontier.rendered(page.id, event, page.found if is_followed else None, new_links)
-        if tasks.key_of(self._text_of(page.id)) == page.url:
+        self._frontier.note_render(page.id, event, page.found if is_followed else None, new_links)
+        if tasks.key_of(self._encoded_task(page.id)) == page.url:
             self.rows.add_links(page)
 
     def _store_picture(self, page: Rendered) -> None:
         self._store_row(page)
-        self._frontier.rendered(page.id, Event.PICTURED)
+        self._frontier.note_render(page.id, Event.PICTURED)
 
     def _store_row(self, page: Rendered) -> None:
         self.rows.add(page)
         level = logging.INFO if page.error else logging.DEBUG
         self._log.log(level, "render %s: %s", page.url, page.error or "done")
 
-    def _carry(self, render_reuse: RenderReuse, pages: pa.Table) -> None:
+    def _reuse_renders(self, render_reuse: RenderReuse, pages: pa.Table) -> None:
         """Take over the renders of unchanged pages. A handler needs a DOM, which is not kept."""
         unchanged = pages.filter(pc.field("reused") == "unchanged").select(["task", "key", "url"])
-        for task, key, url in zip(*unchanged.to_pydict().values(), strict=True):
-            carried = None if task in self.rows else render_reuse.render_of(task, key, url)
-            if carried is None:
+        for task_id, key, url in zip(*unchanged.to_pydict().values(), strict=True):
+            reused = None if task_id in self.rows else render_reuse.render_of(task_id, key, url)
+            if reused is None:
                 continue
-            page, was_read = carried
-            if was_read and self._rules.settings.render != "none" and not self._has_handler(task):
+            page, was_read = reused
+            if (
+                was_read
+                and self._rules.settings.render != "none"
+                and not self._has_handler(task_id)
+            ):
                 self._store(page, page.new_links)
-                self._carried[task] = page.new_links
+                self._reused[task_id] = page.new_links
             else:
                 self._store_picture(page)
 

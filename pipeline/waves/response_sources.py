@@ -1,155 +1,167 @@
-"""Where a job's response comes from, if not, or not wholly, from the network."""
+"""The places other than the network from which a job's response can come.
+
+To add one, write a subclass of `ResponseSource` and list it in `open_sources`. A job that no source
+answers goes to the network, with the validators of the first source that has any.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import IO
 
 from pipeline.core import tasks, urls
-from pipeline.core.messages import Extracted, Job, Response
-from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.task_table import TaskState
+from pipeline.core.messages import Extracted, Headers, Job, Response
+from pipeline.core.settings import Settings
+from pipeline.core.tasks import Task
+from pipeline.frontier.ids import as_ids
+from pipeline.frontier.states import TaskState
+from pipeline.frontier.view import FrontierView
 from pipeline.store.cache import Cache, request_of
-from pipeline.store.responses import Entry, StoredResponses, conditions
-from pipeline.waves.downloading import Downloading
-from pipeline.waves.extracting import Extracting
-
-#: A 304 has these for its own empty body.
-_NOT_RENEWED = ("content-length", "content-encoding", "content-type", "transfer-encoding")
-_FOLLOWING_SECONDS = 0.3
+from pipeline.store.responses import StoredResponses, conditions
 
 
 @dataclass(frozen=True)
-class Sources:
-    cache: Cache | None = None
-    earlier: StoredResponses | None = None  # --since
-    own: StoredResponses | None = None  # for `map`, which fetches nothing
+class Stored:
+    """A response that a source holds. It is loaded only when a worker can take it."""
+
+    load: Callable[[], Response]
+    open_file: Callable[[], IO[bytes]] | None = None  # for a download, in place of a body
 
 
-class ResponseSources:
-    def __init__(
-        self, sources: Sources, frontier: Frontier, extracting: Extracting, downloading: Downloading
-    ) -> None:
-        self.has_answered = False
-        self._sources, self._frontier = sources, frontier
-        self._extracting, self._downloading = extracting, downloading
-        self._distrusted: set[int] = set()  # their handlers have turned down a response
-        self._leaders: dict[str, int] = {}  # the task that makes each request for the cache
-        self._following: list[int] = []
-        self._revalidated: set[int] = set()  # their conditions are from the cache
+class ResponseSource:
+    """One place that holds responses. A subclass overrides what it has to offer."""
 
-    def route(self, jobs: list[Job]) -> list[Job]:
-        """Serve the jobs that need no request. Returns the others, ready for theirs."""
-        sources = self._sources
-        if sources == Sources() and not any(" " in job.encoded_task for job in jobs):
-            return jobs
-        routed = [(job, self._route(job, tasks.decode(job.encoded_task))) for job in jobs]
-        if served := [job.id for job, request in routed if request is None]:
-            self._frontier.fetched(served)
-            self.has_answered |= len(served) > len(self._following)
-        while self._following:
-            self._frontier.postpone(self._following.pop(), _FOLLOWING_SECONDS)
-        return [request for _, request in routed if request]
+    def answer(self, job: Job, task: Task) -> Stored | None:
+        """Return the response to a job, if it is good without asking the server."""
+        return None
 
-    def complete(self, response: Response) -> None:
-        """Take a response that a worker has deferred to the driver."""
-        cache, earlier = self._sources.cache, self._sources.earlier
-        entry = earlier.find(tasks.key_of(response.job.encoded_task)) if earlier else None
-        if response.status != 304:
-            self._downloading.finish(response)
-        elif cache and response.job.id in self._revalidated:
-            self._extracting.add(lambda: _renewed(cache.response(response.job), response))
-        elif earlier is None or entry is None or response.job.offset:
-            response.error = "the server says 304 Not Modified, but was not asked that"
-            self._extracting.add(lambda: response)
-        elif entry["file"]:
-            source = functools.partial(earlier.reader.files.open, entry["file"])
-            self._downloading.finish(_unchanged(earlier, entry, response), source)
-        else:
-            self._extracting.add(functools.partial(_unchanged, earlier, entry, response))
-
-    def learn(self, batch: Extracted) -> None:
-        self._distrusted.update(job.id for job, _ in batch.postponed)
-        self._revalidated.difference_update(batch.ids.tolist() if self._revalidated else ())
-        if not (cache := self._sources.cache) or not batch.rows["bodies"].num_rows:
-            return
-        pages = batch.rows["pages"].select(
-            ["task", "status", "fetched_at", "reused", "error", "traceback"]
-        )
-        by_task = {row["task"]: row for row in pages.to_pylist()}
-        bodies, responses = batch.rows["bodies"].drop_columns("dom").to_pylist(), []
-        texts = self._frontier.task_table.tasks(as_ids(row["task"] for row in bodies))
-        for row, text in zip(bodies, texts, strict=True):
-            status, when, reused, error, trace = (
-                by_task[row["task"]][name] for name in pages.column_names[1:]
-            )
-            is_good = 200 <= status < 300 or status in urls.REDIRECTS
-            is_good &= bool(trace or not error)  # `Fail` blames the response, and a bug does not
-            # A login, or a redirect to itself, is there to set a cookie, which is never kept.
-            if row["task"] in batch.changed_cookies:
-                is_good &= status < 300 and not tasks.decode(text).method
-            if is_good and row["body"] is not None and reused != "cache":
-                job, headers = Job(row["task"], row["url"], text), dict(row["headers"])
-                responses.append(
-                    Response(job, status, headers, row["body"], None, when.timestamp())
-                )
-        cache.keep(responses)
-        for response in responses if self._leaders else ():
-            self._leaders.pop(request_of(tasks.decode(response.job.encoded_task)), None)
-
-    def _route(self, job: Job, task: tasks.Task) -> Job | None:
-        cache, earlier, own = self._sources.cache, self._sources.earlier, self._sources.own
-        key = task.key or job.url
-        if own:
-            if entry := own.find(key):
-                self._extracting.add(functools.partial(own.response, job, entry))
-            return None
-        if task.url is None:
-            self._extracting.add(functools.partial(Response, job))
-            return None
-        if task.save_as and (resumed := self._downloading.resumed(job)):
-            return resumed
-        is_again = (job.has_row and not job.for_render) or job.id in self._distrusted
-        is_again |= job.id in self._frontier.admission.urgent
-        if task.force or is_again or task.handler in tasks.BUILT_IN:
-            return job
-        cache = None if task.save_as else cache
-        if cache and cache.has(task):
-            self._extracting.add(functools.partial(cache.response, job))
-            return None
-        if cache and task.key and not task.method and self._follows(job, task):
-            return None
-        self._revalidated.discard(job.id)
-        if earlier and not task.method and (entry := earlier.find(key)):
-            file = entry["file"]
-            is_alike = (
-                earlier.reader.files.exists(file)
-                if file and task.save_as
-                else not (file or task.save_as)
-            )
-            if is_alike and entry["url"] == job.url and 200 <= entry["status"] < 300:
-                return job._replace(conditions=conditions(entry) or None)
-        if cache and (asking := cache.conditions(task)):
-            self._revalidated.add(job.id)
-            return job._replace(conditions=asking)
-        return job
-
-    def _follows(self, job: Job, task: tasks.Task) -> bool:
-        """Tasks with keys of their own may make one request. The others wait for the first."""
-        leader = self._leaders.get(request := request_of(task), job.id)
-        if leader != job.id and self._frontier.task_table.state[leader] == TaskState.RUNNING:
-            self._following.append(job.id)
-            return True
-        self._leaders[request] = job.id
+    def is_coming(self, job: Job, task: Task) -> bool:
+        """Say whether the job should wait, since this source will soon be able to answer it."""
         return False
 
+    def validators(self, job: Job, task: Task) -> Headers | None:
+        """Return the request headers that ask the server whether a held response is still good."""
+        return None
 
-def _unchanged(earlier: StoredResponses, entry: Entry, answer: Response) -> Response:
-    return _renewed(earlier.response(answer.job, entry), answer)
+    def unchanged(self, job: Job) -> Stored:
+        """Return the held response, after the server has answered those validators with 304."""
+        raise NotImplementedError
+
+    def learn(self, batch: Extracted) -> None:
+        """Take note of a batch of results."""
 
 
-def _renewed(response: Response, answer: Response) -> Response:
-    response.headers |= {k: v for k, v in answer.headers.items() if k not in _NOT_RENEWED}
-    response.started_at, response.seconds = answer.started_at, answer.seconds
-    response.reused, response.dom = "unchanged", None
-    return response
+class EarlierCrawl(ResponseSource):
+    """The crawl of --since, whose pages and downloads are used if the server vouches for them."""
+
+    def __init__(self, stored: StoredResponses) -> None:
+        self._stored = stored
+
+    def validators(self, job: Job, task: Task) -> Headers | None:
+        entry = None if task.method else self._stored.find(task.key or job.url)
+        if entry is None or entry["url"] != job.url or not 200 <= entry["status"] < 300:
+            return None
+        if task.save_as:
+            is_usable = entry["file"] and self._stored.reader.files.exists(entry["file"])
+        else:
+            is_usable = not entry["file"]
+        return conditions(entry) if is_usable else None
+
+    def unchanged(self, job: Job) -> Stored:
+        entry = self._stored.find(tasks.key_of(job.encoded_task))
+        assert entry
+        load = functools.partial(self._stored.response, job, entry)
+        if entry["file"]:
+            return Stored(load, functools.partial(self._stored.reader.files.open, entry["file"]))
+        return Stored(load)
+
+
+class CachedResponses(ResponseSource):
+    """The cache of --cache. It also lets tasks with different keys share one request."""
+
+    def __init__(self, cache: Cache, frontier: FrontierView) -> None:
+        self._cache = cache
+        self._frontier = frontier
+        self._requesters: dict[str, int] = {}  # the task that is making each request
+
+    def answer(self, job: Job, task: Task) -> Stored | None:
+        return self.unchanged(job) if not task.save_as and self._cache.has(task) else None
+
+    def is_coming(self, job: Job, task: Task) -> bool:
+        if task.save_as or task.method or not task.key:
+            return False
+        request = request_of(task)
+        requester = self._requesters.get(request, job.id)
+        if requester != job.id and self._frontier.state_of(requester) == TaskState.RUNNING:
+            return True
+        self._requesters[request] = job.id
+        return False
+
+    def validators(self, job: Job, task: Task) -> Headers | None:
+        return None if task.save_as else self._cache.conditions(task)
+
+    def unchanged(self, job: Job) -> Stored:
+        return Stored(functools.partial(self._cache.response, job))
+
+    def learn(self, batch: Extracted) -> None:
+        if not batch.rows["bodies"].num_rows:
+            return
+        responses = self._worth_keeping(batch)
+        self._cache.keep(responses)
+        if self._requesters:
+            for response in responses:
+                self._requesters.pop(request_of(tasks.decode(response.job.encoded_task)), None)
+
+    def _worth_keeping(self, batch: Extracted) -> list[Response]:
+        columns = ["task", "status", "fetched_at", "reused", "error", "traceback"]
+        pages = {row["task"]: row for row in batch.rows["pages"].select(columns).to_pylist()}
+        bodies = batch.rows["bodies"].select(["task", "url", "headers", "body"]).to_pylist()
+        encoded_tasks = self._frontier.encoded_tasks(as_ids(row["task"] for row in bodies))
+        responses = []
+        for row, encoded in zip(bodies, encoded_tasks, strict=True):
+            page = pages[row["task"]]
+            status = page["status"]
+            if row["body"] is None or page["reused"] == "cache":
+                continue
+            if not (200 <= status < 300 or status in urls.REDIRECTS):
+                continue
+            if (
+                page["error"] and not page["traceback"]
+            ):  # `Fail` blames the response; a bug does not
+                continue
+            # A login, or a redirect to itself, is there to set a cookie, which is never kept.
+            has_set_cookie = row["task"] in batch.changed_cookies
+            if has_set_cookie and (status >= 300 or tasks.decode(encoded).method):
+                continue
+            job = Job(row["task"], row["url"], encoded)
+            response = Response(job, status, dict(row["headers"]), row["body"])
+            response.started_at = page["fetched_at"].timestamp()
+            responses.append(response)
+        return responses
+
+
+def open_sources(
+    settings: Settings,
+    earlier: StoredResponses | None,
+    stack: contextlib.ExitStack,
+) -> Callable[[FrontierView], list[ResponseSource]]:
+    """Open the sources that the settings name, and return a function that lists them in order.
+
+    They are opened before the frontier exists, so that a bad one is refused before any change.
+    """
+    cache = None
+    if settings.cache:
+        cache = stack.enter_context(contextlib.closing(Cache(settings.cache, settings)))
+
+    def listed(frontier: FrontierView) -> list[ResponseSource]:
+        sources: list[ResponseSource] = []
+        if earlier:
+            sources.append(EarlierCrawl(earlier))
+        if cache:
+            sources.append(CachedResponses(cache, frontier))
+        return sources
+
+    return listed

@@ -1,73 +1,61 @@
-"""Where a batch of results goes: into the frontier, the next commit and the choice of renders."""
+"""Take a batch of results into the frontier, the next commit and the choice of renders."""
 
 from __future__ import annotations
 
 import logging
 
-import numpy as np
-import pyarrow.compute as pc
-
-from pipeline.core.messages import Extracted, Ids
+from pipeline.core.messages import Extracted
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
-from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
 from pipeline.waves.committing import Committer
 from pipeline.waves.meter import Meter
-from pipeline.waves.renders import Renders
-from pipeline.waves.response_sources import Sources
+from pipeline.waves.renders import RenderPlanner
 
 
-class Results:
-    """Stores what workers have extracted. A task's new rows replace its earlier ones."""
+class ResultWriter:
+    """Stores every table of a batch. A task's new rows replace its earlier ones."""
 
     def __init__(
         self,
         store: Store,
         frontier: Frontier,
         committer: Committer,
-        renders: Renders,
-        sources: Sources,
+        planner: RenderPlanner,
         rules: Rules,
         log: logging.Logger,
         meter: Meter,
     ) -> None:
         #: Whether any handler of this crawl has asked for `page.links`.
-        self.has_read_links: bool = store.state.has_read_links
-        self._frontier, self._committer, self._renders = frontier, committer, renders
-        self._rules, self._log, self._meter = rules, log, meter
-        #: While stored pages are handled again: those whose links are stored, as their bodies are.
-        self._linked: Ids | None = None
-        if sources.own:
-            parts = store.read("links", ["task"])
-            self._linked = np.unique(np.concatenate([pc.unique(part["task"]) for part in parts]))
+        self.has_read_links = store.state.has_read_links
+        self._frontier = frontier
+        self._committer = committer
+        self._planner = planner
+        self._keeps_bodies = rules.settings.bodies
+        self._log = log
+        self._meter = meter
 
-    def extracted(self, batch: Extracted) -> None:
-        replaced, rows = self._frontier.finish(batch), dict(batch.rows)
-        outdated = ["pages", "records", "links", "bodies"]
-        if self._linked is not None:
-            outdated = ["pages", "records"]
-            rows["links"] = of_tasks(rows["links"], self._linked, invert=True)
-        if self._linked is not None or not self._rules.settings.bodies:
-            del rows["bodies"]
-        for table in outdated if replaced else ():
-            self._committer.forget(table, replaced)
-        if checked := rows.get("externals"):
-            self._committer.forget("externals", checked["task"].to_pylist())
-        for table, added in rows.items():
-            self._committer.add(table, added)
+    def add(self, batch: Extracted) -> None:
+        replaced = self._frontier.finish(batch)
+        for table, rows in batch.rows.items():
+            # The check of an outside link is no page, so the frontier does not know of its row.
+            outdated = rows["task"].to_pylist() if table == "externals" else replaced
+            if outdated:
+                self._committer.forget(table, outdated)
+            if table != "bodies" or self._keeps_bodies:
+                self._committer.add(table, rows)
         self.has_read_links |= batch.has_read_links
-        self._meter.extracted(batch, self._renders.reruns_among(batch))
-        self._renders.extracted(batch, replaced if self._linked is None else [])
-        self._tell(batch)
+        self._meter.add_batch(batch, self._planner.reruns_among(batch))
+        self._planner.add_batch(batch, replaced)
+        log_batch(self._log, batch)
 
-    def _tell(self, batch: Extracted) -> None:
-        for notice in batch.notices:
-            self._log.warning("%s", notice)
-        verbose = self._log.isEnabledFor(logging.DEBUG)
-        if verbose or batch.failed.any():
-            for row in batch.rows["pages"].select(["key", "status", "error"]).to_pylist():
-                level = (
-                    logging.INFO if row["error"] or (row["status"] or 0) >= 500 else logging.DEBUG
-                )
-                self._log.log(level, "%s: %s", row["key"], row["error"] or row["status"] or "done")
+
+def log_batch(log: logging.Logger, batch: Extracted) -> None:
+    """Log a batch's notices and failures, and with --verbose every page."""
+    for notice in batch.notices:
+        log.warning("%s", notice)
+    if log.isEnabledFor(logging.DEBUG) or batch.failed.any():
+        for row in batch.rows["pages"].select(["key", "status", "error"]).to_pylist():
+            has_failed = row["error"] or (row["status"] or 0) >= 500
+            level = logging.INFO if has_failed else logging.DEBUG
+            log.log(level, "%s: %s", row["key"], row["error"] or row["status"] or "done")

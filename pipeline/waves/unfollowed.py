@@ -1,4 +1,4 @@
-"""The links that were recorded and not followed, because they are nofollow or unsafe.
+"""Count, or follow after all, the links that were recorded and not followed.
 
 The frontier never hears of them, so they are read from the table.
 """
@@ -14,7 +14,9 @@ import pyarrow.compute as pc
 from pipeline.core import tasks
 from pipeline.core.messages import Edge, Found
 from pipeline.core.rules import Rules
-from pipeline.frontier.frontier import Frontier, as_ids
+from pipeline.frontier.frontier import Frontier
+from pipeline.frontier.ids import as_ids
+from pipeline.frontier.view import FrontierView
 from pipeline.store.store import Store
 
 
@@ -26,14 +28,14 @@ class Unfollowed:
     unsafe: int = 0
 
 
-def count_unfollowed(store: Store, frontier: Frontier) -> Unfollowed:
+def count_unfollowed(store: Store, frontier: FrontierView) -> Unfollowed:
     """Count them in a crawl whose results are all committed."""
     nofollow, unsafe = set[str](), set[str]()
     for links in _marked_links(store, frontier):
         is_unsafe = links["unsafe"].is_valid()
         unsafe.update(pc.unique(links["target"].filter(is_unsafe)).to_pylist())
         nofollow.update(pc.unique(links["target"].filter(pc.invert(is_unsafe))).to_pylist())
-    missed = frontier.admission.unknown_in_scope
+    missed = frontier.unknown_and_wanted
     return Unfollowed(len(missed(list(nofollow - unsafe))), len(missed(list(unsafe))))
 
 
@@ -45,19 +47,19 @@ def follow_nofollow(store: Store, frontier: Frontier, rules: Rules) -> None:
         for row in part.filter(pc.field("unsafe").is_null()).to_pylist():
             links = by_source.setdefault((row["task"], row["source"]), {})
             links[row["target"]] = row["text"], True
-        for (task, source), links in by_source.items():
+        for (task_id, source), links in by_source.items():
             targets = policy.followed(source, links, policy.hazards(links, {}))
-            [text] = frontier.task_table.tasks(as_ids([task]))
-            if tasks.handler_of(text) in rules.statuses:  # only its handler can follow them
-                for target in frontier.admission.unknown_in_scope(targets):
-                    to_refetch.setdefault(target, task)
+            [encoded] = frontier.encoded_tasks(as_ids([task_id]))
+            if tasks.handler_of(encoded) in rules.statuses:  # only its handler can follow them
+                for target in frontier.unknown_and_wanted(targets):
+                    to_refetch.setdefault(target, task_id)
             elif targets:
-                frontier.link(as_ids([task]), Found.of([(Edge.LINK, targets)]))
+                frontier.add_links(as_ids([task_id]), Found.of([(Edge.LINK, targets)]))
     frontier.retry_ended(as_ids(filter(frontier.has_ended, set(to_refetch.values()))))
 
 
-def _marked_links(store: Store, frontier: Frontier) -> Iterator[pa.Table]:
+def _marked_links(store: Store, frontier: FrontierView) -> Iterator[pa.Table]:
     """Yield the marked links of the pages from which --max-depth allows a further step."""
     is_marked = pc.field("nofollow") | pc.field("unsafe").is_valid()
     for links in store.rows_where("links", ["nofollow", "unsafe"], is_marked):
-        yield links.filter(frontier.admission.may_go_deeper(links["task"].to_numpy()))
+        yield links.filter(frontier.may_go_deeper(links["task"].to_numpy()))

@@ -1,4 +1,4 @@
-"""The workers that serve a crawl, and the futures on them, as callbacks in the driver's thread."""
+"""Keep track of the workers that serve a crawl, and turn their futures into callbacks."""
 
 from __future__ import annotations
 
@@ -25,23 +25,23 @@ from pipeline.replicate import Broadcast
 from pipeline.steps import resident
 from pipeline.steps.heartbeat import SILENCE, ExpiredError
 
-_ROLL_CALL = 0.5
+_POLL_SECONDS = 0.5
 _SCHEDULER_PATIENCE = 30.0
 
 Call = concurrent.futures.Future[None]
 
 
 class _LostError(Exception):
-    """A step has ended well, but its result did not arrive. The roll call finds out why."""
+    """A step has ended well, but its result did not arrive. The poll finds out why."""
 
 
 _CANCELLED = (concurrent.futures.CancelledError, asyncio.CancelledError)
-_MISHAPS = (ExpiredError, KilledWorker, _LostError, *_CANCELLED)
+_LOST_WORKER_ERRORS = (ExpiredError, KilledWorker, _LostError, *_CANCELLED)
 
 
 @dataclass(eq=False)
 class WorkerSession:
-    """One spell of a worker's service. When it ends, all that the worker held goes to others."""
+    """The time for which one worker serves a run. When it ends, all it held goes to others."""
 
     address: str
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -59,25 +59,33 @@ class WorkerSession:
 
 
 class WorkerPool:
+    """Greets each worker that joins, and ends the session of each that leaves or falls silent.
+
+    Futures are awaited in Dask's thread. Their results run as callbacks in the driver's, within
+    `wait`, and never after their session has ended.
+    """
+
     def __init__(self, connection: Connection, setup: WorkerSetup, log: logging.Logger) -> None:
         self.sessions: list[WorkerSession] = []
         #: Told of each session that ends, and whether its worker died or hung.
         self.on_end: list[Callable[[WorkerSession, bool], None]] = []
-        self._connection, self._client, self._log = connection, connection.client, log
+        self._connection = connection
+        self._client = connection.client
+        self._log = log
         self._setup = Broadcast(self._client, setup)
         self._by_address: dict[str, WorkerSession] = {}  # also those that have not answered yet
-        self._unfit: set[str] = set()
-        self._last_fault = ""
-        self._summons: Future[None] | None = None
+        self._left_out: set[str] = set()
+        self._last_problem = ""
+        self._wake_up: Future[None] | None = None
         self.is_local = connection.is_local
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._first_ready = float("inf")
-        self._roll_call = self._on_loop(self._call_roll())
+        self._polling = self._on_loop(self._poll_workers())
 
     def is_assembled(self) -> bool:
-        """Hosts are leased for long, so the first wave waits a moment for the other workers."""
+        """Say whether work may start. Leases last, so the first wave waits a moment for all."""
         late = time.monotonic() > self._first_ready + 2
-        if len(self.sessions) + len(self._unfit) >= self._connection.expected_workers:
+        if len(self.sessions) + len(self._left_out) >= self._connection.expected_workers:
             self._first_ready = -float("inf")
         return bool(self.sessions) and (late or self._first_ready < 0)
 
@@ -118,9 +126,11 @@ class WorkerPool:
         def deliver(result: Any, error: BaseException | None) -> None:
             if call in session.calls:
                 session.calls.remove(call)
-                session.heard, step = time.monotonic(), str(future.key).partition("-")[0]
+                session.heard = time.monotonic()
+                step = str(future.key).partition("-")[0]
                 if error is not None:
-                    return self._failed(session, step, error)
+                    self._failed(session, step, error)
+                    return
                 session.hold(step, future)
                 callback(result)
             else:
@@ -136,7 +146,8 @@ class WorkerPool:
             else:
                 self.post(functools.partial(deliver, result, None))
 
-        session.calls.add(call := self._on_loop(gather()))
+        call = self._on_loop(gather())
+        session.calls.add(call)
         return call
 
     def cancel(self, session: WorkerSession, call: Call) -> None:
@@ -145,8 +156,8 @@ class WorkerPool:
 
     def close(self) -> None:
         """Leave the workers as they were found."""
-        self._roll_call.cancel()
-        self._summons = None
+        self._polling.cancel()
+        self._wake_up = None
         self.on_end.clear()
         with contextlib.suppress(WavecrawlError):
             leaving = [self._end(session, None) for session in list(self._by_address.values())]
@@ -158,7 +169,7 @@ class WorkerPool:
         """Leave an event with the scheduler, without waiting."""
 
         async def send() -> None:
-            with contextlib.suppress(Exception):  # the roll call finds out what is wrong
+            with contextlib.suppress(Exception):  # the poll finds out what is wrong
                 await self._client.scheduler.log_event(topic=topic, msg=message)  # type: ignore[union-attr]
 
         self._on_loop(send())
@@ -167,7 +178,8 @@ class WorkerPool:
         loop: Any = self._client.loop
         return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
-    async def _call_roll(self) -> None:
+    async def _poll_workers(self) -> None:
+        """Ask the scheduler again and again which workers it has. This runs in Dask's thread."""
         while True:
             try:
                 present = await self._present(_SCHEDULER_PATIENCE)
@@ -177,15 +189,16 @@ class WorkerPool:
                     present = await self._present(5)
             except Exception:
                 present = None
-            self.post(functools.partial(self._take_roll, present))
-            await asyncio.sleep(_ROLL_CALL if present and self.is_assembled() else 0.02)
+            self.post(functools.partial(self._update_workers, present))
+            await asyncio.sleep(_POLL_SECONDS if present and self.is_assembled() else 0.02)
 
     async def _present(self, patience: float) -> set[str]:
-        # Python 3.11's `wait_for` can swallow a cancellation, and the roll call would never end.
+        # Python 3.11's `wait_for` can swallow a cancellation, and the poll would never end.
         async with asyncio.timeout(patience):
             return set(await self._client.scheduler.ncores())  # type: ignore[union-attr]
 
-    def _take_roll(self, present: set[str] | None) -> None:
+    def _update_workers(self, present: set[str] | None) -> None:
+        """End the sessions of the workers that have gone or hung, and greet the new ones."""
         if present is None or self._client.status != "running":
             raise _scheduler_lost()
         self._connection.tend()
@@ -195,32 +208,32 @@ class WorkerPool:
             elif session in self.sessions and time.monotonic() - session.heard > SILENCE:
                 self._end(session, f"has been silent for {SILENCE:g} s")
                 self._connection.evict(session.address, session.process)
-        self._unfit &= present
-        if self._unfit and self._unfit == present:
+        self._left_out &= present
+        if self._left_out and self._left_out == present:
             raise WavecrawlError(
-                f"no worker can run the crawl ({self._last_fault}); "
+                f"no worker can run the crawl ({self._last_problem}); "
                 "each needs this release of Wavecrawl, and whatever the handlers import"
             )
-        for address in sorted(present - self._by_address.keys() - self._unfit):
+        for address in sorted(present - self._by_address.keys() - self._left_out):
             self._by_address[address] = session = WorkerSession(address)
             if self.is_local:
                 self._greet(session)
             else:
                 session.calls.add(self._on_loop(self._examine(session)))
         if present:
-            self._summons = None
-        elif not (self._summons or self.is_local):  # an adaptive cluster grows only for a task
-            self._summons = self._client.submit(time.sleep, 0, key=f"wake-{uuid.uuid4().hex}")
+            self._wake_up = None
+        elif not (self._wake_up or self.is_local):  # an adaptive cluster grows only for a task
+            self._wake_up = self._client.submit(time.sleep, 0, key=f"wake-{uuid.uuid4().hex}")
 
     async def _examine(self, session: WorkerSession) -> None:
-        def conclude(fault: str | None, has_answered: bool = True) -> None:
+        def conclude(problem: str | None, has_answered: bool = True) -> None:
             session.calls.clear()
             if self._by_address.get(session.address) is not session:
                 return
-            if not has_answered:  # the next roll call tries again
+            if not has_answered:  # the next poll tries again
                 del self._by_address[session.address]
-            elif fault:
-                self._leave_out(session, f"worker {session.address} {fault}")
+            elif problem:
+                self._leave_out(session, f"worker {session.address} {problem}")
             else:
                 self._greet(session)
 
@@ -231,37 +244,40 @@ class WorkerPool:
         except OSError:
             self.post(functools.partial(conclude, None, False))
 
-    def _leave_out(self, session: WorkerSession, fault: str) -> None:
-        self._log.warning("%s; it is left out", fault)
-        self._last_fault = fault
-        self._unfit.add(session.address)
+    def _leave_out(self, session: WorkerSession, problem: str) -> None:
+        self._log.warning("%s; it is left out", problem)
+        self._last_problem = problem
+        self._left_out.add(session.address)
         del self._by_address[session.address]
 
     def _greet(self, session: WorkerSession) -> None:
         def ready(greeting: resident.Greeting) -> None:
             session.latest.pop("greet").release()  # this is no step for the dashboard to show
-            session.has_browser, session.process = greeting.has_browser, greeting.process
+            session.has_browser = greeting.has_browser
+            session.process = greeting.process
             self.sessions.append(session)
             self._first_ready = min(self._first_ready, time.monotonic())
 
         try:
             setup = self._setup.future([session.address])
-        except (OSError, KeyError):  # it left just now; the next roll call tries again
+        except (OSError, KeyError):  # it left just now; the next poll tries again
             del self._by_address[session.address]
             return
         self.then(session, self.submit(session, resident.greet, setup), ready)
 
     def _failed(self, session: WorkerSession, step: str, error: BaseException) -> None:
-        if isinstance(error, _MISHAPS) or self._client.status != "running":
-            self._end(session, None, died=isinstance(error, KilledWorker))
+        if isinstance(error, _LOST_WORKER_ERRORS) or self._client.status != "running":
+            self._end(session, None, has_died=isinstance(error, KilledWorker))
             return
-        fault = f"worker {session.address} failed in {step}: {error!r}"
-        self._log.info("%s", fault, exc_info=error)
+        problem = f"worker {session.address} failed in {step}: {error!r}"
+        self._log.info("%s", problem, exc_info=error)
         if session in self.sessions:
-            raise WavecrawlError(f"{fault}; run the same command to resume")
-        self._leave_out(session, fault)
+            raise WavecrawlError(f"{problem}; run the same command to resume")
+        self._leave_out(session, problem)
 
-    def _end(self, session: WorkerSession, news: str | None, *, died: bool = False) -> Call | None:
+    def _end(
+        self, session: WorkerSession, notice: str | None, *, has_died: bool = False
+    ) -> Call | None:
         del self._by_address[session.address]
         for call in list(session.calls):
             self.cancel(session, call)
@@ -270,12 +286,12 @@ class WorkerPool:
         if session not in self.sessions:
             return None
         self.sessions.remove(session)
-        if news:
-            self._log.warning("worker %s %s; its work goes to the others", session.address, news)
+        if notice:
+            self._log.warning("worker %s %s; its work goes to the others", session.address, notice)
         for listener in self.on_end:
-            listener(session, died or bool(news))
+            listener(session, has_died or bool(notice))
         return (
-            None if news else self._on_loop(self._dismiss(self.submit(session, resident.dismiss)))
+            None if notice else self._on_loop(self._dismiss(self.submit(session, resident.dismiss)))
         )
 
     async def _dismiss(self, future: Future[Any]) -> None:

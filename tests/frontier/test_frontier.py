@@ -1,4 +1,4 @@
-"""The frontier's invariants on random sites, with replies in random order."""
+"""The frontier's invariants on random sites, with responses in random order."""
 
 import random
 from collections import Counter, deque
@@ -14,11 +14,10 @@ from pipeline.core.messages import Edge, Extracted, Found
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Rule, Steering
 from pipeline.core.tasks import Task, decode
-from pipeline.frontier import changes
-from pipeline.frontier.frontier import Frontier, as_ids
-from pipeline.frontier.replay import replay
+from pipeline.frontier.frontier import Frontier, Retries
+from pipeline.frontier.ids import as_ids
 from pipeline.frontier.seen import ABSENT, Seen
-from pipeline.frontier.task_table import TaskState
+from pipeline.frontier.states import TaskState
 
 
 class SpillFile(bytearray):
@@ -63,18 +62,17 @@ class Simulation:
         self.restart()
 
     def restart(self):
-        self.frontier = Frontier(self.settings, SpillFile(), lambda: self.now)
+        self.frontier = Frontier(self.settings, SpillFile(), lambda: self.now, None, self.steering)
         self.out, self.finished = [], Counter()
 
         def read(table, columns):
             return [part.select(columns) for part in self.tables[table]]
 
-        self.frontier.admission.adopt(self.steering)
-        replay(self.frontier, read, [])
-        self.frontier.admission.seed([Task(next(iter(self.site)))])
+        self.frontier.restore(read, Retries())
+        self.frontier.seed([Task(next(iter(self.site)))])
 
     def commit(self):
-        for table, parts in self.frontier.admission.history.drain().items():
+        for table, parts in self.frontier.take_history().items():
             self.tables[table] += parts
         self.committed += self.finished
         self.finished = Counter()
@@ -83,7 +81,7 @@ class Simulation:
         ids = as_ids(job.id for job in jobs)
         found = Found.of(self.site[job.url] for job in jobs)
         flags, groups = np.zeros(len(ids), np.bool_), np.zeros(len(ids), np.uint64)
-        self.frontier.fetched(ids.tolist())
+        self.frontier.note_fetched(ids.tolist())
         self.frontier.finish(Extracted(ids, flags, groups, found, [], {}, [], []))
         self.finished.update(job.url for job in jobs)
 
@@ -105,10 +103,8 @@ class Simulation:
                 self.frontier.give_back([job.id for job in jobs])
             elif jobs:
                 self.finish(jobs)
-            task_table = self.frontier.task_table
-            assert task_table.counts.tolist() == [
-                len(task_table.in_state(state)) for state in TaskState
-            ]
+            for state in TaskState:
+                assert self.frontier.count(state) == len(self.frontier.pages_in(state))
             if rng.random() < 0.5:
                 self.commit()
             if rng.random() < crashes:
@@ -117,9 +113,13 @@ class Simulation:
         return self
 
     def paths(self):
-        ids = as_ids(map(self.frontier.admission.find, self.committed))
+        ids = as_ids(map(self.frontier.find, self.committed))
         return dict(
-            zip(self.committed, zip(*self.frontier.paths_of(ids), strict=True), strict=True)
+            zip(
+                self.committed,
+                zip(self.frontier.depths(ids), self.frontier.parents(ids), strict=True),
+                strict=True,
+            )
         )
 
 
@@ -155,7 +155,7 @@ def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
     crawl = Simulation(site, rng, max_pages=most)
 
     def steer(steering):
-        changes.steer(crawl.frontier, steering)
+        crawl.frontier.steer(steering)
         crawl.steering = steering
 
     def meddle():
@@ -164,23 +164,23 @@ def test_control_at_random_moments_loses_no_page_and_keeps_the_limit(seed):
             rules = tuple(
                 Rule(rng.choice(["allow", "deny"]), f"/{rng.randrange(10)}") for _ in "abc"
             )
-            start = rng.choice([None, len(crawl.frontier.task_table)])
+            start = rng.choice([None, crawl.frontier.task_count])
             steer(Steering(False, {}, start, {urls.host_of(url): "disabled"}, {}, rules))
         elif roll < 0.2 and not crawl.steering.denial(url):
-            changes.add(crawl.frontier, url, force=rng.random() < 0.5)
+            crawl.frontier.add(url, force=rng.random() < 0.5)
         elif roll < 0.22:
-            changes.purge(crawl.frontier, urls.host_of(url))
+            crawl.frontier.purge_host(urls.host_of(url))
         crawl.commit()
 
     crawl.run(0.03, meddle)
     steer(Steering())
-    task_table = crawl.run().frontier.task_table
-    purged = task_table.urls(task_table.in_state(TaskState.PURGED))
+    frontier = crawl.run().frontier
+    purged = frontier.urls(frontier.pages_in(TaskState.PURGED))
     for url in purged:
-        changes.add(crawl.frontier, url, force=False)
+        crawl.frontier.add(url, force=False)
     crawl.run()
-    known = task_table.urls(as_ids(range(len(task_table))))
-    assert len(crawl.committed) == crawl.frontier.counted == min(most or len(known), len(known))
+    known = frontier.urls(as_ids(range(frontier.task_count)))
+    assert len(crawl.committed) == crawl.frontier.page_count == min(most or len(known), len(known))
 
 
 def test_a_long_ring_of_tasks_at_one_depth_has_parents_that_end_at_the_seed():
@@ -199,22 +199,22 @@ def new_frontier(clock=lambda: 0.0, **settings):
 def test_higher_priorities_go_first_and_equals_in_their_order(priorities):
     tasks = [Task(f"http://a.test/{n}", priority=p) for n, p in enumerate(priorities)]
     frontier = new_frontier(per_host=100)
-    frontier.admission.seed(tasks)
+    frontier.seed(tasks)
     expected = sorted(tasks, key=lambda task: -task.priority)
     assert [decode(job.encoded_task) for job in frontier.take(100)] == expected
 
 
 def test_a_large_host_starves_no_other():
     frontier = new_frontier()
-    frontier.admission.seed([Task(f"http://big.test/{n}") for n in range(5000)])
-    frontier.admission.seed([Task("http://small.test/")])
+    frontier.seed([Task(f"http://big.test/{n}") for n in range(5000)])
+    frontier.seed([Task("http://small.test/")])
     assert {urls.host_of(job.url) for job in frontier.take(20)} == {"big.test", "small.test"}
 
 
 def test_each_retry_waits_twice_as_long():
     now, starts = [0.0], []
     frontier = new_frontier(lambda: now[0])
-    frontier.admission.seed([Task("http://a.test/")])
+    frontier.seed([Task("http://a.test/")])
     while len(starts) < 4:
         for job in frontier.take(1):
             starts.append((now[0], job.attempt))

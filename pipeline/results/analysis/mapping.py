@@ -1,98 +1,165 @@
-"""Run a function over a crawl's stored pages, on workers that need not see its folder."""
+"""Run a function over a crawl's stored pages, on workers that need not see its folder.
+
+`map_batches` is the one loop for this. `Crawl.map` and the `map` command both use it.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import pickle
+import time
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
 
 import cloudpickle
+import pyarrow as pa
 import pyarrow.compute as pc
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
 
+from pipeline.clusters.connection import Connection
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.core import usercode
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import Job, Response
+from pipeline.core.progress import Progress
 from pipeline.core.version_check import require_all
 from pipeline.replication.holding import Cargo
 from pipeline.steps.handling.page import Page
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
 
-_PAGES, _BYTES = 200, 4 << 20  # in a batch
+Result = TypeVar("Result")
+
+#: The most that one batch holds.
+_MAX_PAGES = 200
+_MAX_BYTES = 4 << 20
+_TICK = 0.2
 
 
 def map_pages(
     reader: FolderReader, function: Callable[[Page], Any], client: Client | None
 ) -> list[Any]:
+    """Return the function's result for each stored page with a 2xx status, in the order of URLs."""
     if not callable(function):
         raise InputError("map takes a function of a page; for handlers, use the `map` command")
-    packed, stored = usercode.pack(function, [function]), StoredResponses(reader)
+    packed = usercode.pack(function, [function])
+    stored = StoredResponses(reader)
     state = reader.state()
-    settings, policy = state.last_settings(), state.link_policy
+    settings = state.last_settings()
     if not (len(stored.entries) or settings.bodies):
         raise InputError(f"{reader.files} was crawled with --no-bodies, so it holds no page")
+    step = functools.partial(_call_on_each, packed, settings.user_agent, state.link_policy)
+    pages = stored.pages().filter(pc.field("status") < 300)
     results: list[tuple[str, Any]] = []
-    out: deque[Future[Cargo]] = deque()
-    with contextlib.ExitStack() as stack:
-        client = client or _some_client(stack)
-        require_all(client, __name__)
-        threads = max(2, sum(client.nthreads().values()))
-        for batch in _batches(stored, threads):
-            cargo = Cargo((packed, batch, settings.user_agent, policy))
-            out.append(client.submit(_map_batch, cargo, key=f"map-{uuid.uuid4().hex}"))
-            if len(out) > 2 * threads:
-                results += pickle.loads(out.popleft().result().data)
-        while out:
-            results += pickle.loads(out.popleft().result().data)
+    with _connection(client) as connection:
+        for batches in map_batches(connection, stored, pages, step):
+            for batch in batches:
+                results += batch
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]
 
 
-def _some_client(stack: contextlib.ExitStack) -> Client:
+def map_batches(
+    connection: Connection,
+    stored: StoredResponses,
+    pages: pa.Table,
+    step: Callable[[list[Response]], Result],
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Iterator[list[Result]]:
+    """Call `step` on the workers with batches of these entries of `stored`.
+
+    Several times a second, it yields the results that have arrived, which may be none.
+    """
+    client = connection.client
+    if not _await_a_worker(connection, len(pages), should_stop):
+        return
+    require_all(client, __name__)
+    threads = max(2, connection.expected_workers, sum(client.nthreads().values()))
+    batches = _batches(stored, pages, max(1, min(_MAX_PAGES, len(pages) // (4 * threads))))
+    out: set[Future[Cargo]] = set()
+    while not should_stop():
+        while len(out) < 2 * threads and (batch := next(batches, None)):
+            out.add(client.submit(_call, Cargo((step, batch)), key=f"map-{uuid.uuid4().hex}"))
+        if not out:
+            return
+        connection.tend()
+        _wait_for_any(out)
+        ended = {future for future in out if future.done()}
+        out -= ended
+        try:
+            results = [pickle.loads(future.result().data) for future in ended]
+        except KilledWorker:
+            raise WavecrawlError("workers keep dying while they map the stored pages") from None
+        yield results
+
+
+@contextlib.contextmanager
+def _connection(client: Client | None) -> Iterator[Connection]:
+    """Use the given client, else the current one, else local workers."""
     with contextlib.suppress(ValueError):
-        current: Client = Client.current()
-        return current
-    workers = stack.enter_context(contextlib.closing(LocalWorkers(None)))
-    client = stack.enter_context(local_cluster(workers, "off")).client
-    while not client.nthreads():
-        workers.tend()
-        with contextlib.suppress(TimeoutError):
-            client.wait_for_workers(1, timeout=1)
-    return client
+        client = client or Client.current()
+    if client:
+        yield Connection(client)
+        return
+    with contextlib.closing(LocalWorkers(None)) as workers, local_cluster(workers, "off") as local:
+        yield local
 
 
-def _batches(stored: StoredResponses, threads: int) -> Iterator[list[Response]]:
-    pages = stored.pages().filter(pc.field("status") < 300)
-    texts = stored.reader.table("tasks", ["task"])["task"]
-    for group in pages.to_batches(max(1, min(_PAGES, len(pages) // (4 * threads)))):
-        batch, size = [], 0
-        for entry, text in zip(
-            group.to_pylist(), texts.take(group["task"]).to_pylist(), strict=True
-        ):
-            batch.append(stored.response(Job(entry["task"], text.partition(" ")[0], text), entry))
-            if (size := size + len(batch[-1].body)) > _BYTES:
+def _await_a_worker(connection: Connection, pages: int, should_stop: Callable[[], bool]) -> bool:
+    """Ask for workers and wait for the first. Say whether that was not stopped."""
+    connection.grow(Progress("mapping", 0, 0, pages, 0, 0, 0, {}))
+    wake_up = connection.client.submit(int, pure=False)  # an adaptive cluster grows only for a task
+    while not (wake_up.done() or should_stop()):
+        connection.tend()
+        _wait_for_any([wake_up])
+    return bool(wake_up.done())
+
+
+def _wait_for_any(futures: Collection[Future[Any]]) -> None:
+    """Wait for one tick at most. Dask's own `wait` works only with the default client."""
+    deadline = time.monotonic() + _TICK
+    while time.monotonic() < deadline and not any(future.done() for future in futures):
+        time.sleep(0.005)
+
+
+def _batches(stored: StoredResponses, pages: pa.Table, size: int) -> Iterator[list[Response]]:
+    encoded_tasks = stored.reader.table("tasks", ["task"])["task"]
+    for entries in pages.to_batches(size):
+        batch: list[Response] = []
+        batch_bytes = 0
+        own_tasks = encoded_tasks.take(entries["task"]).to_pylist()
+        for entry, encoded in zip(entries.to_pylist(), own_tasks, strict=True):
+            batch.append(stored.response(Job(entry["task"], entry["url"], encoded), entry))
+            batch_bytes += len(batch[-1].body)
+            if batch_bytes > _MAX_BYTES:
                 yield batch
-                batch, size = [], 0
+                batch, batch_bytes = [], 0
         if batch:
             yield batch
 
 
-def _map_batch(cargo: Cargo) -> Cargo:
-    packed, responses, user_agent, policy = cargo.data
-    function, results = pickle.loads(packed), []
+def _call(cargo: Cargo) -> Cargo:
+    step, responses = cargo.data
+    return Cargo(cloudpickle.dumps(step(responses)))
+
+
+def _call_on_each(
+    packed: bytes, user_agent: str, policy: LinkPolicy, responses: list[Response]
+) -> list[tuple[str, Any]]:
+    """Return each response's encoded task, by which results are ordered, with its result."""
+    function = pickle.loads(packed)
+    results = []
     for response in responses:
         try:
             result = function(Page(response, user_agent, policy))
-            results.append(
-                (response.job.encoded_task, list(result) if inspect.isgenerator(result) else result)
-            )
+            if inspect.isgenerator(result):
+                result = list(result)
         except Exception as error:
             error.add_note(f"raised on the page {response.job.url}")
             raise
-    return Cargo(cloudpickle.dumps(results))
+        results.append((response.job.encoded_task, result))
+    return results

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import socket
 import time
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,37 +19,42 @@ from pipeline.results.drawing.scene import Page
 from pipeline.steps import addresses
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.locate import find_browser
+from pipeline.steps.render.slots import RenderSlots
+from pipeline.steps.render.tab_limit import FEWEST
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
 
 SECONDS = 30.0  # for all of them
-_TABS, _CONNECT_SECONDS = 3, 2.0
+_CONNECT_SECONDS = 2.0
 
 
 def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
-    """By task. A page's styles and images come from its site, so that must still be there."""
-    deadline, state = time.monotonic() + SECONDS, reader.state()
-    steering, browser = state.steering, find_browser(None)
+    """Return a screenshot for each task id that it can. The page's site must still be there.
+
+    That is where its styles and images come from.
+    """
+    deadline = time.monotonic() + SECONDS
+    state = reader.state()
+    browser = find_browser(None)
     pages = [
         page
         for page in pages
-        if not steering.denial(page.url)
+        if not state.steering.denial(page.url)
         and state.pauses.get(urls.host_of(page.url), 0) < time.time()
     ]
     # A running crawl keeps its hosts' slots to itself, and a proxy's password is not stored.
     if not (pages and browser) or reader.is_running() or state.has_proxy:
         return {}
     settings = replace(state.last_settings(), full_page=False)
-    seeds = reader.table("pages", ["url", "depth"]).drop_null().to_pylist()
-    hosts = frozenset(urls.host_of(row["url"]) for row in seeds if not row["depth"])
-    rules = Rules(settings, hosts, Orders(steering.pace(settings, {})))
+    rows = reader.table("pages", ["url", "depth"]).drop_null().to_pylist()
+    seed_hosts = frozenset(urls.host_of(row["url"]) for row in rows if row["depth"] == 0)
+    rules = Rules(settings, seed_hosts, Orders(state.steering.pace(settings, {})))
     documents = list(_documents(reader, pages))
     origins = list({urls.origin_of(document.url) for document in documents})
     with ThreadPoolExecutor(16) as pool:
-        answers = dict(
-            zip(origins, pool.map(lambda origin: _answers(origin, rules), origins), strict=True)
-        )
-    documents = [document for document in documents if answers[urls.origin_of(document.url)]]
+        answers = pool.map(lambda origin: _answers(origin, rules), origins)
+        living = set(itertools.compress(origins, answers))
+    documents = [document for document in documents if urls.origin_of(document.url) in living]
     return _render(documents, rules, browser, deadline) if documents else {}
 
 
@@ -78,27 +83,29 @@ def _render(
 ) -> dict[int, bytes]:
     from pipeline.steps.render.loop import RenderLoop
 
-    contact, taken, out = Heartbeat(lambda: False), {}, dict[int, str]()
-    loop = RenderLoop(rules, Secrets(), browser, contact)
+    heartbeat = Heartbeat(lambda: False)
+    loop = RenderLoop(rules, Secrets(), browser, heartbeat)
+    slots = RenderSlots(rules, is_paused=lambda host: False)
+    screenshots = {}
+    tabs = FEWEST
     try:
-        while (waiting or out) and time.monotonic() < deadline:
-            contact.renew()
+        while (waiting or len(slots)) and time.monotonic() < deadline:
+            heartbeat.renew()
             given = []
             for document in list(waiting):
-                host = urls.host_of(document.url)
-                if len(out) < _TABS and Counter(out.values())[host] < rules.orders.pace.slots_of(
-                    host
-                ):
-                    out[document.id] = host
-                    given.append(document)
+                if len(slots) < tabs and slots.is_free(urls.host_of(document.url)):
+                    slots.take(document.url)
                     waiting.remove(document)
-            if (report := loop.exchange(given, 1.0)).broken:
+                    given.append(document)
+            report = loop.exchange(given, 1.0)
+            if report.broken:
                 break
+            tabs = report.tabs
             for rendered in report.rendered:
-                del out[rendered.id]
+                slots.release(rendered.url)
                 if rendered.screenshot:
-                    taken[rendered.id] = rendered.screenshot
+                    screenshots[rendered.id] = rendered.screenshot
     finally:
-        contact.end()
+        heartbeat.end()
         loop.close()
-    return taken
+    return screenshots
