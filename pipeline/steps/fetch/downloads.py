@@ -26,7 +26,7 @@ class Spool:
     def __bool__(self) -> bool:
         return bool(self._chunks)
 
-    def is_ripe(self) -> bool:
+    def should_be_drained(self) -> bool:
         return self._size >= _RIPE_BYTES
 
     def has_room(self, patience: float = 0) -> bool:

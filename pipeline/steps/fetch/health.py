@@ -1,4 +1,4 @@
-"""Tell a host's outage from a bad page, by asking again for something that has worked."""
+"""Tell an origin's outage from a bad page, by asking again for something that has worked."""
 
 from __future__ import annotations
 
@@ -10,51 +10,56 @@ from pipeline.steps.fetch.transport import Transfer
 
 #: The statuses after which another attempt may end differently. 520 to 524 are Cloudflare's.
 TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
-#: A probe follows this many failures in a row. Each that finds the host well doubles the number.
-_FIRST_STREAK, _LONGEST_STREAK = 2, 16
+#: A probe follows this many failures in a row. Each that finds the origin up doubles the number.
+_FIRST_STREAK = 2
+_MAX_STREAK = 16
 
 
 def is_transient(transfer: Transfer) -> bool:
+    """Say whether a transfer has failed in such a way that another attempt may succeed."""
     return transfer.transient or transfer.status in TRANSIENT_STATUSES
 
 
 @dataclass(slots=True)
 class Health:
-    """What one worker knows of whether an origin is up.
+    """Holds what one worker knows of whether an origin is up.
 
-    No page uses its last attempt before a probe has shown that the origin answers.
+    Once the origin has a witness, no page uses its last attempt before a probe has been answered.
     """
 
     #: A URL that has been answered, and so can serve as a probe: a page, or else robots.txt.
     witness: str | None = None
-    #: Failed transfers that wait for the probe, each with whether it changed cookies.
-    doubted: list[tuple[Transfer, bool]] = field(default_factory=list)
+    #: The failed transfers whose verdict depends on the probe that is under way.
+    awaiting_probe: list[Transfer] = field(default_factory=list)
     #: When the last outage was confirmed, in Unix time. What started before is not to blame.
     down_at: float = -math.inf
-    _streak: int = 0
+    _streak: int = 0  # transient failures in a row
     _streak_to_probe: int = _FIRST_STREAK
 
     @property
     def has_served_a_page(self) -> bool:
         return self.witness is not None and not self.witness.endswith("/robots.txt")
 
-    def answered(self, transfer: Transfer) -> None:
-        """Note a transfer that did not fail in a transient way."""
-        self._streak, self._streak_to_probe = 0, _FIRST_STREAK
-        is_good = not transfer.error and ((transfer.status or 999) < 300 or transfer.status == 304)
+    def note_answer(self, transfer: Transfer) -> None:
+        """Note a transfer that did not fail in a transient way. A good one becomes the witness."""
+        self._streak = 0
+        self._streak_to_probe = _FIRST_STREAK
+        status = transfer.status
+        is_good = status and not transfer.error and (status < 300 or status == 304)
         if is_good and (transfer.task is None or is_repeatable(transfer.task)):
             self.witness = transfer.url
 
-    def needs_probe(self, *, is_last_attempt: bool) -> bool:
-        """Note a transient failure, and say whether its verdict must wait for a probe."""
+    def note_failure(self, *, is_last_attempt: bool) -> bool:
+        """Note a transient failure, and return whether its verdict must wait for a probe."""
         self._streak += 1
         is_suspicious = is_last_attempt or self._streak >= self._streak_to_probe
-        return self.witness is not None and (is_suspicious or bool(self.doubted))
+        return self.witness is not None and (is_suspicious or bool(self.awaiting_probe))
 
-    def probed(self, *, is_up: bool) -> list[tuple[Transfer, bool]]:
+    def end_probe(self, *, is_up: bool) -> list[Transfer]:
         """Note what a probe has found, and return the transfers that waited for it."""
         if is_up:
             self._streak = 0
-            self._streak_to_probe = min(2 * self._streak_to_probe, _LONGEST_STREAK)
-        doubted, self.doubted = self.doubted, []
-        return doubted
+            self._streak_to_probe = min(2 * self._streak_to_probe, _MAX_STREAK)
+        transfers = self.awaiting_probe
+        self.awaiting_probe = []
+        return transfers

@@ -1,9 +1,12 @@
-"""The resident fetch loop. Short Dask tasks feed and drain it; transfers outlive them."""
+"""The thread that moves transfers between the fetch policy and a transport.
+
+Short Dask tasks feed the loop and drain it. Transfers outlive those tasks, so a slow one holds
+back neither the finished pages nor a thread of Dask's.
+"""
 
 from __future__ import annotations
 
 import threading
-import time
 
 from pipeline.core.messages import Feed, FetchReport, Response
 from pipeline.core.rules import Rules
@@ -12,14 +15,19 @@ from pipeline.steps.fetch.fetcher import Fetcher
 from pipeline.steps.fetch.transport import Transport
 from pipeline.steps.heartbeat import Heartbeat
 
-#: Results wait this long for company, unless the loop has nothing more to start.
+#: The loop looks at its heartbeat at least this often, in seconds.
+MAX_POLL = 1.0
+#: A report waits this long for more results, unless the loop has nothing more to start.
 _LINGER = 0.1
-_FULL_REPLIES, _FULL_BYTES = 500, 16 << 20
+#: A report of either size is sent at once.
+_FULL_RESPONSES = 500
+_FULL_BYTES = 16 << 20
 #: Nothing starts while this much waits to be drained.
 _MAX_BYTES = 4 * _FULL_BYTES
 
 
-def _transport(rules: Rules, secrets: Secrets) -> Transport:
+def _open_transport(rules: Rules, secrets: Secrets) -> Transport:
+    """Return the transport that the settings name, and import no other."""
     if rules.settings.transport == "requests":
         from pipeline.steps.fetch.sessions import RequestsTransport
 
@@ -30,36 +38,57 @@ def _transport(rules: Rules, secrets: Secrets) -> Transport:
 
 
 class FetchLoop:
-    def __init__(self, rules: Rules, secrets: Secrets, heartbeat: Heartbeat) -> None:
+    """Fetches in a thread of its own, for as long as the heartbeat lasts.
+
+    It starts no request while the heartbeat is fenced. When the heartbeat ends, it closes the
+    transport, which cuts the requests in flight.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        secrets: Secrets,
+        heartbeat: Heartbeat,
+        transport: Transport | None = None,
+    ) -> None:
         self._heartbeat = heartbeat
-        self._transport = _transport(rules, secrets)
-        self._fetcher = Fetcher(rules, secrets, time.monotonic)
-        self._changed = threading.Condition()  # guards the fetcher and all below
-        self._news_since: float | None = None
-        self._ripe = False
-        self._drains = 0
-        self._fault: BaseException | None = None
+        self._clock = heartbeat.clock
+        self._transport = transport or _open_transport(rules, secrets)
+        self._fetcher = Fetcher(rules, secrets, self._clock)
+        self._changed = threading.Condition()  # guards the fetcher and the fields below
+        self._report_due: float | None = None  # set once the report has something to say
+        self._is_report_ready = False
+        self._exchanges = 0  # how many have begun
+        self._error: BaseException | None = None
         threading.Thread(target=self._run, name="wavecrawl-fetch", daemon=True).start()
 
     def exchange(self, feed: Feed, patience: float) -> tuple[FetchReport, list[Response]]:
-        """Feed the loop, then wait for news, or until another exchange takes over the wait."""
+        """Feed the loop, wait up to `patience` seconds for a report, and return what there is.
+
+        If another exchange begins meanwhile, it takes over the wait, and this one returns nothing.
+        """
         with self._changed:
             self._fetcher.feed(feed)
-            self._drains = turn = self._drains + 1
+            self._exchanges += 1
+            number = self._exchanges
             self._changed.notify_all()
             self._transport.wake()
-            self._changed.wait_for(lambda: self._ripe or self._drains != turn, patience)
-            if self._fault:
-                raise self._fault
-            if self._drains != turn:
+            self._changed.wait_for(
+                lambda: self._is_report_ready or self._exchanges != number, patience
+            )
+            if self._error:
+                raise self._error
+            if self._exchanges != number:
                 return FetchReport(), []
-            self._ripe, self._news_since = False, None
-            taken = self._fetcher.take()
-            if taken[0].pieces:  # downloads may be paused for want of room
+            self._is_report_ready = False
+            self._report_due = None
+            report, responses = self._fetcher.take()
+            if report.pieces:  # downloads may be paused for want of room
                 self._transport.wake()
-            return taken
+            return report, responses
 
     def wake(self) -> None:
+        """Make the loop look at its heartbeat now."""
         self._transport.wake()
 
     def _run(self) -> None:
@@ -70,37 +99,39 @@ class FetchLoop:
                 with self._changed:
                     for transfer in ended:
                         self._fetcher.ended(transfer)
-                    wait = min(self._start_transfers(), self._announce())
-        except BaseException as fault:  # a panic in an extension module is no Exception
-            self._fault = fault
+                    wait = min(self._start_transfers(), self._offer_report())
+        except BaseException as error:  # a panic in an extension module is no Exception
+            self._error = error
         finally:
             self._transport.close()
             with self._changed:
-                self._ripe = True
+                self._is_report_ready = True
                 self._changed.notify_all()
 
     def _start_transfers(self) -> float:
-        """Returns how long it is until the next one may start."""
+        """Start every transfer that may start, and return the seconds until the next one may."""
         fetcher, schedule = self._fetcher, self._fetcher.schedule
         if self._heartbeat.is_fenced() or fetcher.report.size > _MAX_BYTES:
-            return 1.0
+            return MAX_POLL
         while len(schedule.active) < min(self._transport.capacity, fetcher.share):
-            if not (transfer := fetcher.next_transfer()):
-                return min(1.0, schedule.next_turn() - time.monotonic())
+            transfer = fetcher.next_transfer()
+            if transfer is None:
+                return min(MAX_POLL, schedule.next_turn() - self._clock())
             self._transport.start(transfer)
-        return 1.0
+        return MAX_POLL
 
-    def _announce(self) -> float:
-        """Returns how long it is until the news that waits is ripe."""
-        report, schedule, now = self._fetcher.report, self._fetcher.schedule, time.monotonic()
-        if self._ripe or not (report.is_worth_sending() or self._fetcher.spool):
-            return 1.0
-        self._news_since = self._news_since or now
-        due = self._news_since + _LINGER
-        idle = not schedule.active and schedule.next_turn() > due
-        full = len(report.fetched) >= _FULL_REPLIES or report.size >= _FULL_BYTES
-        is_urgent = report.pauses or report.recalls
-        if idle or full or self._fetcher.spool.is_ripe() or is_urgent or due <= now:
-            self._ripe = True
+    def _offer_report(self) -> float:
+        """Wake the waiting exchange if the report is due, and return the seconds until it is."""
+        report, schedule, spool = self._fetcher.report, self._fetcher.schedule, self._fetcher.spool
+        if self._is_report_ready or not (report.is_worth_sending() or spool):
+            return MAX_POLL
+        now = self._clock()
+        if self._report_due is None:
+            self._report_due = now + _LINGER
+        is_idle = not schedule.active and schedule.next_turn() > self._report_due
+        is_full = len(report.fetched) >= _FULL_RESPONSES or report.size >= _FULL_BYTES
+        is_urgent = report.pauses or report.recalls or spool.should_be_drained()
+        if is_idle or is_full or is_urgent or self._report_due <= now:
+            self._is_report_ready = True
             self._changed.notify_all()
-        return due - now
+        return self._report_due - now

@@ -49,7 +49,8 @@ class Transfer:
     body: bytes = field(default=b"", repr=False)  # as sent; only its start if `too_large`
     too_large: bool = False
     is_body_skipped: bool = False  # by `skips_media`; the body is empty, and that is no error
-    refused: bool = False
+    changed_cookies: bool = False  # by `set_cookies`, in its site's jar
+    refused: bool = False  # by the address guard, so nothing was sent
     error: str | None = None
     transient: bool = False  # another attempt may end differently
     #: The transport could not read this response, but can the next, so a repeat needs no attempt.
@@ -98,6 +99,10 @@ class Transfer:
         if _NO_ISSUER.search(error):
             error, transient = _NO_ISSUER_ADVICE, False
         self.error, self.transient = error, transient
+
+    def describe_failure(self) -> str:
+        """Return the error of a transfer that has failed, or else its status in words."""
+        return self.error or f"status {self.status}"
 
     def time_out(self) -> None:
         what = "the download stalled for" if self.download else "no complete reply within"

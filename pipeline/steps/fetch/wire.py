@@ -41,8 +41,8 @@ class Wire:
         transfer.guarded = not self._rules.may_be_private(urls.host_of(origin))
         transfer.started_at = time.time()
 
-    def process_response(self, transfer: Transfer) -> bool:
-        """Decode a transfer that has ended. True if it changed cookies."""
+    def process_response(self, transfer: Transfer) -> None:
+        """Decode the body of a transfer that has ended, and keep the cookies that it sets."""
         transfer.seconds = time.time() - transfer.started_at
         encodings = transfer.headers.get("content-encoding")
         if encodings and not (transfer.error or transfer.download):
@@ -53,7 +53,8 @@ class Wire:
                     transfer.fail(str(error), transient=False)
             if len(transfer.body) > transfer.max_bytes and not transfer.error:
                 transfer.exceed_limit()
-        return bool(transfer.set_cookies) and self.jars.take(transfer.url, transfer.set_cookies)
+        if transfer.set_cookies:
+            transfer.changed_cookies = self.jars.take(transfer.url, transfer.set_cookies)
 
 
 def _apply(task: tasks.Task, transfer: Transfer) -> Headers:
