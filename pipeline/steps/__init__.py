@@ -1,1 +1,4 @@
-"""What a worker does: fetch, extract, render."""
+"""The steps that run on a worker: fetch, extract, handle and render.
+
+The driver reaches them only through the functions of resident.py.
+"""

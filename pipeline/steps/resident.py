@@ -1,7 +1,10 @@
-"""The functions that Dask runs, and what a worker keeps for a driver from one to the next.
+"""The functions that Dask runs on a worker, and the state that stays there between them.
 
-`session` names one spell of one worker's service to one driver. No argument prints its content,
+A *session* is one worker's service to one driver, from `greet` to `dismiss`. Each call renews the
+session's heartbeat, or raises ExpiredError if that has ended. No argument prints its content,
 because Dask logs the arguments of a task that fails.
+
+The steps are imported where they are first used, since the driver imports this module too.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
-from distributed import get_worker, secede
+from distributed import Status, get_worker, secede
 
 from pipeline.core.messages import (
     Document,
@@ -33,10 +36,12 @@ if TYPE_CHECKING:
     from pipeline.steps.handling.handler_pool import HandlerPool
     from pipeline.steps.render.loop import RenderLoop
 
+_LEAVING = (Status.closing, Status.closed, Status.failed)
+
 
 @dataclass(frozen=True)
 class Parcel:
-    """Responses on their way to another worker, or documents on their way to a browser."""
+    """Carries responses to another worker, or documents to a browser, without printing them."""
 
     responses: list[Response] = field(default_factory=list, repr=False)
     documents: list[Document] = field(default_factory=list, repr=False)
@@ -44,24 +49,30 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Greeting:
-    process: int
+    """Tells the driver about a worker whose session has begun."""
+
+    process: int  # its id
     has_browser: bool
 
 
 class _Resident:
+    """Holds the loops, the handlers' processes and the fetched responses of one session."""
+
     def __init__(self, setup: WorkerSetup) -> None:
         from pipeline.steps.fetch.loop import FetchLoop
 
-        worker, self._cleanup = get_worker(), contextlib.ExitStack()
-        rules, self._secrets = setup.rules, setup.secrets
+        worker = get_worker()
+        self._cleanup = contextlib.ExitStack()
+        self._secrets = setup.secrets
+        # A copy, because its orders change, and workers in one process share what Dask sends.
+        self.rules = rules = replace(setup.rules)
         if setup.certificates:  # this machine may not have the driver's file
             file = self._cleanup.enter_context(NamedTemporaryFile(dir=worker.local_directory))  # noqa: SIM115
             file.write(setup.certificates)
             file.flush()
-            rules = replace(rules, settings=replace(rules.settings, ca_file=file.name))
-        self.rules = rules = replace(rules)  # its orders change, and in one process Dask shares it
-        self.heartbeat = Heartbeat(lambda: worker.status.name in ("closing", "closed", "failed"))
-        self.responses: dict[int, Response] = {}  # by job
+            rules.settings = replace(rules.settings, ca_file=file.name)
+        self.heartbeat = Heartbeat(lambda: worker.status in _LEAVING)
+        self.responses: dict[int, Response] = {}  # by job id, until they are extracted
         self.handler_pool: HandlerPool | None = None
         if setup.handlers:  # before any thread starts, since the user's imports may fail here
             from pipeline.steps.handling import handler_pool
@@ -73,6 +84,7 @@ class _Resident:
         self._lock = threading.Lock()
 
     def render_loop(self) -> RenderLoop:
+        """Return the render loop, which starts on first use."""
         from pipeline.steps.render.loop import RenderLoop
 
         with self._lock:
@@ -97,21 +109,25 @@ _residents: dict[str, _Resident] = {}
 
 
 def _resident(session: str) -> _Resident:
-    if (resident := _residents.get(session)) is None:
+    """Renew a session's heartbeat, and return its state."""
+    resident = _residents.get(session)
+    if resident is None:
         raise ExpiredError
     resident.heartbeat.renew()
     return resident
 
 
 def greet(session: str, setup: WorkerSetup) -> Greeting:
-    """Begin a session."""
-    for ended in [name for name, resident in list(_residents.items()) if resident.heartbeat.ended]:
-        dismiss(ended)
+    """Begin a session, and clear away those that have ended."""
+    for name, resident in list(_residents.items()):
+        if resident.heartbeat.ended:
+            dismiss(name)
     _residents[session] = resident = _Resident(setup)
     return Greeting(os.getpid(), resident.browser is not None)
 
 
 def fetch(session: str, feed: Feed) -> FetchReport:
+    """Feed the fetch loop, and return its report. The responses stay on this worker."""
     resident = _resident(session)
     secede()  # waiting holds no thread of the worker's pool
     report, responses = resident.fetch_loop.exchange(feed, PATIENCE)
@@ -120,17 +136,25 @@ def fetch(session: str, feed: Feed) -> FetchReport:
 
 
 def hand_over(session: str, jobs: Ids) -> Parcel:
-    return Parcel(list(map(_resident(session).responses.pop, jobs.tolist())))
+    """Return the responses to these jobs, which this worker then holds no longer."""
+    responses = _resident(session).responses
+    return Parcel([responses.pop(job_id) for job_id in jobs.tolist()])
 
 
 def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
-    """Takes jobs whose responses lie here, responses, or the `rest` of an earlier call."""
+    """Turn responses into rows and new tasks, through the user's handlers if there are any.
+
+    `batch` is the ids of jobs whose responses lie here, or a parcel of responses, or the `rest`
+    that an earlier call returned because some handlers were still running.
+    """
     from pipeline.steps.extract.batch import extract
 
     resident = _resident(session)
-    rules, handler_pool, began = resident.rules, resident.handler_pool, time.monotonic()
+    rules, handler_pool = resident.rules, resident.handler_pool
+    began = time.monotonic()
     if not isinstance(batch, str):
-        responses = (batch if isinstance(batch, Parcel) else hand_over(session, batch)).responses
+        parcel = batch if isinstance(batch, Parcel) else hand_over(session, batch)
+        responses = parcel.responses
         if handler_pool is None:
             extracted = extract(((response, None) for response in responses), rules)
             return replace(extracted, seconds=time.monotonic() - began)
@@ -138,16 +162,19 @@ def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
     assert handler_pool
     secede()
     ended, has_more = handler_pool.take(batch)
-    extracted, rest = extract(ended, rules), batch if has_more else None
+    extracted = extract(ended, rules)
+    rest = batch if has_more else None
     return replace(extracted, rest=rest, seconds=time.monotonic() - began)
 
 
 def render(session: str, parcel: Parcel) -> RenderReport:
+    """Give documents to the browser, and return what it has finished."""
     resident = _resident(session)
     secede()
     return resident.render_loop().exchange(parcel.documents, PATIENCE)
 
 
 def dismiss(session: str) -> None:
+    """End a session, if this worker still has it."""
     if resident := _residents.pop(session, None):
         resident.close()

@@ -11,6 +11,8 @@ from pipeline.steps.extract.markup import media_type
 
 
 class BodyKind(enum.Enum):
+    """Says what a body is to a crawl, and so what happens if it is long."""
+
     TEXT = enum.auto()  # It may hold links, so missing a part of it is an error.
     DOCUMENT = enum.auto()  # An image, a PDF or the like, which is kept if it fits.
     OPAQUE = enum.auto()  # A video, an archive or the like, whose headers are enough.
@@ -52,7 +54,8 @@ def body_kind(url: str, headers: Headers, start: bytes = b"") -> BodyKind:
     from a page about that file.
     """
     content_type = media_type(headers) or ""
-    _, dot, extension = url.partition("?")[0].rpartition("/")[2].lower().rpartition(".")
+    file_name = url.partition("?")[0].rpartition("/")[2].lower()
+    _, dot, extension = file_name.rpartition(".")
     named_kind = _KIND_OF_EXTENSION.get(extension) if dot else None
     if content_type == "text/html":
         if named_kind is not BodyKind.OPAQUE:

@@ -24,7 +24,7 @@ _GIVEN_PORT = "GivenPort"
 _BLANKS = " \t"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _MAX_AGE = re.compile(r"-?[0-9]+")
-_LONGEST_LIFE = 400 * 24 * 3600  # as in browsers
+_MAX_LIFETIME = 400 * 24 * 3600  # as in browsers
 
 
 class _Address(NamedTuple):
@@ -46,7 +46,7 @@ class _Address(NamedTuple):
 
 
 class Jars:
-    """The cookies of each site, oldest first, so that no lookup grows with the crawl."""
+    """Holds each site's cookies apart, oldest first, so that no lookup grows with the crawl."""
 
     def __init__(self) -> None:
         self._jars: dict[str, list[Cookie]] = {}
@@ -72,8 +72,9 @@ class Jars:
         return "; ".join(pairs) or None
 
     def take(self, url: str, set_cookies: list[str]) -> bool:
-        """Keep what a response sets. True if that changes any name or value."""
-        site, address = urls.site_of(urls.host_of(url)), _Address.of(url)
+        """Keep the cookies that a response sets, and return whether a name or value has changed."""
+        site = urls.site_of(urls.host_of(url))
+        address = _Address.of(url)
         jar = self.of_site(site)
         before = _content(jar)
         # A response may delete a given cookie and then set it anew, so these are found first.
@@ -151,14 +152,17 @@ def _parse(line: str, address: _Address, site: str) -> Cookie | None:
     """Read a Set-Cookie header (sections 5.2 and 5.3). Return None if it is to be ignored."""
     if len(line) > limits.COOKIE_BYTES or _CONTROL_CHARACTER.search(line):
         return None
-    (name, value), *pairs = map(_split_pair, line.split(";"))
+    first, *pairs = map(_split_pair, line.split(";"))
+    name, value = first
     attributes = [(key.lower(), text or "") for key, text in pairs]
+    # The last of each attribute counts, but an empty Domain is passed over.
     last = {key: text for key, text in attributes if text or key != "domain"}
     domain = _domain(last.get("domain", ""), address.name, site)
     if not name or domain is None:
         return None
     has_path = last.get("path", "").startswith("/")
-    path = last["path"] if has_path else address.path.rpartition("/")[0] or "/"
+    default_path = address.path.rpartition("/")[0] or "/"
+    path = last["path"] if has_path else default_path
     cookie = _new_cookie(name, value, domain, path)
     cookie.path_specified = has_path
     cookie.secure = "secure" in last
@@ -184,7 +188,7 @@ def _expiry(attributes: list[tuple[str, str]]) -> int | None:
     """Return the Unix time of the last valid Max-Age, or else of the last valid Expires."""
     for key, text in reversed(attributes):
         if key == "max-age" and _MAX_AGE.fullmatch(text):
-            seconds = min(float(text), _LONGEST_LIFE)
+            seconds = min(float(text), _MAX_LIFETIME)
             return int(time.time() + seconds) + 1 if seconds > 0 else 0
     for key, text in reversed(attributes):
         if key == "expires":

@@ -25,13 +25,13 @@ from pipeline.steps import addresses
 from pipeline.steps.fetch.content_types import SNIFFED_BYTES
 from pipeline.steps.fetch.transport import Transfer, Transport
 
-_LASTING_FAULTS = {
+_PERMANENT_ERRORS = {
     pycurl.E_UNSUPPORTED_PROTOCOL,
     pycurl.E_URL_MALFORMAT,
     pycurl.E_PEER_FAILED_VERIFICATION,
     pycurl.E_SSL_CACERT_BADFILE,
 }
-_MALFORMED_REPLY = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite of its name
+_MALFORMED_RESPONSE = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite of its name
 #: The words of libcurl's versions for a TLS connection that was closed without close_notify.
 _ABRUPT_CLOSE = re.compile("unexpected (tls )?eof|closed abruptly", re.IGNORECASE)
 _EVENTS = {
@@ -42,7 +42,7 @@ _EVENTS = {
 
 
 class _Handle:
-    """An easy handle, reused from one plain transfer to the next."""
+    """An easy handle of libcurl's, which is reused from one plain transfer to the next."""
 
     def __init__(self, settings: Settings) -> None:
         self.curl = curl = pycurl.Curl()
@@ -50,8 +50,9 @@ class _Handle:
         self._head: list[bytes] = []
         self._body = io.BytesIO()
         self._has_taken_head = False
-        self._sent: dict[str, str] = {}
-        self._opened = self._refused = False
+        self._request_headers: dict[str, str] = {}  # as libcurl has them
+        self._has_opened_socket = False
+        self._has_refused_address = False
         curl.setopt(pycurl.NOSIGNAL, 1)
         curl.setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
         curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_2TLS)
@@ -69,15 +70,18 @@ class _Handle:
         curl.setopt(pycurl.HEADERFUNCTION, self._head.append)
 
     def prepare(self, transfer: Transfer) -> None:
-        self.transfer, curl = transfer, self.curl
+        """Set the handle up for its next transfer."""
+        self.transfer = transfer
         self._has_taken_head = False
-        self._opened = self._refused = False
+        self._has_opened_socket = False
+        self._has_refused_address = False
+        curl = self.curl
         curl.setopt(pycurl.URL, transfer.url)
-        if transfer.request_headers != self._sent:
-            self._sent = transfer.request_headers
-            curl.setopt(
-                pycurl.HTTPHEADER, [f"{k}: {v}".encode("latin-1") for k, v in self._sent.items()]
-            )
+        headers = transfer.request_headers
+        if headers != self._request_headers:
+            self._request_headers = headers
+            lines = [f"{name}: {value}".encode("latin-1") for name, value in headers.items()]
+            curl.setopt(pycurl.HTTPHEADER, lines)
         # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
         curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.max_bytes if transfer.job else 0)
         curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
@@ -86,6 +90,7 @@ class _Handle:
             self._customise(transfer)
 
     def _customise(self, transfer: Transfer) -> None:
+        """Apply a task's own method, body and timeout. Such a handle is not reused."""
         curl = self.curl
         if transfer.method == "HEAD":
             curl.setopt(pycurl.NOBODY, 1)
@@ -103,13 +108,14 @@ class _Handle:
             curl.setopt(pycurl.WRITEFUNCTION, self._stream)
 
     def _stream(self, chunk: bytes) -> int:
+        """Pass a chunk of a download to the spool. Returning 0 makes libcurl abort."""
         download = self.transfer.download
         assert download
-        if download.is_wanted is None:  # pycurl answers no question from within a callback
+        if download.is_wanted is None:  # `getinfo` cannot be called from within a callback
             status = [line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1]
             download.begin(int(status), dict(_header_pairs(self._head)))
         if not download.is_wanted:
-            return 0 if download.fault else self._keep_start(chunk)
+            return 0 if download.error else self._keep_start(chunk)
         if not download.spool.has_room():
             self.is_paused = True
             return pycurl.WRITEFUNC_PAUSE
@@ -121,7 +127,8 @@ class _Handle:
         if not (self._has_taken_head or self._has_whole_head()):
             return None
         self._take_head()
-        transfer, size = self.transfer, self._body.tell()
+        transfer = self.transfer
+        size = self._body.tell()
         with self._body.getbuffer() as body:
             limit = transfer.body_limit(bytes(body[:SNIFFED_BYTES]))
         if size > limit or transfer.announces_more_than(limit):
@@ -129,6 +136,7 @@ class _Handle:
         return True if size and limit == transfer.max_bytes else None
 
     def complete(self, code: int, message: str) -> Transfer:
+        """Fill in the transfer from libcurl's result, and return it."""
         transfer = self.transfer
         self._take_head()
         if code == pycurl.E_RECV_ERROR and _ABRUPT_CLOSE.search(message) and self._ends_at_close():
@@ -136,19 +144,21 @@ class _Handle:
         may_be_long = bool(code) or self._body.tell() > limits.CHECKED_BYTES
         is_unwanted = transfer.skips_media and may_be_long and self.wants_more() is False
         transfer.too_large |= is_unwanted or code == pycurl.E_FILESIZE_EXCEEDED
-        transfer.body, self._body = self._body.getvalue(), io.BytesIO()
+        transfer.body = self._body.getvalue()
+        self._body = io.BytesIO()
         self._head.clear()
         del self.transfer
-        if (download := transfer.download) and download.is_wanted is None and transfer.status:
+        download = transfer.download
+        if download and download.is_wanted is None and transfer.status:
             download.begin(transfer.status, transfer.headers)  # no byte of a body has come
         if transfer.too_large:
             transfer.exceed_limit()
-        elif code and self._refused and not self._opened:
+        elif code and self._has_refused_address and not self._has_opened_socket:
             transfer.refused = True
         elif code == pycurl.E_OPERATION_TIMEDOUT:
             transfer.time_out()
         elif code:
-            transfer.fail(message or f"curl error {code}", transient=code not in _LASTING_FAULTS)
+            transfer.fail(message or f"curl error {code}", transient=code not in _PERMANENT_ERRORS)
         return transfer
 
     def _has_whole_head(self) -> bool:
@@ -177,32 +187,40 @@ class _Handle:
         return pycurl.PREREQFUNC_OK
 
     def _keep_start(self, chunk: bytes) -> int:
+        """Keep a chunk of the body, and make libcurl abort once that is past its limit."""
         self._body.write(chunk)
         self.transfer.too_large = self._body.tell() > self.transfer.max_bytes
         return 0 if self.transfer.too_large else len(chunk)
 
     def _open_socket(self, purpose: int, address: Any) -> socket.socket | int:
+        """Apply the address guard to an address that libcurl has resolved."""
         if self.transfer.guarded and not addresses.is_public(address.addr[0]):
-            self._refused = True
+            self._has_refused_address = True
             return pycurl.SOCKET_BAD
-        self._opened = True
+        self._has_opened_socket = True
         return socket.socket(address.family, address.socktype, address.protocol)
 
 
 def _header_pairs(lines: list[bytes]) -> list[tuple[str, str]]:
+    """Return the headers of the last head in `lines`, with their names in lower case."""
     pairs: list[tuple[str, str]] = []
-    for line in map(bytes.decode, lines, ["latin-1"] * len(lines)):
+    for raw_line in lines:
+        line = raw_line.decode("latin-1")
         name, colon, value = line.partition(":")
+        name = name.rstrip()
         if line.startswith("HTTP/"):  # what came before was an interim response
             pairs = []
-        elif line[0] in " \t" and pairs:
-            pairs[-1] = pairs[-1][0], f"{pairs[-1][1]} {line.strip()}"
-        elif colon and " " not in (name := name.rstrip()):
+        elif line[0] in " \t" and pairs:  # it continues the line before
+            name, value = pairs.pop()
+            pairs.append((name, f"{value} {line.strip()}"))
+        elif colon and " " not in name:
             pairs.append((name.lower(), value.strip(" \t\r\n")))
     return pairs
 
 
 class CurlTransport:
+    """Runs many transfers in the one thread that calls `poll`. See `Transport` for the contract."""
+
     def __init__(self, settings: Settings) -> None:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         spare = descriptors // 2 if 0 < descriptors < 8192 else 4096
@@ -214,11 +232,11 @@ class CurlTransport:
         self._undecided: set[_Handle] = set()  # their bodies may yet be skipped
         self._lenient: Transport | None = None
         self._malformed_origins: set[str] = set()  # which `_lenient` fetches from
-        self._due = math.inf
+        self._due = math.inf  # when libcurl's timer runs out
         self._selector = selectors.DefaultSelector()
-        self._bell, self._button = socket.socketpair()
-        self._button.setblocking(False)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        self._selector.register(self._wake_reader, selectors.EVENT_READ)
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_MAXCONNECTS, spare)
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
@@ -226,7 +244,8 @@ class CurlTransport:
 
     def start(self, transfer: Transfer) -> None:
         if self._lenient and urls.origin_of(transfer.url) in self._malformed_origins:
-            return self._lenient.start(transfer)
+            self._lenient.start(transfer)
+            return
         handle = self._idle.pop() if self._idle and not transfer.task else _Handle(self._settings)
         if transfer.download:
             self._downloads.add(handle)
@@ -241,26 +260,27 @@ class CurlTransport:
         for handle in self._downloads:
             download = handle.transfer.download
             if handle.is_paused and download and download.spool.has_room():
-                handle.is_paused, seconds = False, 0
-                with contextlib.suppress(pycurl.error):  # its end is told below
+                handle.is_paused = False
+                seconds = 0
+                with contextlib.suppress(pycurl.error):  # `info_read` reports the failure below
                     handle.curl.pause(pycurl.PAUSE_CONT)
         for key, _ in self._selector.select(max(0, min(seconds, self._due - time.monotonic()))):
-            if key.fileobj is self._bell:
-                self._bell.recv(4096)
+            if key.fileobj is self._wake_reader:
+                self._wake_reader.recv(4096)
             else:
                 multi.socket_action(key.fd, 0)
         if self._due <= time.monotonic():
             self._due = math.inf
             multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
-        _, good, bad = multi.info_read()
+        _, succeeded, failed = multi.info_read()
         ended = self._lenient.poll(0) if self._lenient else []
-        ended += [self._end(curl, pycurl.E_OK, "") for curl in good]
-        ended += [self._end(*failure) for failure in bad]
+        ended += [self._end(curl, pycurl.E_OK, "") for curl in succeeded]
+        ended += [self._end(*failure) for failure in failed]
         return ended + self._cut_media()
 
     def wake(self) -> None:
-        with contextlib.suppress(OSError):  # already rung, or closed
-            self._button.send(b"!")
+        with contextlib.suppress(OSError):  # it is full of wake-ups, or closed
+            self._wake_writer.send(b"!")
 
     def close(self) -> None:
         if self._lenient:
@@ -269,7 +289,7 @@ class CurlTransport:
             self._multi.remove_handle(curl)
         for handle in (*self._idle, *self._busy.values()):
             handle.curl.close()
-        for part in (self._multi, self._selector, self._bell, self._button):
+        for part in (self._multi, self._selector, self._wake_reader, self._wake_writer):
             part.close()
 
     def _end(self, curl: pycurl.Curl, code: int, message: str) -> Transfer:
@@ -277,7 +297,7 @@ class CurlTransport:
         handle = self._busy.pop(curl)
         self._undecided.discard(handle)
         transfer = handle.complete(code, message)
-        if code == _MALFORMED_REPLY and transfer.status and transfer.error:
+        if code == _MALFORMED_RESPONSE and transfer.status and transfer.error:
             self._become_lenient(transfer)
         if transfer.task:
             self._downloads.discard(handle)
@@ -305,12 +325,13 @@ class CurlTransport:
         if self._lenient is None:
             from pipeline.steps.fetch.sessions import PlainRequestsTransport
 
-            self._lenient = PlainRequestsTransport(self._settings, on_news=self.wake)
+            self._lenient = PlainRequestsTransport(self._settings, on_wake=self.wake)
         self._malformed_origins.add(urls.origin_of(refused.url))
         refused.status, refused.headers = None, {}  # half a head would be another response
         refused.needs_repeat = refused.method in ("GET", "HEAD")
 
     def _watch(self, what: int, descriptor: int, multi: Any, data: Any) -> None:
+        """Watch a socket for the events that libcurl now asks for."""
         with contextlib.suppress(KeyError):
             self._selector.unregister(descriptor)
         if what in _EVENTS:

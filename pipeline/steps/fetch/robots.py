@@ -1,4 +1,4 @@
-"""One origin's robots.txt (RFC 9309), as it applies to one user agent."""
+"""Read a robots.txt (RFC 9309). robots_requests.py gets the file."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _OUR_LABEL, _OTHER_LABEL = "ours", "other"
 
 
 class Robots:
+    """Holds the rules of one robots.txt that apply to one user agent. Any bytes can be read."""
+
     def __init__(self, url: str, body: bytes, user_agent: str) -> None:
         # The file is UTF-8, unless a byte order mark says otherwise.
         _, text = html_to_unicode("text/plain; charset=utf-8", body[: limits.ROBOTS_BYTES])
@@ -24,15 +26,17 @@ class Robots:
             text = text[: max(text.rfind("\n"), text.rfind("\r"), 0)]
         token = product_token(user_agent)
         self._rules = Protego.parse("\n".join(_label(line, token) for line in text.splitlines()))
-        self._empty = not text
+        self._is_empty = not text
         self._url = url
         self.crawl_delay = float(self._rules.crawl_delay(_OUR_LABEL) or 0)
 
     def allows(self, url: str) -> bool:
-        return self._empty or self._rules.can_fetch(url, _OUR_LABEL)
+        return self._is_empty or self._rules.can_fetch(url, _OUR_LABEL)
 
     def sitemaps(self) -> list[str]:
-        return list(filter(None, map(urls.resolver(self._url), self._rules.sitemaps)))
+        """Return the absolute URLs of the sitemaps that the file names."""
+        resolved = map(urls.resolver(self._url), self._rules.sitemaps)
+        return [url for url in resolved if url]
 
 
 def _label(line: str, token: str) -> str:

@@ -1,4 +1,9 @@
-"""The requests transport: a thread for each transfer, and the user's session for the seeds."""
+"""The requests transport, which runs each transfer in a thread of its own.
+
+It exists for `session=`, and for the servers whose responses libcurl refuses. It relies on two
+undocumented names, `Session.get_redirect_target` and urllib3's `enforce_content_length`; the
+comments there say why, and tests/steps/fetch/test_library_hooks.py tests both.
+"""
 
 from __future__ import annotations
 
@@ -19,31 +24,38 @@ from pipeline.core import urls
 from pipeline.core.errors import root_cause
 from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings
+from pipeline.steps import addresses
 from pipeline.steps.fetch import connections
 from pipeline.steps.fetch.connections import Call
 from pipeline.steps.fetch.downloads import Download
 from pipeline.steps.fetch.transport import Transfer
 
+_CHUNK_BYTES = 1 << 16
+
 
 class PlainRequestsTransport:
-    """Fetches with a session of its own. `on_news` is called when `poll` has something to do."""
+    """Fetches with a session of its own, which holds no secret.
+
+    `on_wake` is called, from any thread, whenever `poll` has something to do.
+    """
 
     capacity = 128
 
-    def __init__(self, settings: Settings, on_news: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, settings: Settings, on_wake: Callable[[], None] = lambda: None) -> None:
         self._settings = settings
-        self._on_news = on_news
-        plain = requests.Session()
-        plain.trust_env = False
+        self._on_wake = on_wake
+        session = requests.Session()
+        session.trust_env = False
         for scheme in ("http://", "https://"):
-            plain.mount(scheme, HTTPAdapter(self.capacity, settings.per_host))
-        self._plain = self._fit(plain)
-        self._calls: dict[Call, None] = {}
+            session.mount(scheme, HTTPAdapter(self.capacity, settings.per_host))
+        self._own_session = self._configure(session)
+        self._calls: dict[Call, None] = {}  # those in flight
         self._ended: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
 
     def start(self, transfer: Transfer) -> None:
         deadline = math.inf if transfer.download else time.monotonic() + transfer.timeout
-        self._calls[call := Call(transfer, deadline, not self._settings.proxy)] = None
+        call = Call(transfer, deadline, is_direct=not self._settings.proxy)
+        self._calls[call] = None
         threading.Thread(target=self._run, args=(call,), daemon=True).start()
 
     def poll(self, seconds: float) -> list[Transfer]:
@@ -51,8 +63,9 @@ class PlainRequestsTransport:
         try:
             wait = min([seconds, *(call.deadline - time.monotonic() for call in self._calls)])
             while True:
-                call, wait = self._ended.get(timeout=max(wait, 0)), 0
-                if call in self._calls:
+                call = self._ended.get(timeout=max(wait, 0))
+                wait = 0
+                if call in self._calls:  # or it is a wake-up, or has timed out before
                     del self._calls[call]
                     ended.append(call.transfer)
         except queue.Empty:
@@ -60,7 +73,9 @@ class PlainRequestsTransport:
         # The timeout of requests is for each read, so the total deadline is kept here.
         for call in [call for call in self._calls if call.deadline <= time.monotonic()]:
             del self._calls[call]
-            ended.append(transfer := call.transfer)
+            transfer = call.transfer
+            ended.append(transfer)
+            # The thread may go on for a moment, so it gets a copy to write to.
             call.transfer = dataclasses.replace(transfer, headers={}, set_cookies=[])
             call.cut()
             transfer.time_out()
@@ -68,28 +83,31 @@ class PlainRequestsTransport:
 
     def wake(self) -> None:
         self._ended.put(None)
-        self._on_news()
+        self._on_wake()
 
     def close(self) -> None:
-        calls, self._calls = self._calls, {}
+        calls = self._calls
+        self._calls = {}
         for call in calls:
             call.cut()
-        self._plain.close()
+        self._own_session.close()
 
     def _session_for(self, url: str) -> requests.Session:
-        return self._plain
+        return self._own_session
 
-    def _fit(self, session: requests.Session) -> requests.Session:
-        # Cookies are kept by site, in the fetch loop. Redirects are tasks of their own, and
-        # without this requests would read their bodies without any limit.
+    def _configure(self, session: requests.Session) -> requests.Session:
+        """Make a session keep to the crawl's settings, and return it."""
+        # Cookies are kept by site in the fetch loop, so the session's jar must accept none.
         session.cookies = requests.cookies.RequestsCookieJar(
             DefaultCookiePolicy(allowed_domains=[])
         )
         session.headers.pop("Cookie", None)
+        # Even when it follows no redirect, requests would read the body of one without any limit.
         session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
-        if (ca_file := self._settings.ca_file) and session.verify is True:
+        ca_file, proxy = self._settings.ca_file, self._settings.proxy
+        if ca_file and session.verify is True:
             session.verify = ca_file
-        if proxy := self._settings.proxy:
+        if proxy:
             session.proxies = {"http": proxy, "https": proxy}
         for adapter in session.adapters.values():
             if isinstance(adapter, HTTPAdapter):
@@ -100,23 +118,24 @@ class PlainRequestsTransport:
         connections.current.call = call
         try:
             self._request(call)
-        except connections.PrivateAddressError:
+        except addresses.PrivateAddressError:
             call.transfer.refused = True
         except Exception as error:  # the user's adapters and plug-ins may raise anything
             cause = root_cause(error)
             if isinstance(cause, TimeoutError):
                 call.transfer.time_out()
             else:
-                # Before a response that is a bad URL or certificate, and within one a broken chunk.
-                lasting = isinstance(cause, ValueError) and call.transfer.status is None
-                call.transfer.fail(f"{type(cause).__name__}: {cause}", transient=not lasting)
+                # A ValueError means a bad URL or certificate, but after the head a broken chunk.
+                is_permanent = isinstance(cause, ValueError) and call.transfer.status is None
+                call.transfer.fail(f"{type(cause).__name__}: {cause}", transient=not is_permanent)
         finally:
             call.sock = None
             self._ended.put(call)
-            self._on_news()
+            self._on_wake()
 
     def _request(self, call: Call) -> None:
-        asked, timeout = call.transfer, call.transfer.timeout
+        asked = call.transfer  # at its deadline, `call` gets a copy in its place
+        timeout = asked.timeout
         session = self._session_for(asked.url)
         request = session.prepare_request(
             requests.Request(asked.method, asked.url, asked.request_headers, data=asked.payload)
@@ -129,30 +148,35 @@ class PlainRequestsTransport:
             pairs = getattr(raw, "headers", response.headers).items()
             call.transfer.take_headers((name.lower(), value.strip(" \t")) for name, value in pairs)
             # urllib3 1.x would decompress without a limit, and accept a body that is cut short.
-            raw.decode_content, raw.enforce_content_length = False, True
+            raw.decode_content = False
+            raw.enforce_content_length = True
             if asked.download and asked.download.begin(response.status_code, asked.headers):
-                return self._stream(call, raw, asked.download)
-            self._read_body(call, raw)
+                self._stream(call, raw, asked.download)
+            else:
+                self._read_body(call, raw)
 
     def _read_body(self, call: Call, raw: Any) -> None:
-        """Read up to one byte past the limit. At its deadline `call` gets another transfer."""
-        body, limit = bytearray(), call.transfer.body_limit()
-        is_refused = call.transfer.job and call.transfer.announces_more_than(limit)
-        while not is_refused and len(body) <= limit:
-            chunk = raw.read(min(1 << 16, limit + 1 - len(body)))
+        """Read a body up to one byte past its limit."""
+        body = bytearray()
+        limit = call.transfer.body_limit()
+        is_announced_too_long = call.transfer.job and call.transfer.announces_more_than(limit)
+        while not is_announced_too_long and len(body) <= limit:
+            chunk = raw.read(min(_CHUNK_BYTES, limit + 1 - len(body)))
             if not chunk:
                 break
             if not body:
                 limit = call.transfer.body_limit(chunk)
             body += chunk
         call.transfer.body = bytes(body)
-        if is_refused or len(body) > limit:
+        if is_announced_too_long or len(body) > limit:
             call.transfer.exceed_limit()
 
     def _stream(self, call: Call, raw: Any, download: Download) -> None:
+        """Pass a download's body to the spool, as fast as that is drained."""
         while call in self._calls:
-            if download.spool.has_room(1):
-                if not (chunk := raw.read(1 << 16)):
+            if download.spool.has_room(patience=1):
+                chunk = raw.read(_CHUNK_BYTES)
+                if not chunk:
                     return
                 download.write(chunk)
                 self.wake()
@@ -163,12 +187,16 @@ class RequestsTransport(PlainRequestsTransport):
 
     def __init__(self, settings: Settings, secrets: Secrets) -> None:
         super().__init__(settings)
-        self._users = self._fit(pickle.loads(secrets.session)) if secrets.session else self._plain
-        self._users_origins = secrets.session_origins
+        self._user_session = self._own_session
+        if secrets.session:
+            self._user_session = self._configure(pickle.loads(secrets.session))
+        self._user_origins = secrets.session_origins
 
     def close(self) -> None:
         super().close()
-        self._users.close()
+        self._user_session.close()
 
     def _session_for(self, url: str) -> requests.Session:
-        return self._users if urls.origin_of(url) in self._users_origins else self._plain
+        return (
+            self._user_session if urls.origin_of(url) in self._user_origins else self._own_session
+        )

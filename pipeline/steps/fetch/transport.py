@@ -1,4 +1,4 @@
-"""The contract between the fetch loop and an HTTP client."""
+"""The contract between the fetch loop and an HTTP client, which is called a transport."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Transfer:
     """One request, which a transport completes with what came back. No redirect is followed."""
 
     url: str
-    job: Job | None  # None for robots.txt
+    job: Job | None  # None for robots.txt, a probe, or a request of the render step
     max_bytes: int
     task: Task | None = None  # if it is more than a URL
     download: Download | None = None  # which takes the body; `timeout` then bounds a stall
@@ -40,9 +40,10 @@ class Transfer:
     request_headers: Headers = field(default_factory=dict, repr=False)
     #: For a transport to call with `time.monotonic()`, in any thread, as the request goes out.
     on_sending: Callable[[float], None] | None = field(default=None, repr=False)
-    started_at: float = 0.0
+    started_at: float = 0.0  # in Unix time
     seconds: float = 0.0
 
+    # The rest is what came back.
     status: int | None = None
     headers: Headers = field(default_factory=dict)
     set_cookies: list[str] = field(default_factory=list, repr=False)
@@ -57,6 +58,7 @@ class Transfer:
     needs_repeat: bool = False
 
     def take_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Take a response's headers, named in lower case, and join those that are repeated."""
         headers = self.headers
         for name, value in pairs:
             if name in ("set-cookie", "set-cookie2"):
@@ -96,9 +98,12 @@ class Transfer:
         return BodyKind.TEXT
 
     def fail(self, error: str, *, transient: bool) -> None:
+        """Record an error. One about a certificate's issuer is replaced by advice."""
         if _NO_ISSUER.search(error):
-            error, transient = _NO_ISSUER_ADVICE, False
-        self.error, self.transient = error, transient
+            error = _NO_ISSUER_ADVICE
+            transient = False
+        self.error = error
+        self.transient = transient
 
     def describe_failure(self) -> str:
         """Return the error of a transfer that has failed, or else its status in words."""
@@ -124,15 +129,18 @@ def _join_robots_tags(*lines: str) -> str:
 
 
 class Transport(Protocol):
-    """Only `wake` may be called from another thread."""
+    """Carries out transfers. Only `wake` may be called from another thread."""
 
-    capacity: int
+    capacity: int  # how many transfers may be in flight
 
-    def start(self, transfer: Transfer) -> None: ...
+    def start(self, transfer: Transfer) -> None:
+        """Begin a transfer, without waiting for anything."""
 
     def poll(self, seconds: float) -> list[Transfer]:
-        """The transfers that have ended. Waits up to `seconds` for something to happen."""
+        """Wait up to `seconds` for something to happen, and return the transfers that ended."""
 
-    def wake(self) -> None: ...
+    def wake(self) -> None:
+        """Make `poll` return now, or the next call of it if none is waiting."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Cut every transfer in flight, and free the connections."""

@@ -1,4 +1,4 @@
-"""What is done to every transfer on either transport: its headers, cookies and decoding."""
+"""Do what every transfer needs on either transport: set its headers, and decode its response."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
 
 class Wire:
+    """Prepares requests and processes responses. It alone adds secrets and cookies to a request."""
+
     def __init__(self, rules: Rules, secrets: Secrets) -> None:
         self.jars = Jars()
-        self._rules, self._secrets = rules, secrets
+        self._rules = rules
+        self._secrets = secrets
         self._headers = {
             "User-Agent": rules.settings.user_agent.encode().decode("latin-1"),
             "Accept": _ACCEPT,
@@ -27,18 +30,18 @@ class Wire:
 
     def prepare_request(self, transfer: Transfer) -> None:
         """Ready a transfer that starts now, with the cookies of this moment."""
-        origin, headers = urls.origin_of(transfer.url), self._headers
+        headers = self._headers  # shared by all plain transfers, so it is never changed in place
         transfer.timeout = self._rules.settings.timeout
         if transfer.task:
-            headers = headers | _apply(transfer.task, transfer)
+            headers = headers | _apply_task(transfer.task, transfer)
         if transfer.job and transfer.job.conditions:
             headers = headers | transfer.job.conditions
-        if self._secrets.headers and (secrets := self._secrets.headers_for(transfer.url)):
-            headers = headers | secrets
+        if self._secrets.headers:
+            headers = headers | (self._secrets.headers_for(transfer.url) or {})
         if cookie := self.jars.header(transfer.url):
             headers = headers | {"Cookie": cookie}
         transfer.request_headers = headers
-        transfer.guarded = not self._rules.may_be_private(urls.host_of(origin))
+        transfer.guarded = not self._rules.may_be_private(urls.host_of(transfer.url))
         transfer.started_at = time.time()
 
     def process_response(self, transfer: Transfer) -> None:
@@ -57,10 +60,11 @@ class Wire:
             transfer.changed_cookies = self.jars.take(transfer.url, transfer.set_cookies)
 
 
-def _apply(task: tasks.Task, transfer: Transfer) -> Headers:
-    """Give a transfer a task's own wishes. Returns the headers that those need."""
+def _apply_task(task: tasks.Task, transfer: Transfer) -> Headers:
+    """Give a transfer its task's timeout, method and body, and return the task's headers."""
     headers = {"Accept": "*/*", "Accept-Encoding": "identity"} if task.save_as else {}
-    transfer.timeout, transfer.method = task.timeout or transfer.timeout, task.method or "GET"
+    transfer.timeout = task.timeout or transfer.timeout
+    transfer.method = task.method or "GET"
     if body := tasks.body_of(task):
         headers["Content-Type"], transfer.payload = body
     if task.referer:

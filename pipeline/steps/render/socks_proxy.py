@@ -1,70 +1,78 @@
-"""A SOCKS5 proxy on loopback through which the browser makes every connection.
+"""A SOCKS5 proxy (RFC 1928) on loopback, through which the browser makes every connection.
 
-Intercepting requests would miss WebSockets and workers, and could not see resolved addresses.
+It applies the address guard. Intercepting the browser's requests would not do, since that misses
+WebSockets and workers, and sees no resolved address.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import ipaddress
-import socket
-
-import aiohappyeyeballs
+from asyncio import StreamReader, StreamWriter
 
 from pipeline.core.rules import Rules
 from pipeline.steps import addresses
 
-_GRANTED, _FORBIDDEN, _UNREACHABLE = (
-    bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2, 4)
-)
-_ATTEMPT_DELAY = 0.25  # before the next address is tried as well, as RFC 8305 advises
-_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+_NO_AUTHENTICATION = b"\x05\x00"
+#: The kinds of address in a request. The third is IPv6.
+_IPV4, _NAME = 1, 3
+#: The codes with which a request is answered.
+_GRANTED, _FORBIDDEN, _UNREACHABLE = 0, 2, 4
 
 
 async def open_socks_proxy(rules: Rules) -> asyncio.Server:
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
-            name, port = await _destination(reader, writer)
-            try:
-                far = await _connect(name, port, rules)
-            except OSError as error:
-                return writer.write(_FORBIDDEN if type(error) is PermissionError else _UNREACHABLE)
-            writer.write(_GRANTED)
-            await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
-
-    return await asyncio.start_server(serve, "127.0.0.1", 0)
+    """Start the proxy on a free port."""
+    return await asyncio.start_server(functools.partial(_serve, rules), "127.0.0.1", 0)
 
 
-async def _destination(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> tuple[str, int]:
-    await reader.readexactly((await reader.readexactly(2))[1])
-    writer.write(b"\x05\x00")
-    kind = (await reader.readexactly(4))[3]
-    if kind == 3:
-        name = (await reader.readexactly((await reader.readexactly(1))[0])).decode()
+async def _serve(rules: Rules, reader: StreamReader, writer: StreamWriter) -> None:
+    """Relay one connection of the browser's, until either side closes it."""
+    with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
+        name, port = await _read_destination(reader, writer)
+        guarded = not rules.may_be_private(_host(name, port))
+        try:
+            connection = await addresses.connect_async(
+                name, port, guarded=guarded, timeout=rules.settings.timeout
+            )
+            site_reader, site_writer = await asyncio.open_connection(sock=connection)
+        except addresses.PrivateAddressError:
+            _answer(writer, _FORBIDDEN)
+        except OSError:
+            _answer(writer, _UNREACHABLE)
+        else:
+            _answer(writer, _GRANTED)
+            await asyncio.gather(_copy(reader, site_writer), _copy(site_reader, writer))
+
+
+async def _read_destination(reader: StreamReader, writer: StreamWriter) -> tuple[str, int]:
+    """Answer the client's greeting, and return the name and port that it then asks for."""
+    _version, method_count = await reader.readexactly(2)
+    await reader.readexactly(method_count)
+    writer.write(_NO_AUTHENTICATION)
+    _version, _command, _reserved, kind = await reader.readexactly(4)
+    if kind == _NAME:
+        [length] = await reader.readexactly(1)
+        name = (await reader.readexactly(length)).decode()
     else:
-        name = str(ipaddress.ip_address(await reader.readexactly(4 if kind == 1 else 16)))
+        packed = await reader.readexactly(4 if kind == _IPV4 else 16)
+        name = str(ipaddress.ip_address(packed))
     return name.strip("[]"), int.from_bytes(await reader.readexactly(2))
 
 
-async def _connect(name: str, port: int, rules: Rules) -> _Streams:
-    """Race the addresses of a host that the guard permits, and return the first connection."""
+def _host(name: str, port: int) -> str:
+    """Return the host as a URL spells it."""
     host = f"[{name}]" if ":" in name else name
-    if port not in (80, 443):
-        host = f"{host}:{port}"
-    found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-    if not rules.may_be_private(host):
-        found = [entry for entry in found if addresses.is_public(str(entry[4][0]))]
-    if not found:
-        raise PermissionError
-    async with asyncio.timeout(rules.settings.timeout):
-        winner = await aiohappyeyeballs.start_connection(found, happy_eyeballs_delay=_ATTEMPT_DELAY)
-    return await asyncio.open_connection(sock=winner)
+    return host if port in (80, 443) else f"{host}:{port}"
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+def _answer(writer: StreamWriter, code: int) -> None:
+    bound_address = bytes(6)  # and port, which the browser does not need
+    writer.write(bytes([5, code, 0, _IPV4]) + bound_address)
+
+
+async def _copy(reader: StreamReader, writer: StreamWriter) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError):
         while data := await reader.read(1 << 16):
             writer.write(data)
