@@ -1,4 +1,4 @@
-"""A crawl folder in S3, or in a store that speaks its protocol."""
+"""Keep a crawl folder in S3, or in a service that speaks its protocol."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ from pipeline.store import bucket_lock
 from pipeline.store.files import Data, Files
 
 T = TypeVar("T")
-_AT_ONCE = 16
-_LOG_SECONDS, _LOG_BYTES_PER_SECOND = 10.0, 100_000
+_AT_ONCE = 16  # requests to the bucket
+#: The log is uploaded at this interval, or at a longer one that keeps to this rate.
+_LOG_SECONDS = 10.0
+_LOG_BYTES_PER_SECOND = 100_000
 
 
 @contextlib.contextmanager
 def _as_os_errors() -> Iterator[None]:
+    """Turn each failure into an OSError with a `strerror`, as `Files` promises."""
     try:
         yield
     except (BotoCoreError, ClientError) as error:
@@ -41,7 +44,7 @@ def _as_os_errors() -> Iterator[None]:
 
 
 class Bucket(Files):
-    """Endpoint and credentials come from where AWS's own tools look for them."""
+    """Keeps files in a bucket. It finds the endpoint and credentials as AWS's own tools do."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -87,7 +90,7 @@ class Bucket(Files):
         return file
 
     def make_folder(self, name: str) -> None:
-        """A folder is only the start of some names."""
+        """Do nothing, since a folder in a bucket is only the start of some names."""
 
     @_as_os_errors()
     def write(self, name: str, data: Data) -> None:
@@ -108,7 +111,7 @@ class Bucket(Files):
 
     @_as_os_errors()
     def create(self, name: str, data: bytes) -> None:
-        """Raises FileExistsError if another has been first."""
+        """Write a new file. Raise FileExistsError if another writer has been first."""
         self._fs.pipe_file(self.locate(name), data, mode="create")
 
     @_as_os_errors()
@@ -122,27 +125,30 @@ class Bucket(Files):
         self.each(self._fs.rm_file, self._fs.find(self.locate(name)))
 
     def sync(self, folders: Iterable[str]) -> None:
-        """An object is durable once it has been accepted."""
+        """Do nothing, since an object is durable once it has been accepted."""
 
     @contextlib.contextmanager
     def appending(self, name: str) -> Iterator[str]:
-        """An object cannot grow, so it is sent whole now and then: the larger, the less often."""
+        """Yield a local file that is uploaded whole now and then, since an object cannot grow."""
         ended = threading.Event()
         with tempfile.NamedTemporaryFile(prefix="wavecrawl-log-") as file:
             with contextlib.suppress(FileNotFoundError):
                 Path(file.name).write_bytes(self.read(name))
 
             def keep_sending() -> None:
-                sent, last = 0, False
-                while not last:
-                    last = ended.wait(max(_LOG_SECONDS, sent / _LOG_BYTES_PER_SECOND))
+                sent = 0
+                is_last = False
+                while not is_last:
+                    is_last = ended.wait(max(_LOG_SECONDS, sent / _LOG_BYTES_PER_SECOND))
                     with contextlib.suppress(OSError, WavecrawlError):  # commits report these
-                        if (size := os.path.getsize(file.name)) > sent and self._lease:
+                        size = os.path.getsize(file.name)
+                        if size > sent and self._lease:
                             self._lease.check()
                             self.write(name, Path(file.name).read_bytes())
                             sent = size
 
-            (sender := threading.Thread(target=keep_sending, daemon=True)).start()
+            sender = threading.Thread(target=keep_sending, daemon=True)
+            sender.start()
             try:
                 yield file.name
             finally:

@@ -1,4 +1,4 @@
-"""Successful responses, kept across crawls in one SQLite file. Several crawls may share it."""
+"""Keep successful responses across crawls, in one SQLite file that several crawls may share."""
 
 from __future__ import annotations
 
@@ -21,8 +21,11 @@ _LOCK_SECONDS = 25  # how long to wait for another crawl's write
 
 
 class Cache:
+    """Holds the latest response to each request. `request_of` says which requests are the same."""
+
     def __init__(self, folder: str, settings: Settings) -> None:
-        self._path, self._settings = os.path.join(folder, _FILE), settings
+        self._path = os.path.join(folder, _FILE)
+        self._settings = settings
         try:
             os.makedirs(folder, exist_ok=True)
             self._database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS)
@@ -36,6 +39,7 @@ class Cache:
             raise InputError(f"--cache {folder} is unusable: {error}") from None
 
     def has(self, task: tasks.Task) -> bool:
+        """Say whether the cache has a response to a task that is fresh enough to be used."""
         lifetime = self._settings.cache_lifetime if task.lifetime is None else task.lifetime
         oldest = 0 if self._settings.prefer_cache else time.time() - lifetime
         with self._explained():
@@ -43,33 +47,38 @@ class Cache:
             return bool(self._database.execute(query, (request_of(task), oldest)).fetchone())
 
     def conditions(self, task: tasks.Task) -> Headers | None:
-        """The request headers that ask whether an old response is still good."""
+        """Return the request headers that ask whether an old response is still good."""
         with self._explained():
             query = "select headers from replies where request = ? and status < 300"
             row = self._database.execute(query, (request_of(task),)).fetchone()
-        return (conditions(json.loads(row[0])) or None) if row and not task.method else None
+        if not row or task.method:
+            return None
+        return conditions(json.loads(row[0])) or None
 
     def response(self, job: Job) -> Response:
+        """Return the cached response to a job, which must be there."""
+        request = request_of(tasks.decode(job.encoded_task))
         with self._explained():
             query = "select time, status, headers, body from replies where request = ?"
-            row = self._database.execute(
-                query, (request_of(tasks.decode(job.encoded_task)),)
-            ).fetchone()
-            when, status, headers, body = row
+            when, status, headers, body = self._database.execute(query, (request,)).fetchone()
             body = zlib.decompress(body)
         return Response(job, status, json.loads(headers), body, started_at=when, reused="cache")
 
     def keep(self, responses: Iterable[Response]) -> None:
+        """Store responses, each in place of any earlier one to the same request."""
         rows = [
-            (
-                request_of(tasks.decode(response.job.encoded_task)),
-                *(response.started_at, response.status, json.dumps(response.headers)),
-                zlib.compress(response.body, 1),
-            )
+            {
+                "request": request_of(tasks.decode(response.job.encoded_task)),
+                "time": response.started_at,
+                "status": response.status,
+                "headers": json.dumps(response.headers),
+                "body": zlib.compress(response.body, 1),
+            }
             for response in responses
         ]
         with self._explained(), self._database:
-            self._database.executemany("replace into replies values (?, ?, ?, ?, ?)", rows)
+            query = "replace into replies values (:request, :time, :status, :headers, :body)"
+            self._database.executemany(query, rows)
 
     def close(self) -> None:
         self._database.close()
@@ -87,6 +96,7 @@ class Cache:
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn an error of the database into one that names the cache and a remedy."""
         try:
             yield
         except (sqlite3.Error, zlib.error) as error:
@@ -101,4 +111,5 @@ def _is_busy(error: Exception) -> bool:
 
 
 def request_of(task: tasks.Task) -> str:
+    """Return a text that is equal for tasks which send the same request."""
     return f"{task.url} {tasks.digest(task.method, task.form, task.json, task.headers)}"

@@ -1,4 +1,4 @@
-"""A folder of dated crawl folders, under an index that lists those that have ended."""
+"""Keep a *history*: a folder of dated crawl folders, with an index of those that have ended."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DATED = re.compile(r"\d{4}-\d\d-\d\dT\d{6}_\d{3}Z")
 
 
 def latest(place: str) -> str:
-    """The newest ended crawl of a history. Any other place is given back."""
+    """Return the newest ended crawl of a history, or `place` itself if there is none."""
     files = files_at(place)
     try:
         names = files.names()
@@ -28,15 +28,17 @@ def latest(place: str) -> str:
 
 
 def newest(place: str) -> str:
-    """Like `latest`, whether that crawl has ended or not."""
+    """Return the newest crawl of a history, ended or not, or `place` itself if there is none."""
     with contextlib.suppress(OSError):
-        if layout.MARKER not in (names := files_at(place).names()):
-            return "/".join([place, *sorted(filter(_DATED.fullmatch, names))[-1:]])
+        names = files_at(place).names()
+        crawls = [name for name in names if _DATED.fullmatch(name)]
+        if crawls and layout.MARKER not in names:
+            return f"{place}/{max(crawls)}"
     return place
 
 
 def current(place: str, *, even_ended: bool = False) -> str:
-    """The crawl of a history that has not ended, or else the name for a new one."""
+    """Return the crawl of a history that has not ended, or else the place for a new one."""
     files = files_at(place)
     try:
         names = [name for name in files.names() if not name.startswith(".")]
@@ -56,12 +58,13 @@ def conclude(crawl: str) -> None:
     """Enter this crawl in the index beside it."""
     place, _, name = crawl.rpartition("/")
     files = files_at(place)
-    ended = sorted({*((_ended(files) or ()) if files.exists(INDEX) else ()), name})
+    earlier = _ended(files) if files.exists(INDEX) else None
+    ended = sorted({*(earlier or []), name})
     files.put(INDEX, json.dumps({"history": ended, "latest": ended[-1]}, indent=2).encode() + b"\n")
 
 
 def _ended(files: Files) -> list[str] | None:
-    """None if the index is someone else's."""
+    """Return the crawls that the index lists, or None if another program has written it."""
     try:
         ended = json.loads(files.read(INDEX))["history"]
         return list(ended) if all(map(_DATED.fullmatch, ended)) else None

@@ -1,4 +1,4 @@
-"""A crawl folder on a local disk."""
+"""Keep a crawl folder on a local disk."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
 class Disk(Files):
+    """Keeps files under a local folder. `Files` says what each method promises."""
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self._root = Path(root).absolute()
 
@@ -74,7 +76,8 @@ class Disk(Files):
         return self.locate(layout.WORKSHOP)
 
     def put_file(self, name: str, path: str) -> None:
-        target, top = self._root / name, self._root / name.partition("/")[0]
+        target = self._root / name
+        top = self._root / name.partition("/")[0]
         if not target.parent.resolve().is_relative_to(top.resolve()):
             raise OSError(errno.EXDEV, f"a symbolic link leads out of {top.name}/")
         target.parent.mkdir(parents=True, exist_ok=True)

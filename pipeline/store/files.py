@@ -1,4 +1,4 @@
-"""The few operations on files that a crawl folder needs."""
+"""The few operations on files that a crawl folder needs. disk.py and bucket.py provide them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ Data = bytes | memoryview
 
 
 class Lock(Protocol):
+    """Gives one driver the right to write a folder."""
+
     def check(self) -> None:
         """Raise if another driver has taken over."""
 
@@ -19,21 +21,23 @@ class Lock(Protocol):
 
 
 class Files(abc.ABC):
-    """A folder. Names are relative to it and use forward slashes. Every failure is an OSError."""
+    """Stands for a folder. Names are relative and use forward slashes. Failures are OSErrors."""
 
     @abc.abstractmethod
     def locate(self, name: str) -> str:
-        """A path or URL."""
+        """Return the full path or URL of a file."""
 
     @abc.abstractmethod
-    def local_path(self, name: str) -> str | None: ...
+    def local_path(self, name: str) -> str | None:
+        """Return the path of a file on this machine, or None if the folder lies elsewhere."""
 
     @abc.abstractmethod
     def exists(self, name: str) -> bool:
-        """Whether there is such a file."""
+        """Say whether there is such a file."""
 
     @abc.abstractmethod
-    def names(self, folder: str = "") -> list[str]: ...
+    def names(self, folder: str = "") -> list[str]:
+        """Return the sorted names in a folder. A folder that is missing has none."""
 
     @abc.abstractmethod
     def read(self, name: str) -> bytes: ...
@@ -54,15 +58,15 @@ class Files(abc.ABC):
 
     @abc.abstractmethod
     def workshop(self) -> str:
-        """A local folder for large files in the making, which outlasts the process."""
+        """Return a local folder for large unfinished files, which outlasts the process."""
 
     @abc.abstractmethod
     def put_file(self, name: str, path: str) -> None:
-        """`put` a file from the workshop, durably, and make the folders that its name needs."""
+        """Move a file from the workshop into place, durably and in one step, making its folders."""
 
     @abc.abstractmethod
     def move(self, source: str, target: str) -> None:
-        """Readers of `target` see the old file or the new one. A crash may leave `source` too."""
+        """Replace `target` with `source` in one step. A crash may leave `source` there too."""
 
     @abc.abstractmethod
     def remove(self, name: str) -> None:
@@ -74,10 +78,11 @@ class Files(abc.ABC):
 
     @abc.abstractmethod
     def appending(self, name: str) -> contextlib.AbstractContextManager[str]:
-        """A local file whose additions reach the file of this name."""
+        """Give the path of a local file, whose additions reach the file of this name."""
 
     @abc.abstractmethod
-    def lock(self, name: str) -> Lock: ...
+    def lock(self, name: str) -> Lock:
+        """Take the lock of this name. Raise WavecrawlError if another driver holds it."""
 
     @abc.abstractmethod
     def is_locked(self, name: str) -> bool: ...

@@ -38,6 +38,7 @@ def check_table(files: Files, table: str) -> None:
     staged = {target for source, target in moves if files.exists(source)}
     present = set(layout.part_numbers(files, table))
     recorded = entry.tables.get(table)
+    # Without a record, as in format 1 or for a new table, only a gap can be noticed.
     count = recorded.parts if recorded else max(present, default=0)
     for number in range(count):
         name = layout.part_name(table, number)
@@ -52,8 +53,10 @@ def check_folder(files: Files) -> None:
     for table in layout.SCHEMAS:
         check_table(files, table)
     if not entry.tables:
-        return _check_totals(files, entry.state)
+        _check_totals(files, entry.state)
     for table, extent in entry.tables.items():
+        if table not in layout.SCHEMAS:  # a later release has added it, and it is left alone
+            continue
         last = layout.part_numbers(files, table)[-1]
         if (last + 1, count_rows(files, table, last)) != (extent.parts, extent.last_rows):
             raise InputError(
@@ -65,7 +68,7 @@ def check_folder(files: Files) -> None:
 def _check_totals(files: Files, state: CrawlState) -> None:
     """Format 1 has no record of its parts, so compare its rows with the totals that it kept."""
     counts, totals = state.counts, state.totals
-    least = {
+    min_rows = {
         "tasks": sum(counts.values()),
         "pages": sum(counts.get(name, 0) for name in ("done", "failed", "skipped")),
         "links": totals.links,
@@ -73,13 +76,13 @@ def _check_totals(files: Files, state: CrawlState) -> None:
     }
     found = {
         table: sum(count_rows(files, table, n) for n in layout.part_numbers(files, table))
-        for table in least
+        for table in min_rows
     }
     endings = (Event.DONE, Event.FAILED, Event.SKIPPED)
     parts = read_parts(files, "events", ["event"])
     found["events"] = sum(int(np.isin(part["event"].to_numpy(), endings).sum()) for part in parts)
-    least["events"] = found["pages"]
+    min_rows["events"] = found["pages"]
     for table, rows in found.items():
-        if rows < least[table]:
+        if rows < min_rows[table]:
             folder = files.locate(layout.folder_of(table))
             raise InputError(f"a part of {folder} is missing; {_REMEDY}")

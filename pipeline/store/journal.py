@@ -1,4 +1,9 @@
-"""The commit point. Replacing the journal is the one step that makes a commit durable."""
+"""Make each commit all or nothing.
+
+A commit first *stages* its files under private names. It then replaces the journal, which lists
+them, and that one step makes it durable. Last, it *publishes* the files by moving them into place.
+After a crash, recovery repeats the last step.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ from pipeline.store.files import Data, Files, Lock
 
 @dataclass(frozen=True)
 class Extent:
-    """How far a table reached at a commit."""
+    """Says how far a table reached at a commit."""
 
     parts: int
     last_rows: int  # in the last part, which is the only one that grows
@@ -26,7 +31,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Entry:
-    """The content of the journal, which describes the last commit alone."""
+    """Holds the content of the journal, which describes the last commit alone."""
 
     number: int = 0
     #: Each staged file of the commit, with the name under which it is published.
@@ -57,15 +62,19 @@ def read(files: Files) -> Entry:
 
 
 class Journal:
+    """Commits for the driver that holds the lock, and for no driver that has lost it."""
+
     def __init__(self, files: Files, lock: Lock) -> None:
         """Recover: publish what the last commit staged, and discard whatever came after it."""
-        self._files, self._lock = files, lock
+        self._files = files
+        self._lock = lock
         staged = [f"{layout.STAGED}/{name}" for name in files.names(layout.STAGED)]
         # First, so that a driver which has lost the lock and not noticed can commit no more.
         files.each(files.remove, [name for name in staged if name.endswith("journal")])
         entry = read(files)
-        self._number, self.state = entry.number, entry.state
-        self._publish([move for move in entry.moves if move[0] in staged])
+        self._number = entry.number
+        self.state = entry.state
+        self._publish([(source, target) for source, target in entry.moves if source in staged])
         files.each(files.remove, staged)
 
     def commit(
@@ -75,13 +84,16 @@ class Journal:
 
         `tables` says how far each table reaches with this commit; see inventory.py.
         """
-        files, number, moves = self._files, self._number + 1, []
-        stem = f"{layout.STAGED}/{number}-{secrets.token_hex(4)}"  # no other driver's
+        files = self._files
+        number = self._number + 1
+        moves: list[tuple[str, str]] = []
+        stem = f"{layout.STAGED}/{number}-{secrets.token_hex(4)}"  # unlike any other driver's
 
         def staged() -> Iterator[tuple[str, Data]]:
-            for n, (name, data) in enumerate(contents):
-                moves.append((f"{stem}-{n}", name))
-                yield moves[-1][0], data
+            for index, (target, data) in enumerate(contents):
+                source = f"{stem}-{index}"
+                moves.append((source, target))
+                yield source, data
             yield f"{stem}-journal", Entry(number, moves, tables, state).encode()
 
         try:
@@ -94,10 +106,12 @@ class Journal:
         self._lock.check()
         files.move(f"{stem}-journal", layout.JOURNAL)
         files.sync([layout.PRIVATE])
-        self._number, self.state = number, state
+        self._number = number
+        self.state = state
         self._publish(moves)
 
     def _publish(self, moves: list[tuple[str, str]]) -> None:
-        for _, alike in itertools.groupby(moves, lambda move: posixpath.dirname(move[1])):
-            self._files.each(lambda move: self._files.move(*move), alike)
+        """Move staged files into place, folder after folder; see `layout.SCHEMAS` for why."""
+        for _, of_one_folder in itertools.groupby(moves, lambda move: posixpath.dirname(move[1])):
+            self._files.each(lambda move: self._files.move(*move), of_one_folder)
         self._files.sync({posixpath.dirname(name) for _, name in moves})

@@ -1,13 +1,15 @@
-"""What a crawl folder holds, and how to tell one from any other folder."""
+"""Name the files of a crawl folder, and tell such a folder from any other."""
 
 from __future__ import annotations
 
 import json
+import re
 
 from pipeline.core import events, schemas
 from pipeline.core.errors import InputError
 from pipeline.store.files import Files
 
+#: A new column or table needs no new format, since an older folder reads it as null or empty.
 FORMAT = 2
 
 MARKER = "crawl.json"
@@ -15,22 +17,24 @@ LOG = "crawl.log"
 SCREENSHOTS = "screenshots"
 MEDIA = "media"
 RECORDS = "records"
-THUMBNAILS, REPORT = "thumbnails", "report.html"
+THUMBNAILS = "thumbnails"
+REPORT = "report.html"
 PICTURES = ("graph.dot", "graph.pdf", "graph.svg", REPORT, THUMBNAILS)
 PRIVATE = ".wavecrawl"
 JOURNAL = f"{PRIVATE}/journal.json"
-STAGED = f"{PRIVATE}/staged"
+STAGED = f"{PRIVATE}/staged"  # the files of a commit, until they are published
 LOCK = f"{PRIVATE}/lock"
-WORKSHOP = f"{PRIVATE}/partial"
-WIPING = f"{PRIVATE}/wiping"
+WORKSHOP = f"{PRIVATE}/partial"  # see `Files.workshop`
+WIPING = f"{PRIVATE}/wiping"  # exists while --restart deletes the earlier crawl
 
-#: In the order of publishing, so that a reader never meets an id before its task.
+#: Every table. They are published in this order, so a reader never meets an id before its task.
 SCHEMAS = {
     "tasks": events.TASKS,
     "events": events.EVENTS,
     **schemas.PUBLIC,
     "records": schemas.RECORDS,
 }
+_PART_NAME = re.compile(r"part-([0-9]+)\.parquet")
 
 
 def folder_of(table: str) -> str:
@@ -42,8 +46,9 @@ def part_name(table: str, number: int) -> str:
 
 
 def part_numbers(files: Files, table: str) -> list[int]:
-    names = (name.removesuffix(".parquet") for name in files.names(folder_of(table)))
-    return [int(name[5:]) for name in names if name[:5] == "part-" and name[5:].isdigit()]
+    """Return the numbers of a table's parts, in ascending order."""
+    matches = map(_PART_NAME.fullmatch, files.names(folder_of(table)))
+    return [int(match[1]) for match in matches if match]
 
 
 def check(files: Files, *, may_be_new: bool) -> int | None:

@@ -9,6 +9,7 @@ from pipeline.store.files import Files
 
 
 def files_at(place: str | os.PathLike[str]) -> Files:
+    """Return the folder at a path or an s3:// URL. Only the latter imports the S3 libraries."""
     place = os.fspath(place)
     scheme, is_url, rest = place.partition("://")
     if not is_url:

@@ -1,4 +1,4 @@
-"""One driver for each crawl folder. The system frees the lock however its holder ends."""
+"""Keep a second driver out of a crawl folder on a disk."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ _PATIENCE = 0.3  # `is_held` takes the lock for an instant
 
 
 def in_use(folder: str, holder: str) -> WavecrawlError:
+    """Return the error for a folder that another driver holds."""
     return WavecrawlError(
         f"{folder} is in use by process {holder}; wait for it, or choose another --out"
     )
 
 
 class FileLock:
+    """Holds an `flock`, which the system frees however the process ends."""
+
     def __init__(self, path: str, folder: str) -> None:
         self._file = open(path, "a+")  # noqa: SIM115 - held until `release`
         deadline = time.monotonic() + _PATIENCE
@@ -31,13 +34,14 @@ class FileLock:
         os.write(self._file.fileno(), b"%d\n" % os.getpid())
 
     def check(self) -> None:
-        """Nothing can take this lock away."""
+        """Do nothing, since no other driver can take this lock away."""
 
     def release(self) -> None:
         self._file.close()
 
 
 def is_held(path: str) -> bool:
+    """Say whether some driver holds the lock."""
     try:
         with open(path) as file:
             return not _take(file.fileno(), fcntl.LOCK_SH)

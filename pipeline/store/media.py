@@ -1,4 +1,4 @@
-"""Downloads in the making. One moves to `media/` only when it is whole."""
+"""Keep unfinished downloads on the driver. A download moves to `media/` only when it is whole."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pipeline.store.files import Files
 
 
 class Media:
-    """A download is known by its task's key. What a killed run had written is still good."""
+    """Writes downloads, each known by its task's key. What a killed run wrote can be resumed."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
@@ -32,15 +32,18 @@ class Media:
             self._published.setdefault(_folded(place), []).append(place)
 
     def progress(self, key: str) -> tuple[int, str] | None:
-        """From where it can be resumed, and the validator of what lies before that."""
+        """Return the offset and the validator with which to resume a download, if it can be."""
         data, validator = self._paths(key)
         with contextlib.suppress(FileNotFoundError):
             # One byte back, since a server refuses a range that begins at the end.
-            if (offset := data.stat().st_size - 1) > 0 and (known := validator.read_bytes()):
-                return offset, known.decode("latin-1")
+            offset = data.stat().st_size - 1
+            version = validator.read_bytes().decode("latin-1")
+            if offset > 0 and version:
+                return offset, version
         return None
 
     def write(self, key: str, piece: Piece) -> None:
+        """Write a piece in place of all that lies at and after its offset."""
         data, validator = self._paths(key)
         with open(data, "ab") as file:
             file.truncate(piece.offset)
@@ -49,7 +52,7 @@ class Media:
             file.write(piece.data)
 
     def copy(self, key: str, source: IO[bytes]) -> int:
-        """Take a whole file from elsewhere. Returns its size."""
+        """Take a whole file from elsewhere in place of a download, and return its size."""
         data, validator = self._paths(key)
         validator.unlink(missing_ok=True)
         with open(data, "wb") as file:
@@ -57,10 +60,11 @@ class Media:
             return file.tell()
 
     def publish(self, key: str, name: str, size: int) -> str:
-        """Returns the file's path or URL."""
+        """Move a whole download to `name` in `media/`, and return its path or URL."""
         data, validator = self._paths(key)
         validator.unlink(missing_ok=True)
-        if (found := data.stat().st_size) != size:
+        found = data.stat().st_size
+        if found != size:
             raise OSError(errno.ESPIPE, f"{found:,} of its {size:,} bytes have arrived")
         place = f"{layout.MEDIA}/{name}"
         if self._files.local_path(place) is None:  # a bucket tells all names apart
@@ -74,12 +78,14 @@ class Media:
 
     def _refuse_alias(self, place: str) -> None:
         """Raise if the disk takes `place` for a published file whose name is spelled otherwise."""
+        locate = self._files.locate
         for other in self._published.get(_folded(place), ()):
             with contextlib.suppress(FileNotFoundError):
-                if other != place and os.path.samefile(*map(self._files.locate, (place, other))):
+                if other != place and os.path.samefile(locate(place), locate(other)):
                     raise OSError(errno.EEXIST, f"this disk does not tell that name from {other}")
 
     def _paths(self, key: str) -> tuple[Path, Path]:
+        """Return the files that hold a download's bytes and its validator."""
         data = Path(self._files.workshop(), digest(key))
         return data, data.with_suffix(".validator")
 

@@ -1,4 +1,8 @@
-"""One table as numbered Parquet parts. A part is added or replaced whole, never merged."""
+"""Read and write a table as numbered Parquet parts.
+
+A part is added or replaced whole. Parts are never merged, since a reader could then meet doubled
+or missing rows. Columns are found by name alone, so a schema may gain one at any position.
+"""
 
 from __future__ import annotations
 
@@ -16,63 +20,48 @@ from pipeline.store.files import Files
 
 T = TypeVar("T")
 
-#: The last part takes further rows until it holds this many bytes, uncompressed.
+#: The last part is *open*: it takes further rows until it holds this many bytes, uncompressed.
 _OPEN_BYTES = {"bodies": 8 << 20, "links": 4 << 20}
 _OPEN_BYTES_OTHERWISE = 1 << 20
+#: The size of a row group of `bodies`, so that one body can be read without its whole part.
 BODIES_IN_A_GROUP = 256
-_DICTIONARY_COLUMNS = [
-    "source",
-    "target",
-    "found_in",
-    "content_type",
-    "error",
-    "parent",
-    "note",
-    "handler",
-    "reused",
-    "unsafe",
-    "name",
-]
+#: A text column is written with a dictionary, unless it is named here because that would not pay.
+_WITHOUT_DICTIONARY = {
+    *("key", "url", "title", "redirect_to", "skipped", "traceback", "file"),
+    *("text", "screenshot", "task", "order"),
+}
+_WITH_STATISTICS = ["task", "status", "depth", "fetched_at"]
+_READ_ATTEMPTS = 3  # in a bucket, a part can be replaced between two reads of it
+
+
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return the columns of `schema`, taken from `rows` by name. One that is missing is null."""
+    if rows.schema == schema:
+        return rows
+    present = set(rows.column_names)
+    columns = [
+        rows[field.name] if field.name in present else pa.nulls(rows.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def of_tasks(rows: pa.Table, ids: Ids, *, invert: bool = False) -> pa.Table:
+    """Return the rows of these tasks or, with `invert`, all the others."""
+    return rows.filter(np.isin(rows["task"].to_numpy(), ids, invert=invert))
 
 
 def read_part(files: Files, table: str, number: int, columns: list[str] | None = None) -> pa.Table:
     """Read one part. A column that was added after the part was written reads as null."""
     schema = layout.SCHEMAS[table]
+    if columns:
+        schema = pa.schema([schema.field(name) for name in columns])
 
     def read(file: pq.ParquetFile) -> pa.Table:
         rows = file.read(columns, use_threads=False)  # which passes over unknown names
-        wanted = columns or schema.names
-        for name in wanted:
-            if name not in rows.column_names:
-                field = schema.field(name)
-                rows = rows.append_column(field, pa.nulls(file.metadata.num_rows, field.type))
-        return rows.select(wanted)
+        return conform(rows, schema)
 
-    return _with_part(files, layout.part_name(table, number), read)
-
-
-def count_rows(files: Files, table: str, number: int) -> int:
-    """Return the number of rows in a part, from its footer."""
-    return int(_with_part(files, layout.part_name(table, number), lambda f: f.metadata.num_rows))
-
-
-def lacks_columns(files: Files, table: str, number: int) -> bool:
-    """Say whether a part was written before its table had all of today's columns."""
-    names = _with_part(files, layout.part_name(table, number), lambda f: f.schema_arrow.names)
-    return bool(set(layout.SCHEMAS[table].names) - set(names))
-
-
-def _with_part(files: Files, name: str, read: Callable[[pq.ParquetFile], T]) -> T:
-    for _ in range(3):  # in a bucket, a part can be replaced between two reads of it
-        try:
-            with files.open(name) as file:
-                return read(pq.ParquetFile(file, pre_buffer=False))
-        except (pa.ArrowInvalid, OSError) as error:
-            fault = error
-    remedy = (
-        "restore it, or use --restart" if files.local_path(name) else "try again, or restore it"
-    )
-    raise WavecrawlError(f"{files.locate(name)} cannot be read ({fault}); {remedy}")
+    return _with_part(files, table, number, read)
 
 
 def read_parts(files: Files, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
@@ -81,45 +70,76 @@ def read_parts(files: Files, table: str, columns: list[str] | None = None) -> It
 
 
 def read_batches(files: Files, table: str) -> Iterator[pa.Table]:
-    """A few hundred rows at a time, for a table whose rows are large."""
+    """Yield a few hundred rows at a time, which suits a table whose rows are large."""
     for part in read_parts(files, table):
-        yield from (
-            part.slice(at, BODIES_IN_A_GROUP) for at in range(0, len(part), BODIES_IN_A_GROUP)
-        )
+        for start in range(0, len(part), BODIES_IN_A_GROUP):
+            yield part.slice(start, BODIES_IN_A_GROUP)
 
 
-def of_tasks(rows: pa.Table, ids: Ids, *, invert: bool = False) -> pa.Table:
-    return rows.filter(np.isin(rows["task"].to_numpy(), ids, invert=invert))
+def count_rows(files: Files, table: str, number: int) -> int:
+    """Return the number of rows in a part, from its footer."""
+    return int(_with_part(files, table, number, lambda file: file.metadata.num_rows))
+
+
+def lacks_columns(files: Files, table: str, number: int) -> bool:
+    """Say whether a part was written before its table had all of today's columns."""
+    names = _with_part(files, table, number, lambda file: file.schema_arrow.names)
+    return bool(set(layout.SCHEMAS[table].names) - set(names))
+
+
+def _with_part(files: Files, table: str, number: int, read: Callable[[pq.ParquetFile], T]) -> T:
+    """Open a part, and return what `read` makes of it. Raise an error that names a damaged one."""
+    name = layout.part_name(table, number)
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            with files.open(name) as file:
+                return read(pq.ParquetFile(file, pre_buffer=False))
+        except (pa.ArrowInvalid, OSError) as error:
+            last_error = error
+    is_local = files.local_path(name) is not None
+    remedy = "restore it, or use --restart" if is_local else "try again, or restore it"
+    raise WavecrawlError(f"{files.locate(name)} cannot be read ({last_error}); {remedy}")
 
 
 class Parts:
-    """Changes gather in memory until `changes` hands them to a commit."""
+    """Holds the changes to one table in memory, until `changes` hands them to a commit.
+
+    The table always has a part, even if that is empty, so that any reader finds its columns.
+    """
 
     def __init__(self, files: Files, table: str) -> None:
-        self._files, self._table = files, table
+        self._files = files
+        self._table = table
+        self._schema = layout.SCHEMAS[table]
         self._numbers = layout.part_numbers(files, table)
         self._open_bytes = _OPEN_BYTES.get(table, _OPEN_BYTES_OTHERWISE)
+        self._dictionary_columns = [
+            field.name
+            for field in self._schema
+            if field.type == pa.string() and field.name not in _WITHOUT_DICTIONARY
+        ]
         self._changed: dict[int, pa.Table] = {}
-        self._tasks: dict[int, Ids] = {}  # of each part that has been searched
-        self._open: pa.Table | None = None
-        self.last_rows = 0
-        if not self._numbers:  # an empty part gives readers the columns
+        self._task_ids: dict[int, Ids] = {}  # of each part that has been searched
+        self._open: pa.Table | None = None  # the rows of the last part, while that is open
+        self.last_rows = 0  # how many the last part has
+        if not self._numbers:
             self._numbers = [0]
-            self._open = self._changed[0] = layout.SCHEMAS[table].empty_table()
+            self._open = self._changed[0] = self._schema.empty_table()
         else:
             last = self._read(self._numbers[-1])
             self.last_rows = last.num_rows
             if last.nbytes < self._open_bytes:
-                self._open = last.cast(layout.SCHEMAS[table])
+                self._open = last
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def rewrite(self, number: int) -> None:
         """Have the next commit store this part again, with all of today's columns."""
-        self._put(number, self._read(number).cast(layout.SCHEMAS[self._table]))
+        self._put(number, self._read(number))
 
     def append(self, rows: pa.Table) -> None:
+        """Add rows to the open part, or begin a new part with them."""
         if not rows.num_rows:
             return
         if self._open is None:
@@ -129,16 +149,20 @@ class Parts:
         self._put(self._numbers[-1], rows)
 
     def replace(self, ids: Ids, rows: pa.Table) -> None:
-        """Put `rows` in place of the rows of these tasks, each in the part that held the old."""
+        """Put `rows` in place of the rows of these tasks, each in the part that held the old.
+
+        The rest of `rows` is appended.
+        """
         for number in self._holding(ids):
             old = self._read(number)
-            here = np.intersect1d(old["task"].to_numpy(), ids)
-            kept = of_tasks(old, here, invert=True).cast(rows.schema)
-            self._put(number, pa.concat_tables([kept, of_tasks(rows, here)]))
-            rows = of_tasks(rows, here, invert=True)
+            ids_here = np.intersect1d(old["task"].to_numpy(), ids)
+            kept = of_tasks(old, ids_here, invert=True)
+            self._put(number, pa.concat_tables([kept, of_tasks(rows, ids_here)]))
+            rows = of_tasks(rows, ids_here, invert=True)
         self.append(rows)
 
     def amend(self, ids: Ids, change: Callable[[pa.Table], pa.Table]) -> None:
+        """Apply `change` to each whole part that holds a row of these tasks."""
         for number in self._holding(ids):
             self._put(number, change(self._read(number)))
 
@@ -147,21 +171,22 @@ class Parts:
             yield of_tasks(self._read(number), ids)
 
     def changes(self) -> Iterator[tuple[str, memoryview]]:
+        """Yield the name and the Parquet bytes of each changed part, and forget the change."""
         for number in sorted(self._changed):
             sink = pa.BufferOutputStream()
             pq.write_table(
                 self._changed.pop(number),
                 sink,
                 compression="zstd",
-                use_dictionary=_DICTIONARY_COLUMNS,
-                write_statistics=["task", "status", "depth", "fetched_at"],
+                use_dictionary=self._dictionary_columns,
+                write_statistics=_WITH_STATISTICS,
                 row_group_size=BODIES_IN_A_GROUP if self._table == "bodies" else None,
             )
             yield layout.part_name(self._table, number), memoryview(sink.getvalue())
 
     def _put(self, number: int, rows: pa.Table) -> None:
         self._changed[number] = rows
-        self._tasks.pop(number, None)
+        self._task_ids.pop(number, None)
         if number == self._numbers[-1]:
             self.last_rows = rows.num_rows
             self._open = rows.combine_chunks() if rows.nbytes < self._open_bytes else None
@@ -172,9 +197,10 @@ class Parts:
         return read_part(self._files, self._table, number, columns)
 
     def _holding(self, ids: Ids) -> list[int]:
+        """Return the numbers of the parts that hold a row of any of these tasks."""
         if not len(ids):
             return []
         for number in self._numbers:
-            if number not in self._tasks:
-                self._tasks[number] = np.unique(self._read(number, ["task"])["task"].to_numpy())
-        return [number for number in self._numbers if np.isin(ids, self._tasks[number]).any()]
+            if number not in self._task_ids:
+                self._task_ids[number] = np.unique(self._read(number, ["task"])["task"].to_numpy())
+        return [number for number in self._numbers if np.isin(ids, self._task_ids[number]).any()]

@@ -1,4 +1,4 @@
-"""A crawl folder, open for reading. It takes no lock and changes nothing."""
+"""Read a crawl folder, even while a crawl writes it. This takes no lock and changes nothing."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from pipeline.store.parts import read_parts
 
 
 class FolderReader:
-    """A table that the folder's release did not have reads as empty, and such a column as null.
+    """Reads the tables and the state of one folder.
 
+    A table that the folder's release did not have reads as empty, and such a column as null.
     Reading a table that has lost a part raises InputError.
     """
 
@@ -37,11 +38,13 @@ class FolderReader:
         return read_parts(self.files, table, columns)
 
     def table(self, table: str, columns: list[str] | None = None) -> pa.Table:
+        """Read a whole table, or some of its columns, into memory."""
         empty = layout.SCHEMAS[table].empty_table()
         parts = list(self.parts(table, columns))
         return pa.concat_tables(parts) if parts else empty.select(columns or empty.column_names)
 
     def state(self) -> CrawlState:
+        """Return the state of the last commit."""
         return journal.read(self.files).state
 
     def is_running(self) -> bool:

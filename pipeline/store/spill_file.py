@@ -1,4 +1,4 @@
-"""Where a frontier keeps what need not stay in memory."""
+"""The file in which a frontier keeps what need not stay in memory, such as the text of URLs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import tempfile
 
 
 class DiskSpillFile:
-    """A file without a name, so nothing is left of it after a crash."""
+    """Appends to a file that has no name, so nothing is left of it after a crash."""
 
     def __init__(self, folder: str | None = None) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - held until `close`
@@ -15,10 +15,13 @@ class DiskSpillFile:
         self._size = 0
 
     def put(self, data: bytes) -> int:
-        offset, rest = self._size, memoryview(data)
+        """Append some bytes, and return their offset."""
+        offset = self._size
+        rest = memoryview(data)
         while rest:
             written = os.pwrite(self._descriptor, rest, self._size)
-            self._size, rest = self._size + written, rest[written:]
+            self._size += written
+            rest = rest[written:]
         return offset
 
     def get(self, offset: int, size: int) -> bytes:

@@ -1,4 +1,4 @@
-"""A crawl folder, open for writing."""
+"""Write a crawl folder, one commit at a time. journal.py makes each commit all or nothing."""
 
 from __future__ import annotations
 
@@ -13,30 +13,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core import schemas
 from pipeline.core.errors import InputError
 from pipeline.core.messages import Ids
 from pipeline.core.state import CrawlState
 from pipeline.store import inventory, layout
 from pipeline.store.files import Data, Files
 from pipeline.store.journal import Extent, Journal
-from pipeline.store.parts import Parts, lacks_columns, of_tasks, read_part, read_parts
+from pipeline.store.parts import Parts, conform, lacks_columns, of_tasks, read_part, read_parts
 
 _PARTS_IN_AN_UPGRADE = 16  # that one commit rewrites, and so holds in memory
 
 
 @dataclass
 class Commit:
-    """Everything that becomes durable in one step."""
+    """Gathers everything that becomes durable in one step."""
 
+    #: The new rows, by table. Their columns may be in any order, and one that is left out is null.
     rows: defaultdict[str, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    #: The ids of the tasks whose stored rows give way to the new ones, by table.
     replaced: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
-    paths: pa.Table | None = None  # a new depth and parent for stored pages, sorted by task
-    files: dict[str, bytes] = field(default_factory=dict)
+    #: A new `depth` and `parent` for some stored pages, sorted by `task`.
+    paths: pa.Table | None = None
+    files: dict[str, bytes] = field(default_factory=dict)  # such as screenshots, by name
     state: CrawlState = field(default_factory=CrawlState)
 
     def forget(self, table: str, tasks: list[int]) -> None:
-        """These tasks' rows so far give way to the ones added next."""
+        """Drop the rows that these tasks have so far, both stored ones and those gathered here."""
         self.replaced[table].update(tasks)
         ids = np.array(tasks, np.uint32)
         self.rows[table] = [of_tasks(rows, ids, invert=True) for rows in self.rows[table]]
@@ -71,7 +73,8 @@ class Store:
 
     def begin(self) -> None:
         """Make the folder ready for commits: wipe it if that was asked, or bring it up to date."""
-        files, folders = self.files, [*map(layout.folder_of, layout.SCHEMAS), layout.SCREENSHOTS]
+        files = self.files
+        folders = [*map(layout.folder_of, layout.SCHEMAS), layout.SCREENSHOTS]
         if self._wipes:
             files.write(layout.WIPING, b"")
         if self._format != layout.FORMAT:
@@ -80,8 +83,8 @@ class Store:
             files.move(f"{layout.STAGED}/marker", layout.MARKER)
         if self._wipes:
             shutil.rmtree(files.workshop())
-            made = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
-            for name in (layout.JOURNAL, *made, *folders, layout.WIPING):
+            outputs = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
+            for name in (layout.JOURNAL, *outputs, *folders, layout.WIPING):
                 files.remove(name)
             self._journal = Journal(files, self._lock)
         for folder in folders:
@@ -89,12 +92,15 @@ class Store:
         files.sync(["", layout.PRIVATE])
         self._tables = {table: Parts(files, table) for table in layout.SCHEMAS}
         self._add_new_columns()
+        self._add_new_tables()
 
     def commit(self, commit: Commit) -> None:
+        """Make all of a commit durable, or none of it."""
         for table, parts in self._tables.items():
-            rows = pa.concat_tables(commit.rows[table] or [layout.SCHEMAS[table].empty_table()])
+            rows = _joined(table, commit.rows[table])
             parts.replace(np.fromiter(commit.replaced[table], np.uint32), rows)
-        if (paths := commit.paths) is not None:
+        paths = commit.paths
+        if paths is not None:
             ids = paths["task"].to_numpy()
             self._tables["pages"].amend(ids, lambda pages: _with_paths(pages, paths))
         changes = (parts.changes() for parts in self._tables.values())
@@ -111,6 +117,7 @@ class Store:
         self.state = commit.state
 
     def read(self, table: str, columns: list[str]) -> Iterator[pa.Table]:
+        """Yield some columns of a table, part by part."""
         return read_parts(self.files, table, columns)
 
     def rows_where(
@@ -122,6 +129,7 @@ class Store:
                 yield read_part(self.files, table, number).filter(condition)
 
     def rows_of(self, table: str, ids: Ids) -> Iterator[pa.Table]:
+        """Yield the stored rows of these tasks, part by part."""
         return self._tables[table].rows_of(ids)
 
     def close(self) -> None:
@@ -140,12 +148,32 @@ class Store:
                     if number % _PARTS_IN_AN_UPGRADE == 0:
                         self.commit(Commit(state=self.state))
 
+    def _add_new_tables(self) -> None:
+        """Commit an empty part for each table that an earlier release did not have."""
+        if self.state.is_new:  # the first commit will do that
+            return
+        if not all(layout.part_numbers(self.files, table) for table in self._tables):
+            self.commit(Commit(state=self.state))
+
+
+def _joined(table: str, batches: list[pa.Table]) -> pa.Table:
+    """Join batches of new rows under their table's schema."""
+    schema = layout.SCHEMAS[table]
+    for rows in batches:
+        if rows.schema != schema and not set(rows.column_names) <= set(schema.names):
+            unknown = ", ".join(name for name in rows.column_names if name not in schema.names)
+            raise ValueError(f"the schema of {table} lacks {unknown}; see core/schemas.py")
+    return pa.concat_tables([conform(rows, schema) for rows in batches] or [schema.empty_table()])
+
 
 def _with_paths(pages: pa.Table, paths: pa.Table) -> pa.Table:
-    tasks, moved = pages["task"].to_numpy(), paths["task"].to_numpy()
-    at = np.minimum(np.searchsorted(moved, tasks), len(moved) - 1)
-    source = np.where(moved[at] == tasks, len(tasks) + at, np.arange(len(tasks)))
+    """Return a part of `pages` with the depth and parent that `paths` gives some of its tasks."""
+    task_ids = pages["task"].to_numpy()
+    moved_ids = paths["task"].to_numpy()
+    at = np.minimum(np.searchsorted(moved_ids, task_ids), len(moved_ids) - 1)
+    # The old and the new values are put end to end, and each row takes one of the two.
+    source = np.where(moved_ids[at] == task_ids, len(pages) + at, np.arange(len(pages)))
     for name in ("depth", "parent"):
         column = pa.chunked_array(pages[name].chunks + paths[name].chunks).take(source)
-        pages = pages.set_column(schemas.PAGES.get_field_index(name), name, column)
+        pages = pages.set_column(pages.schema.get_field_index(name), pages.field(name), column)
     return pages

@@ -26,14 +26,14 @@ class Death(BaseException):
 class Mortal(Disk):
     """Fails before its nth change to the disk. A write that fails leaves half a file."""
 
-    def __init__(self, root, steps, fault=Death):
+    def __init__(self, root, steps, error=Death):
         super().__init__(root)
-        self.steps, self._fault = steps, fault
+        self.steps, self._error = steps, error
 
     def _step(self):
         self.steps -= 1
         if self.steps == -1:
-            raise self._fault
+            raise self._error
 
     def write(self, name, data):
         super().write(name, data[: len(data) // 2])
@@ -86,13 +86,13 @@ def titles(out):
     ]
 
 
-def attempts(template, action, fault=Death):
+def attempts(template, action, error=Death):
     """Yield a copy of `template` for each step at which `action` can fail."""
     for steps in itertools.count():
         out = template.with_name(f"{template.name}-{steps}")
         shutil.copytree(template, out)
         try:
-            action(Mortal(out, steps, fault))
+            action(Mortal(out, steps, error))
         except (Death, OSError):
             yield out
         else:

@@ -44,7 +44,7 @@ def test_the_drives_cache_is_emptied_where_the_system_can(tmp_path, monkeypatch,
         assert len(synced) == (5 if refusal else 0)
 
 
-def test_a_shared_cache_loses_its_write_ahead_log_and_no_reply(tmp_path):
+def test_a_shared_cache_loses_its_write_ahead_log_and_no_response(tmp_path):
     def opened():
         return contextlib.closing(Cache(str(tmp_path), Settings()))
 

@@ -1,3 +1,5 @@
+"""How Retry-After is read, and that the schedule keeps each host's pace."""
+
 import random
 from itertools import pairwise
 
@@ -35,10 +37,8 @@ def test_gaps_slots_and_pauses_hold_and_everything_starts(seed):
     rng = random.Random(seed)
     settings = Settings(delay=rng.choice([0, 0.25, 2]), per_host=rng.randint(1, 4))
     orders = Orders(Pace(settings.delay, settings.per_host, None, {}))
-    schedule, hosts = (
-        Schedule(Rules(settings, frozenset(), orders)),
-        ["a.test", "b.test", "c.test"],
-    )
+    schedule = Schedule(Rules(settings, frozenset(), orders))
+    hosts = ["a.test", "b.test", "c.test"]
     for n in range(90):
         schedule.add(
             Transfer(f"{rng.choice(['http', 'https'])}://{rng.choice(hosts)}/{n}", None, 1)
@@ -49,13 +49,15 @@ def test_gaps_slots_and_pauses_hold_and_everything_starts(seed):
         now += rng.choice([0, 0.125, 1])
         while transfer := schedule.pop(now):
             active.append(transfer)
-            starts[host := urls.host_of(transfer.url)].append(now)
+            host = urls.host_of(transfer.url)
+            starts[host].append(now)
             assert now >= paused[host]
             assert sum(urls.host_of(each.url) == host for each in active) <= settings.per_host
         if active and rng.random() < 0.6:
             schedule.finish(active.pop(rng.randrange(len(active))))
         if rng.random() < 0.03:
-            paused[host := rng.choice(hosts)] = now + 5
+            host = rng.choice(hosts)
+            paused[host] = now + 5
             schedule.pacer(host).pause(now + 5)
     assert sum(map(len, starts.values())) == 90
     assert all(b - a >= settings.delay for times in starts.values() for a, b in pairwise(times))

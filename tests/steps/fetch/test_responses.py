@@ -1,4 +1,4 @@
-"""What each transport makes of one reply: sloppy ones, media, and repeated headers."""
+"""What each transport makes of one response: sloppy ones, media, and repeated headers."""
 
 import gzip
 import ssl
@@ -106,7 +106,7 @@ def test_a_malformed_header_line_hides_nothing_after_it(get, host, line):
     assert (transfer.error, transfer.body) == (None, TEXT)
 
 
-def test_a_site_with_a_malformed_line_in_every_reply_is_crawled(fetch, host):
+def test_a_site_with_a_malformed_line_in_every_response_is_crawled(fetch, host):
     routes = {
         "/robots.txt": redirect("/rules"),
         "/rules": text("User-agent: *\nDisallow: /shut"),

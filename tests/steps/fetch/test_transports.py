@@ -140,7 +140,7 @@ def test_a_body_past_the_limit_is_refused_once(fetch, host):
         assert host.count(path) == 1
 
 
-def test_what_may_pass_is_tried_again(fetch, host):
+def test_a_transient_failure_is_tried_again(fetch, host):
     host.routes = {
         "/": page("/flaky", "/reset", "/gone", "/down", "/nonsense"),
         "/flaky": lambda hit: page() if hit.nth > 1 else text("oops", 500),
