@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pipeline.core.errors import InputError, WavecrawlError
     from pipeline.core.handlers import Fail, Handlers, Record, Retry, Skip
     from pipeline.core.tasks import Task
+    from pipeline.results.analysis.checks import CannotCheck, check
     from pipeline.results.analysis.findings import Findings
     from pipeline.results.crawl import Crawl
     from pipeline.results.inspection import audit, diff, export, report
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pipeline.steps.handling.page import Page
 
 __all__ = [
+    "CannotCheck",
     "Crawl",
     "Fail",
     "Findings",
@@ -34,6 +36,7 @@ __all__ = [
     "Task",
     "WavecrawlError",
     "audit",
+    "check",
     "clusters",
     "crawl",
     "diff",
@@ -45,8 +48,10 @@ __all__ = [
     "start",
 ]
 
-# Loaded on first use, so that a worker or a usage error pays for no import that it does not need.
-_HOMES = {
+#: The module that defines each public name. It is imported when the name is first used, so that
+#: a worker or a usage error pays for no import that it does not need.
+_MODULES = {
+    "CannotCheck": "results.analysis.checks",
     "Crawl": "results.crawl",
     "Fail": "core.handlers",
     "Findings": "results.analysis.findings",
@@ -59,17 +64,21 @@ _HOMES = {
     "Skip": "core.handlers",
     "Task": "core.tasks",
     "WavecrawlError": "core.errors",
+    "audit": "results.inspection",
+    "check": "results.analysis.checks",
     "crawl": "api",
+    "diff": "results.inspection",
+    "export": "results.inspection",
     "open": "api",
+    "report": "results.inspection",
     "start": "api",
-    **dict.fromkeys(("audit", "diff", "export", "report"), "results.inspection"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in __all__:
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    if name in __all__:  # the remaining names are modules themselves
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -51,7 +51,7 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
 
     from pipeline.results.analysis.network import Network
 
-    network = Network(crawl._reader)
+    network = Network(crawl.reader)
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(network.nodes())
     graph.add_edges_from(network.edges())
@@ -102,7 +102,7 @@ def pagerank(crawl: Crawl) -> pd.DataFrame:
 
     from pipeline.results.analysis.web import read_web
 
-    web = read_web(crawl._reader)
+    web = read_web(crawl.reader)
     ends = {"links_in": web.target, "links_out": web.source}
     counts = {name: np.bincount(rows, minlength=len(web)) for name, rows in ends.items()}
     table = pa.table({"url": web.pages["url"], "pagerank": web.rank, **counts})
@@ -168,8 +168,8 @@ def draw(
         if since:
             from pipeline.results.analysis.diff import Comparison
 
-            changes = Comparison(since._reader, crawl._reader)
-        drawn = Map.of(crawl._reader, top, focus, changes, takes_screenshots=screenshots)
+            changes = Comparison(since.reader, crawl.reader)
+        drawn = Map.of(crawl.reader, top, focus, changes, takes_screenshots=screenshots)
         picture, content = drawn.picture, drawn.standalone
     elif file and hasattr(crawl, "out_edges") and focus is None and since is None:
         picture = _network_picture(crawl, top or TOP)
@@ -204,5 +204,5 @@ def _png(subject: str | nx.DiGraph[str]) -> bytes:
     from pipeline.results.drawing.picture import Map
 
     if isinstance(subject, str):
-        return Map.of(Crawl(subject)._reader).picture.paint("png")
+        return Map.of(Crawl(subject).reader).picture.paint("png")
     return _network_picture(subject, TOP).paint("png")

@@ -20,6 +20,6 @@ def test_a_crawl_that_has_only_just_begun(tmp_path):
 
 
 def test_drawing_imports_no_heavy_library():
-    code = "import sys, pipeline.graph, pipeline.drawing.output; print(*sys.modules)"
+    code = "import sys, pipeline.graph, pipeline.results.drawing.output; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"dask", "networkx", "pandas"} & set(loaded)

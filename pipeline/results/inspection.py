@@ -79,4 +79,4 @@ def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool
 
 
 def _reader(crawl: Crawl | Place) -> FolderReader:
-    return (crawl if isinstance(crawl, Crawl) else Crawl(crawl))._reader
+    return (crawl if isinstance(crawl, Crawl) else Crawl(crawl)).reader

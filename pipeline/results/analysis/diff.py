@@ -18,13 +18,26 @@ from PIL import Image
 from pipeline.core import urls
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.absence import Side, unreached, would_see
-from pipeline.results.analysis.checks import CHANGES
 from pipeline.results.analysis.content import has_text, read_content
 from pipeline.results.analysis.coverage import coverage_notes
 from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.web import read_web
 from pipeline.store.reader import FolderReader
 
+#: The title of each table of a comparison, in the order in which they are shown.
+_TITLES = {
+    "new_pages": "New pages",
+    "gone_pages": "Pages that are gone",
+    "statuses": "Changed status",
+    "titles": "Changed title",
+    "texts": "Changed text",
+    "looks": "Changed look",
+    "ranks": "Shifts in rank",
+    "new_links": "New links",
+    "gone_links": "Links that are gone",
+    "unreached_pages": "Pages that one crawl did not reach",
+    "uncompared_links": "Links on pages that one crawl did not read",
+}
 #: A look has changed if this share of a small copy's pixels differ by more than this much of 255.
 _PIXELS, _SHADE, _SMALL = 0.005, 12, (256, 192)
 #: A rank has shifted by this factor, and by this much of an average page's.
@@ -57,7 +70,7 @@ class Comparison:
         return pc.if_else(pc.starts_with(column, f"{before}/"), there, column)
 
     def findings(self) -> Findings:
-        return Findings(self.page_changes | self.link_changes, CHANGES, self.notes)
+        return Findings(self.page_changes | self.link_changes, _TITLES, self.notes)
 
     @functools.cached_property
     def page_changes(self) -> dict[str, pd.DataFrame]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -72,6 +73,13 @@ def _rows(table: pa.Table) -> Iterator[Attributes]:
 
 
 def _simple(value: object) -> object:
+    """Return a value of any column as a number, a bool or text."""
     if isinstance(value, str):
         return for_xml(value)
-    return value.isoformat() if isinstance(value, datetime) else value
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str)
+    return for_xml(str(value))

@@ -56,7 +56,7 @@ def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table:
         database.read_parquet(paths, union_by_name=True).create_view(f"_settled_{table}")
         # By name, so that a column which an earlier release did not write reads as null.
         source = f"from _settled_{table} union all by name {source}"
-    database.execute(f"create view {table} as {source}")
+    database.execute(f'create view "{table}" as {source}')
 
 
 def _add_records(database: duckdb.DuckDBPyConnection, reader: FolderReader, text: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from pipeline.core import urls
+from pipeline.core import schemas, urls
 from pipeline.core.logs import printable
 from pipeline.core.state import Outcome
 from pipeline.core.wording import counted
@@ -143,32 +143,56 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:
-    head = facts["state"].capitalize() + ("" if seconds is None else f" after {seconds:,.1f} s")
+    """Return the text that ends a run, and that `status` prints. `facts` is from `status`."""
     states = ("done", "failed", *filter(facts.get, ("skipped", "running")), "waiting")
     rows = [
         ("Pages", ", ".join(f"{facts[state]:,} {state}" for state in states)),
         ("Statuses", ", ".join(f"{n:,} × {status}" for status, n in facts["statuses"].items())),
-        ("Links", f"{facts['links']:,}" * bool(facts["links"])),
     ]
+    if facts["links"]:
+        rows.append(("Links", f"{facts['links']:,}"))
     if facts["renders"]:
         pictures = counted(facts["screenshots"], "screenshot")
         rows.append(("Rendered", f"{counted(facts['renders'], 'page')}, {pictures}"))
-    rows += details(facts)
-    rows.append(("Tables", os.path.join(folder, "{pages,links,renders,bodies}")))
+    rows += details(facts) + _file_lines(facts, folder)
+    lines = [f"  {label:<11}{text}" for label, text in rows if text]
+    return "\n".join([_headline(facts, seconds), *lines])
+
+
+def _headline(facts: dict[str, Any], seconds: float | None) -> str:
+    """Return a sentence on how the crawl stands, and on what to do next."""
+    state: str = facts["state"]
+    head = state.capitalize()
+    if seconds is not None:
+        head += f" after {seconds:,.1f} s"
+    if facts["shortfall"]:
+        return f"{head}: {printable(facts['shortfall'])}."
+    if state in _ADVICE:
+        return f"{head}; {_ADVICE[state]}."
+    if facts["given_up"]:
+        return f"{head}; the same command tries those hosts again."
+    if facts["failed"]:
+        return f"{head}; --retry-failed runs the failed ones again."
+    return f"{head}."
+
+
+def _file_lines(facts: dict[str, Any], folder: str) -> list[tuple[str, str]]:
+    """Return a label and a path for each kind of file that the crawl has written."""
+    tables = list(schemas.PUBLIC)
+    if not facts["settings"].get("check_external"):
+        tables.remove("externals")
+    rows = [("Tables", os.path.join(folder, _in_braces(tables)))]
     if records := facts["records"]:
-        names = ",".join(records) if len(records) == 1 else f"{{{','.join(records)}}}"
-        place = os.path.join(folder, layout.RECORDS, names)
+        place = os.path.join(folder, layout.RECORDS, _in_braces(list(records)))
         rows.append(("Records", f"{sum(records.values()):,} in {place}"))
     if facts["has_media"]:
         rows.append(("Downloads", os.path.join(folder, layout.MEDIA)))
     for label, name in (("Picture", "graph.pdf"), ("Report", layout.REPORT)):
-        rows.append((label, os.path.join(folder, name) * (name in facts["pictures"])))
-    rows.append(("Log", os.path.join(folder, layout.LOG)))
-    advice = _ADVICE.get(
-        facts["state"], "the same command tries those hosts again" * bool(facts["given_up"])
-    )
-    advice = advice or "--retry-failed runs the failed ones again" * bool(facts["failed"])
-    lines = (f"  {name:<11}{text}" for name, text in rows if text)
-    if facts["shortfall"]:
-        head, advice = f"{head}: {printable(facts['shortfall'])}", ""
-    return "\n".join([f"{head}; {advice}." if advice else f"{head}.", *lines])
+        if name in facts["pictures"]:
+            rows.append((label, os.path.join(folder, name)))
+    return [*rows, ("Log", os.path.join(folder, layout.LOG))]
+
+
+def _in_braces(names: list[str]) -> str:
+    """Return several names as a shell would expand them, such as `{a,b}`."""
+    return names[0] if len(names) == 1 else "{" + ",".join(names) + "}"

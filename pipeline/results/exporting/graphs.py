@@ -11,23 +11,26 @@ from pipeline.core import schemas
 from pipeline.results.analysis.network import Attributes, Network
 from pipeline.store.reader import FolderReader
 
-
-def _type(kind: pa.DataType) -> str:
-    return (
-        "long"
-        if pa.types.is_integer(kind)
-        else "double"
-        if pa.types.is_floating(kind)
-        else "string"
-    )
-
-
-_TYPES = {
-    "node": {spec.name: _type(spec.type) for spec in schemas.PAGES if spec.name != "url"}
-    | {"screenshot": "string", "fetched": "boolean"},
-    "edge": {"kind": "string", "text": "string", "nofollow": "boolean", "found_in": "string"},
-}
 _HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
+
+
+def _type(column_type: pa.DataType) -> str:
+    """Return the name that GraphML and GEXF have for a column's type."""
+    if pa.types.is_boolean(column_type):
+        return "boolean"
+    if pa.types.is_integer(column_type):
+        return "long"
+    return "double" if pa.types.is_floating(column_type) else "string"
+
+
+def _attribute_types() -> dict[str, dict[str, str]]:
+    """Return the type of each attribute of a node and of an edge. Both formats declare them."""
+    pages = schemas.PUBLIC["pages"]
+    columns = {field.name: _type(field.type) for field in pages if field.name != "url"}
+    return {
+        "node": columns | {"screenshot": "string", "fetched": "boolean"},
+        "edge": {"kind": "string", "text": "string", "nofollow": "boolean", "found_in": "string"},
+    }
 
 
 def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
@@ -38,7 +41,7 @@ def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
 
     keys = (
         f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>\n'
-        for owner, types in _TYPES.items()
+        for owner, types in _attribute_types().items()
         for name, kind in types.items()
     )
     root = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
@@ -63,7 +66,7 @@ def write_gexf(reader: FolderReader, out: IO[bytes]) -> int:
 
     out.write(f'{_HEAD}<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2">\n'.encode())
     out.write(b'<graph defaultedgetype="directed" mode="static">\n')
-    for owner, types in _TYPES.items():
+    for owner, types in _attribute_types().items():
         own = (
             f'<attribute id="{name}" title="{name}" type="{kind}"/>' for name, kind in types.items()
         )

@@ -49,7 +49,8 @@ def gallery(reader: FolderReader, pattern: str, limit: int) -> Gallery:
         search = re.compile(pattern).search
     except (re.error, TypeError) as error:
         raise InputError(f"{pattern!r} is not a regular expression: {error}") from None
-    renders = reader.table("renders").filter(pc.field("screenshot").is_valid())
+    renders = reader.table("renders", ["task", "url", "title", "screenshot"])
+    renders = renders.filter(pc.field("screenshot").is_valid())
     renders = renders.join(reader.table("pages", ["task", "depth"]), "task")
     rows = renders.sort_by([("depth", "ascending"), ("url", "ascending")]).to_pylist()
     rows, thumbnails = [row for row in rows if search(row["url"])], []

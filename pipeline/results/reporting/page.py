@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 
 from pipeline.core.errors import WavecrawlError
 from pipeline.results.analysis.audit import audit
-from pipeline.results.analysis.checks import CHECKS, FAULTS
+from pipeline.results.analysis.checks import CHECKS
+from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.status import details, status
 from pipeline.results.analysis.web import Rows, link_batches
 from pipeline.results.drawing.picture import Map
@@ -46,11 +47,7 @@ def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> 
         "pages": _pages(drawn, rows),
         "links": _links(drawn, rows, notes),
         "outside": _outside(drawn, rows, notes),
-        "audit": [
-            {"name": name, "title": CHECKS[name], "isFault": name in FAULTS, "count": len(table)}
-            | {"rows": findings._rows(name, ROWS)}
-            for name, table in findings.items()
-        ],
+        "audit": [_check(findings, name) for name in findings],
         "notes": notes,
     }
     packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)
@@ -61,6 +58,18 @@ def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> 
     for name, part in (parts | {"DATA": base64.b64encode(packed).decode()}).items():
         html = html.replace(f"@{name}@", part)
     return html.encode()
+
+
+def _check(findings: Findings, name: str) -> dict[str, Any]:
+    check = CHECKS[name]
+    return {
+        "name": name,
+        "title": check.title,
+        "severity": check.severity,
+        "advice": check.advice,
+        "count": len(findings[name]),
+        "rows": findings.rows(name, ROWS),
+    }
 
 
 def _read(name: str) -> str:

@@ -14,7 +14,7 @@ def compare(host):
     """Returns the first columns of each table of a diff as paths, and checks the map by them."""
 
     def run(old, new):
-        comparison = Comparison(*(pipeline.open(each.out)._reader for each in (old, new)))
+        comparison = Comparison(*(pipeline.open(each.out).reader for each in (old, new)))
         found = {
             name: {
                 (row.get("url") or "{source} {target}".format_map(row)).replace(host.url, "")

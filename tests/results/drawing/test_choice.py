@@ -16,7 +16,7 @@ def best_first(crawl):
 
 
 def scene_of(crawl, *arguments):
-    return choose(web.read_web(crawl._reader), *arguments)
+    return choose(web.read_web(crawl.reader), *arguments)
 
 
 def outline(scene):

@@ -1,31 +1,11 @@
-"""The names and titles of the tables of an audit and of a comparison."""
+"""The audit's checks.
 
-FAULTS = {
-    "broken": "Broken links",
-    "redirect_chains": "Redirect chains",
-    "redirect_loops": "Redirect loops",
-    "orphans": "Sitemap pages that nothing links to",
-    "missing_titles": "Missing titles",
-    "repeated_titles": "Repeated titles",
-    "missing_descriptions": "Missing descriptions",
-    "repeated_descriptions": "Repeated descriptions",
-    "conflicts": "Canonical and noindex conflicts",
-    "duplicates": "Exact duplicates",
-    "near_duplicates": "Near duplicates",
-    "script_links": "Links that need scripts",
-}
-CHECKS = FAULTS | {"deepest": "The deepest pages", "slowest": "The slowest pages"}
+`built_in.py` has one function for each check, `registry.py` knows the checks by name, and
+`site.py` is what each check is given. Importing this package registers the built-in checks. It
+loads neither pandas nor Arrow, because the command line needs the names for its usage text.
+"""
 
-CHANGES = {
-    "new_pages": "New pages",
-    "gone_pages": "Pages that are gone",
-    "statuses": "Changed status",
-    "titles": "Changed title",
-    "texts": "Changed text",
-    "looks": "Changed look",
-    "ranks": "Shifts in rank",
-    "new_links": "New links",
-    "gone_links": "Links that are gone",
-    "unreached_pages": "Pages that one crawl did not reach",
-    "uncompared_links": "Links on pages that one crawl did not read",
-}
+from pipeline.results.analysis.checks import built_in
+from pipeline.results.analysis.checks.registry import CHECKS, FAULTS, CannotCheck, Check, check
+
+__all__ = ["CHECKS", "FAULTS", "CannotCheck", "Check", "built_in", "check"]

@@ -38,7 +38,7 @@ async function unpackLinks({ counts, steps }) {
 }
 
 const short = (url) => (url.startsWith(`${home}/`) ? url.slice(home.length) : url);
-const fault = (page) => pages.error[page] ?? (pages.status[page] >= 400 ? `status ${pages.status[page]}` : "");
+const failure = (page) => pages.error[page] ?? (pages.status[page] >= 400 ? `status ${pages.status[page]}` : "");
 const outward = (url, text = url) => (isWeb(url) ? make("a", { href: url, target: "_blank", rel: "noreferrer" }, text) : text);
 
 function pageLink(page, text) {
@@ -53,7 +53,7 @@ function pageLink(page, text) {
 function pageItem(page) {
   const path = short(pages.url[page]);
   return make("li", {}, pageLink(page, pages.title[page] || path),
-    make("small", { className: fault(page) ? "bad" : "muted" }, [fault(page), path].filter(Boolean).join(" · ")));
+    make("small", { className: failure(page) ? "bad" : "muted" }, [failure(page), path].filter(Boolean).join(" · ")));
 }
 
 /** A list that grows by a step at a time. */
@@ -91,10 +91,10 @@ function about(page) {
     if (links.target[n] === page) into.push(source);
   });
   const unfetched = data.outside.url.filter((_, n) => data.outside.page[n] === page);
-  const facts = `${fault(page) || `status ${pages.status[page]}`} · depth ${pages.depth[page]} · no. ${number(page + 1)} by PageRank`;
+  const facts = `${failure(page) || `status ${pages.status[page]}`} · depth ${pages.depth[page]} · no. ${number(page + 1)} by PageRank`;
   return [
     make("p", {}, outward(pages.url[page])),
-    make("p", { className: fault(page) ? "bad" : "muted" }, facts),
+    make("p", { className: failure(page) ? "bad" : "muted" }, facts),
     screenshot(page),
     list("out", `Links to ${plural(out.length, "page")}`, out),
     list("into", `Linked from ${plural(into.length, "page")}`, into),
@@ -112,7 +112,7 @@ function showCard(card) {
   const isBelow = (each) => each === card || (each !== null && isBelow(data.cards[each].parent));
   const held = data.cards.map((_, each) => isBelow(each));
   const own = [...pages.card.keys()].filter((each) => held[pages.card[each]]);
-  const broken = own.filter(fault);
+  const broken = own.filter(failure);
   show(card, make("h3", {}, section),
     ...(page === null ? [] : [screenshot(page), make("p", {}, pageLink(page, "This page and its links"))]),
     broken.length ? list("broken", `${number(broken.length)} broken`, broken) : "",
@@ -129,8 +129,8 @@ function search() {
   show(null, list("found", `${plural(found.length, "page")}${words.length ? " found" : ", by PageRank"}`, found));
 }
 
-function check({ name, title, isFault, count, rows }) {
-  const className = !isFault ? "muted" : count ? "bad" : "good";
+function check({ name, title, severity, advice, count, rows }) {
+  const className = severity === "info" ? "muted" : count ? "bad" : "good";
   const details = make("details", { id: `check-${name}` }, make("summary", {}, make("b", { className }, number(count)), title));
   const cell = (value) => {
     numbers ??= new Map(pages.url.map((url, page) => [url, page]));
@@ -142,7 +142,8 @@ function check({ name, title, isFault, count, rows }) {
     const head = make("tr", {}, ...Object.keys(rows[0]).map((column) => make("th", {}, column.replace("_", " "))));
     const rest = count > rows.length ? `The first ${number(rows.length)}; \`wavecrawl audit --json\` has all.` : "";
     const body = rows.map((row) => make("tr", {}, ...Object.values(row).map(cell)));
-    details.append(make("div", {}, make("table", {}, head, ...body), make("p", { className: "muted" }, rest)));
+    const table = make("table", {}, head, ...body);
+    details.append(make("div", {}, advice && make("p", { className: "muted" }, advice), table, make("p", { className: "muted" }, rest)));
   };
   return details;
 }

@@ -1,0 +1,164 @@
+"""What a crawl shows of its site, as each check of an audit is given it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from lxml import etree, html
+from w3lib.encoding import html_to_unicode
+
+from pipeline.core import schemas
+from pipeline.results.analysis import likeness
+from pipeline.results.analysis.checks.registry import CannotCheck
+from pipeline.results.analysis.content import Content, read_content
+from pipeline.results.analysis.indexing import Indexing, read_indexing
+from pipeline.results.analysis.outcomes import Outcomes
+from pipeline.results.analysis.web import Web
+from pipeline.results.tables import schema_of
+from pipeline.store.parts import of_tasks, read_batches
+from pipeline.store.reader import FolderReader
+
+_UNCHECKED = "descriptions, canonicals, noindex and duplicates are not checked"
+
+
+class Site:
+    """The one argument of a check.
+
+    Each part is read when a check first asks for it, and all the checks of an audit share it, so
+    a check must not change one. The parts that need bodies raise `CannotCheck` if there are none.
+    `pages`, `html_pages` and `content` have the same index, so they can be joined.
+    """
+
+    def __init__(self, reader: FolderReader, web: Web, *, reads_bodies: bool = True) -> None:
+        self._reader = reader
+        self._web = web
+        self._reads_bodies = reads_bodies
+        self.state = reader.state()
+        self.settings = self.state.last_settings()
+        self.notes: list[str] = []
+
+    def note(self, sentence: str) -> None:
+        """Tell the audit's reader of something that was not checked. A sentence shows only once."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    @functools.cached_property
+    def pages(self) -> pd.DataFrame:
+        """One row for each page, by URL, with all the columns of `pages` and its `screenshot`.
+
+        Downloads are left out, and so are the redirects that arrive at a page.
+        """
+        pages = self._web.pages
+        others = [name for name in schemas.PUBLIC["pages"].names if name not in pages.column_names]
+        stored = self._reader.table("pages", ["task", *others])
+        stored = stored.take(pc.index_in(pages["task"], value_set=stored["task"]))
+        for name in others:
+            pages = pages.append_column(name, stored[name])
+        return pages.to_pandas()
+
+    @functools.cached_property
+    def html_pages(self) -> pd.DataFrame:
+        """The rows of `pages` that answered 2xx with HTML, and that search engines would list.
+
+        Only its body tells that a page is exempt, so a page without a stored body is among these.
+        """
+        try:
+            checked = self.content.index
+        except CannotCheck as reason:
+            self.note(str(reason))
+            return self._answered_with_html
+        return self.pages.loc[checked.union(self._without_body)]
+
+    @functools.cached_property
+    def links(self) -> pd.DataFrame:
+        """The whole `links` table. `table` needs less memory for a part of it."""
+        return self.table("links")
+
+    def table(self, name: str, columns: list[str] | None = None, **wanted: object) -> pd.DataFrame:
+        """Return the rows of a stored table whose columns have the `wanted` values."""
+        schema = schema_of(name)
+        columns = columns or schema.names
+        found = [schema.empty_table().select(columns)]
+        for part in self._reader.parts(name, list(dict.fromkeys([*columns, *wanted]))):
+            for column, value in wanted.items():
+                part = part.filter(pc.field(column) == value)
+            found.append(part.select(columns).cast(found[0].schema))
+        return pa.concat_tables(found).to_pandas()
+
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        """Where each URL leads, through its redirects, and what the sitemaps list."""
+        return Outcomes(self._reader, self._web)
+
+    @functools.cached_property
+    def content(self) -> pd.DataFrame:
+        """The `url` of each of `html_pages` that has a body, and what `content.py` finds in it."""
+        return self.parsed.facts[~self.indexing.is_exempt]
+
+    @functools.cached_property
+    def sketches(self) -> likeness.Sketches:
+        """The sketch of the text of each row of `content`."""
+        return self.parsed.sketches[~self.indexing.is_exempt]
+
+    def documents(self) -> Iterator[tuple[str, html.HtmlElement]]:
+        """Yield the URL and the lxml tree of each page in `content`, parsing one at a time.
+
+        The tree is that of the browser's DOM if that is stored.
+        """
+        task_ids = self.pages.task[self.content.index].to_numpy()
+        parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
+        for batch in read_batches(self._reader.files, "bodies"):
+            for row in of_tasks(batch, task_ids).to_pylist():
+                content_type = dict(row["headers"]).get("content-type")
+                text = row["dom"] or html_to_unicode(content_type, row["body"])[1]
+                try:
+                    root = html.document_fromstring(text.encode("utf-8", "replace"), parser)
+                except etree.ParserError:  # the body has no element
+                    root = html.document_fromstring("<html></html>")
+                yield row["url"], root
+
+    @functools.cached_property
+    def parsed(self) -> Content:
+        """What the bodies of all HTML pages say, including the pages that `content` exempts."""
+        if not self._reads_bodies:
+            raise CannotCheck(
+                f"To end the run soon, {_UNCHECKED}; `wavecrawl report DIR` adds them."
+            )
+        lacking, total = len(self._without_body), len(self._answered_with_html)
+        if lacking:
+            sentence = (
+                f"HTML pages without a stored body, as after --no-bodies: {lacking:,} "
+                f"of {total:,}. Their {_UNCHECKED}."
+            )
+            if lacking == total:
+                raise CannotCheck(sentence)
+            self.note(sentence)
+        is_page = self._all_text.facts.is_page.to_numpy(bool)
+        facts = self._all_text.facts[is_page].join(self.pages[["url"]])
+        return Content(facts, self._all_text.sketches[is_page])
+
+    @functools.cached_property
+    def indexing(self) -> Indexing:
+        """Which rows of `parsed` ask to stay out of search engines."""
+        indexing = read_indexing(self.parsed.facts, self._web)
+        for sentence in indexing.notes:
+            self.note(sentence)
+        return indexing
+
+    @functools.cached_property
+    def _all_text(self) -> Content:
+        return read_content(self._reader, self._web)
+
+    @functools.cached_property
+    def _answered_with_html(self) -> pd.DataFrame:
+        pages = self.pages
+        is_html = pages.content_type.isin(["text/html", "application/xhtml+xml"])
+        return pages[is_html & pages.status.between(200, 299) & (pages["size"] > 0)]
+
+    @functools.cached_property
+    def _without_body(self) -> pd.Index:
+        return self._answered_with_html.index.difference(self._all_text.facts.index)
