@@ -1,4 +1,7 @@
-"""A crawl's link graph: as networkx sees it, and as a picture."""
+"""This public module gives a crawl's link graph to networkx, ranks its pages and draws it.
+
+Each function imports what it needs when it is called, so importing the module is cheap.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +58,8 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(network.nodes())
     graph.add_edges_from(network.edges())
-    # Of this one object, since a copy or a subgraph may be of other pages.
+    # Notebooks look for this method. It is set on this one object and not on a subclass, because
+    # a copy or a subgraph may hold other pages than the picture shows.
     vars(graph)["_repr_png_"] = functools.partial(_png, crawl.path)
     return graph
 
@@ -90,7 +94,7 @@ def value_network(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
 def pagerank(crawl: Crawl) -> pd.DataFrame:
     """Return each page's ``url``, ``pagerank``, ``links_in`` and ``links_out``, the best first.
 
-    It is computed on the stored columns, without networkx, over the links among fetched pages
+    The rank is computed on the stored columns, without networkx, over the links among fetched pages
     with a damping of 0.85. A link to a redirect counts for the page at which that ends.
 
     Examples
@@ -129,14 +133,14 @@ def draw(
         ``graph.dot`` (with ``thumbnails/``), ``graph.pdf`` and ``graph.svg`` in the crawl folder;
         with `focus`, ``focus.svg``, and with `since`, ``diff.svg``.
     top : int, optional
-        The most cards, up to 1,000. A crawl with more pages is folded into sections. By default up
-        to 100 pages are drawn one by one, and more are folded into 48 cards.
+        The maximum number of cards, up to 1,000. A crawl with more pages is folded into sections.
+        By default up to 100 pages are drawn one by one, and more are folded into 48 cards.
     focus : str, optional
         Draw the page with this URL, and those that it links to or is linked from.
     since : Crawl, optional
         Mark what is new, gone or changed since this earlier crawl.
     screenshots : bool, default True
-        Take those that are lacking, if Chromium, the bodies and the site are at hand.
+        Take the screenshots that are lacking, if Chromium, the bodies and the site are at hand.
 
     Returns
     -------
@@ -170,7 +174,8 @@ def draw(
 
             changes = Comparison(since.reader, crawl.reader)
         drawn = Map.of(crawl.reader, top, focus, changes, takes_screenshots=screenshots)
-        picture, content = drawn.picture, drawn.standalone
+        picture = drawn.picture
+        content = drawn.standalone
     elif file and hasattr(crawl, "out_edges") and focus is None and since is None:
         picture = _network_picture(crawl, top or TOP)
         content = picture.paint
@@ -183,11 +188,14 @@ def draw(
     else:
         name = "diff.svg" if focus is None else "focus.svg"
         written = [output.put(drawn.reader.files, name, picture.paint("svg"))]
-    (shown := _Written(written))._repr_png_ = functools.partial(picture.paint, "png")
+    shown = _Written(written)
+    shown._repr_png_ = functools.partial(picture.paint, "png")
     return shown
 
 
 class _Written(list[str]):
+    """The paths that `draw` has written, which a notebook shows as the picture itself."""
+
     _repr_png_: Callable[[], bytes]
 
 
@@ -199,7 +207,7 @@ def _network_picture(network: nx.DiGraph[str], top: int) -> Picture:
 
 
 def _png(subject: str | nx.DiGraph[str]) -> bytes:
-    """`subject` is a crawl's folder, or a value network."""
+    """Return the picture of a crawl's folder, or of a value network."""
     from pipeline.results.crawl import Crawl
     from pipeline.results.drawing.picture import Map
 

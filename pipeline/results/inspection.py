@@ -1,4 +1,7 @@
-"""The functions that `pipeline` exports for a stored crawl."""
+"""These are the functions that `pipeline` exports for a stored crawl.
+
+Each takes a `Crawl` or a folder, and imports what it needs only when it is called.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ Place = str | os.PathLike[str]
 
 
 def audit(crawl: Crawl | Place) -> Findings:
-    """Check a site, from its crawl or that one's folder. Nothing is fetched.
+    """Make every registered check on a crawl or its folder. Nothing is fetched.
 
     Returns
     -------
@@ -46,7 +49,7 @@ def diff(old: Crawl | Place, new: Crawl | Place) -> Findings:
 
 
 def export(crawl: Crawl | Place, format: str, file: Place, *, table: str | None = None) -> int:
-    """Write a crawl in another format, and return how many items that took.
+    """Write a crawl in another format, and return how many items were written.
 
     Parameters
     ----------
@@ -71,11 +74,13 @@ def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool
     from pipeline.results.drawing.picture import Map
     from pipeline.results.reporting.page import page
 
-    reader, path = _reader(crawl), None if file is None else Path(os.path.expanduser(file))
-    if path:
-        output.kind_of(path, ("html",))
-    html = page(Map.of(reader, takes_screenshots=screenshots), path and path.parent)
-    return output.to_file(path, html) if path else output.put(reader.files, layout.REPORT, html)
+    reader = _reader(crawl)
+    if file is None:
+        html = page(Map.of(reader, takes_screenshots=screenshots))
+        return output.put(reader.files, layout.REPORT, html)
+    path = Path(os.path.expanduser(file))
+    output.kind_of(path, ("html",))  # raises for a bad name, before the work is done
+    return output.to_file(path, page(Map.of(reader, takes_screenshots=screenshots), path.parent))
 
 
 def _reader(crawl: Crawl | Place) -> FolderReader:

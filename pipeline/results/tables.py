@@ -1,4 +1,4 @@
-"""A crawl's tables and records as Dask DataFrames.
+"""This module reads a crawl's tables and records as Dask DataFrames.
 
 The tables and their columns come from `schemas.PUBLIC`, so a new one needs no edit here. A table
 that an older folder lacks reads as empty, and such a column reads as null.

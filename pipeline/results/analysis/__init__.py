@@ -1,1 +1,1 @@
-"""Questions about a stored crawl."""
+"""This package answers questions about a stored crawl, such as its status, audit and changes."""

@@ -1,4 +1,4 @@
-"""Whether a crawl shows that a page or a link is absent, or has merely not seen it.
+"""This module tells whether a crawl shows that a page or link is absent, or has just not seen it.
 
 A crawl shows that nothing leads to a page only if it has read every place that led there in the
 other crawl, and has no unread part of its own to which the link may have moved.
@@ -7,7 +7,7 @@ other crawl, and has no unread part of its own to which the link may have moved.
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 
 import numpy as np
@@ -24,17 +24,23 @@ from pipeline.results.analysis.outcomes import sitemap_entries
 from pipeline.results.analysis.web import Flags, Web, by_url
 from pipeline.store.reader import FolderReader
 
-MISSING = (404, 410)
+_MISSING_STATUSES = (404, 410)
 
 Rewrite = Callable[[pa.ChunkedArray], pa.ChunkedArray]
 
 
 class Side:
-    """One crawl of a comparison. `rewrite` gives its URLs the origin under which they compare."""
+    """One of the two crawls of a comparison.
+
+    Every URL that it gives out has passed through `rewrite`, so both sides use the same origin.
+    """
 
     def __init__(self, name: str, reader: FolderReader, web: Web, rewrite: Rewrite) -> None:
-        self.name, self.state = name, reader.state()
-        self._reader, self._web, self.rewrite = reader, web, rewrite
+        self.name = name
+        self.state = reader.state()
+        self.rewrite = rewrite
+        self._reader = reader
+        self._web = web
 
     @functools.cached_property
     def pages(self) -> pd.DataFrame:
@@ -48,20 +54,20 @@ class Side:
         ends = self._web.find(rows["url"])
         frame = self._rewritten(rows, "url", "redirect_to", "parent").to_pandas()
         # A download is no part of the web, and ends at itself.
-        end_task = np.append(self._web.pages["task"].to_numpy(), 0)[ends]
-        end_task = np.where(ends < 0, frame.task, end_task)
+        end_task_ids = np.append(self._web.pages["task"].to_numpy(), 0)[ends]
+        end_task_ids = np.where(ends < 0, frame.task, end_task_ids)
         every = self._reader.table("pages", ["task", "status", "error", "skipped"]).to_pandas()
-        end = every.drop_duplicates("task").set_index("task").reindex(end_task)
-        is_missing = end.status.isin(MISSING).to_numpy()
-        is_sound = end.status.between(200, 299) & end.error.isna() & end.skipped.isna()
-        is_rendered = np.isin(end_task, self._tasks_with(Event.RENDERED))
-        needs_render = np.isin(end_task, self._tasks_with(Event.RENDER_FAILED))
-        needs_render |= np.isin(end_task, self._empty_shells())
+        end = every.drop_duplicates("task").set_index("task").reindex(end_task_ids)
+        is_missing = end.status.isin(_MISSING_STATUSES).to_numpy()
+        is_ok = end.status.between(200, 299) & end.error.isna() & end.skipped.isna()
+        is_rendered = np.isin(end_task_ids, self._tasks_with(Event.RENDERED))
+        needs_render = np.isin(end_task_ids, self._tasks_with(Event.RENDER_FAILED))
+        needs_render |= np.isin(end_task_ids, self._empty_shells())
         frame = frame.assign(
             status=frame.status.astype("Int16"),
             has_failed=frame.error.notna() | (frame.status >= 500) | (frame.status == 429),
             is_missing=is_missing,
-            is_read=is_missing | is_sound.to_numpy(),
+            is_read=is_missing | is_ok.to_numpy(),
             is_rendered=is_missing | is_rendered,
             lacks_render=needs_render & ~is_rendered & ~is_missing,
         )
@@ -80,11 +86,12 @@ class Side:
 
     def has_met(self, wanted: pd.Index) -> Flags:
         """Say for each URL whether a seed, link, redirect, sitemap or handler has named it."""
-        tasks = self._reader.table("tasks", ["task"])["task"]
-        task_urls = self.rewrite(pc.replace_substring_regex(tasks, " .*", ""))
+        encoded_tasks = self._reader.table("tasks", ["task"])["task"]
+        task_urls = self.rewrite(pc.replace_substring_regex(encoded_tasks, " .*", ""))
         values = pa.array(wanted, pa.string())
         met = [known.filter(pc.is_in(known, values)) for known in (task_urls, self.links["target"])]
-        return np.asarray(wanted.isin([url for each in met for url in each.unique().to_pylist()]))
+        met_urls = [url for column in met for url in column.unique().to_pylist()]
+        return np.asarray(wanted.isin(met_urls))
 
     def _rewritten(self, table: pa.Table, *names: str) -> pa.Table:
         for name in names:
@@ -97,7 +104,7 @@ class Side:
         return self._events.filter(pc.field("event") == int(event))["task"]
 
     def _empty_shells(self) -> pa.ChunkedArray:
-        """Return the tasks of the pages that have scripts and no link."""
+        """Return the task ids of the pages that have scripts and no link."""
         unscripted = pa.array([NOT_A_PAGE, NO_SCRIPTS], pa.uint64())
         is_scripted = (pc.field("event") == int(Event.DONE)) & ~pc.field("value").isin(unscripted)
         linking = self._reader.table("links", ["task"])["task"].unique()
@@ -131,16 +138,18 @@ def unreached(own: Side, other: Side) -> dict[str, str]:
     for source, target, found_in in edges[is_unseen].itertuples(index=False):
         verb = "render" if found_in == "dom" else "read"
         reasons.setdefault(target, f"{crawl} did not {verb} {source}")
-    unknown = _origins_with_unknown_pages(own, other)
-    for url in lacking if unknown else ():
-        if reason := unknown.get(urls.origin_of(url)):
-            reasons.setdefault(url, reason)
+    if unknown := _origins_with_unknown_pages(own, other):
+        for url in lacking:
+            if reason := unknown.get(urls.origin_of(url)):
+                reasons.setdefault(url, reason)
 
+    # What lies behind an unreached page is unreached too.
     targets = defaultdict(list)
     for source, target, _ in edges[is_inner].itertuples(index=False):
         targets[source].append(target)
-    queue = list(reasons)
-    for source in queue:  # which grows
+    queue = deque(reasons)
+    while queue:
+        source = queue.popleft()
         for target in targets[source]:
             if target not in reasons:
                 reasons[target] = f"{crawl} did not reach {source}"
@@ -164,14 +173,14 @@ def would_see(own: Side, other: Side, edges: pd.DataFrame) -> Flags:
 
 
 def _is_cut_short(side: Side) -> bool:
-    """Say whether a crawl has an unread edge of any size, behind which a page may have moved."""
+    """Say whether a crawl left any part unread, to which the link to a page may have moved."""
     state = side.state
     # The failures that make a crawl incomplete are judged page by page, and host by host.
-    has_run_dry = state.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE) and not (
+    has_run_out_of_work = state.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE) and not (
         state.shortfall and state.shortfall.refetch
     )
-    is_ended = has_run_dry or state.outcome == Outcome.MAPPED
-    waits_for_hosts = has_run_dry and bool(state.given_up)
+    is_ended = has_run_out_of_work or state.outcome == Outcome.MAPPED
+    waits_for_hosts = has_run_out_of_work and bool(state.given_up)
     return bool(
         not is_ended
         or (count_waiting(state) and not waits_for_hosts)

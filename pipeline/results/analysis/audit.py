@@ -1,4 +1,4 @@
-"""The audit, which makes every registered check on a stored crawl. `checks/` has the checks."""
+"""An audit makes every registered check on a stored crawl. The checks are in `checks/`."""
 
 from __future__ import annotations
 

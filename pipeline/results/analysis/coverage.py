@@ -1,4 +1,4 @@
-"""What a crawl did not see: whether it was cut short, and what its rules left out."""
+"""This module says what a crawl did not see: whether it was cut short, and what it left out."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ENDED_EARLY = {
     Outcome.STOPPED: "the crawl was stopped",
     Outcome.ERROR: "the crawl was stopped by an error",
 }
-#: The journal's `counts` and `gaps` that deserve a note, in words.
+#: The words for each of the state's `counts` and `gaps` that deserves a note.
 _UNSEEN = {
     "too_deep": "URLs beyond --max-depth",
     "excluded": "URLs that --include or --exclude rules out",
@@ -50,13 +50,14 @@ def shortfall(reader: FolderReader) -> Shortfall | None:
     statuses = reader.table("pages", ["status"])
     if not len(statuses.filter((pc.field("status") >= 200) & (pc.field("status") < 300))):
         return Shortfall("no page answered with a 2xx status", "`status` and crawl.log say why")
-    if state.last_settings().check_external and (count := _pending_checks(reader)):
+    count = _pending_checks(reader) if state.last_settings().check_external else 0
+    if count:
         return Shortfall(f"links to other sites are not yet checked ({count:,})", _RESUME)
     return None
 
 
 def coverage_notes(state: CrawlState, name: str = "The crawl") -> list[str]:
-    """Return a sentence for each part of the site that the crawl of this journal did not see."""
+    """Return a sentence for each part of the site that a crawl did not see."""
     notes = []
     if recorded := _recorded_shortfall(state):
         notes.append(f"{name} is not whole, since {recorded.cause}; {recorded.remedy}.")
@@ -76,7 +77,9 @@ def count_waiting(state: CrawlState) -> int:
 
 
 def _recorded_shortfall(state: CrawlState) -> Shortfall | None:
-    outcome, waiting = state.outcome, count_waiting(state)
+    """Return the shortfall that the state alone shows, without a look at the tables."""
+    outcome = state.outcome
+    waiting = count_waiting(state)
     left = f" (URLs waiting: {waiting:,})" if waiting else ""
     if outcome in _ENDED_EARLY:
         return Shortfall(_ENDED_EARLY[outcome] + left, _RESUME)
@@ -93,9 +96,11 @@ def _recorded_shortfall(state: CrawlState) -> Shortfall | None:
 
 
 def _pending_checks(reader: FolderReader) -> int:
-    """Count the outside links that are queued for a check, and have no row yet."""
+    """Count the links to other sites that are queued for a check, and have no row yet."""
     queued = set[str]()
     for part in reader.parts("tasks", ["task"]):
-        texts = part["task"].filter(pc.match_substring(part["task"], CHECK)).to_pylist()
-        queued.update(name_of(text) for text in texts if handler_of(text) == CHECK)
+        candidates = part["task"].filter(pc.match_substring(part["task"], CHECK))
+        for encoded_task in candidates.to_pylist():
+            if handler_of(encoded_task) == CHECK:
+                queued.add(name_of(encoded_task))
     return len(queued.difference(reader.table("externals", ["url"])["url"].to_pylist()))

@@ -1,4 +1,4 @@
-"""What has changed between two crawls."""
+"""This module finds what has changed between two crawls."""
 
 from __future__ import annotations
 
@@ -38,17 +38,27 @@ _TITLES = {
     "unreached_pages": "Pages that one crawl did not reach",
     "uncompared_links": "Links on pages that one crawl did not read",
 }
-#: A look has changed if this share of a small copy's pixels differ by more than this much of 255.
-_PIXELS, _SHADE, _SMALL = 0.005, 12, (256, 192)
-#: A rank has shifted by this factor, and by this much of an average page's.
-_FACTOR, _LEAST = 1.25, 0.1
+#: Screenshots are compared at this size. A pixel differs if one of its channels does by more than
+#: the tolerance, of 255, and a look has changed if at least that share of its pixels differ.
+_COMPARED_SIZE = (256, 192)
+_SHADE_TOLERANCE = 12
+_MIN_PIXEL_SHARE = 0.005
+#: A rank has shifted if it moved by this factor, and by this share of an average page's rank.
+_MIN_RANK_FACTOR = 1.25
+_MIN_RANK_SHIFT = 0.1
 
 
 class Comparison:
-    """The old crawl's URLs are moved to the new one's origin, if the seeds of each have one."""
+    """The differences between two crawls, each computed when it is first asked for.
+
+    A page or link is called new or gone only if the other crawl shows its absence (`absence.py`).
+    If the seeds of each crawl have one origin, the old crawl's URLs are moved to the new one's.
+    `readers` and `webs` have the old crawl first.
+    """
 
     def __init__(self, old: FolderReader, new: FolderReader) -> None:
-        self.readers, self.webs = (old, new), (read_web(old), read_web(new))
+        self.readers = (old, new)
+        self.webs = (read_web(old), read_web(new))
         self.old = Side("old", old, self.webs[0], self.moved)
         self.new = Side("new", new, self.webs[1], lambda column: column)
         self.notes = coverage_notes(self.old.state, "The old crawl")
@@ -63,6 +73,7 @@ class Comparison:
             self.notes.append("Pages of {} are compared with those of {}.".format(*self._move))
 
     def moved(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Return the old crawl's URLs under the origin at which they are compared."""
         if not self._move:
             return column
         before, after = self._move
@@ -82,15 +93,18 @@ class Comparison:
             texts = both[columns].astype("string").fillna("").to_numpy()
             return both.loc[(texts[:, ::2] != texts[:, 1::2]).any(axis=1), columns].reset_index()
 
-        statuses, titles = differ("status", "redirect_to"), differ("title")
+        statuses = differ("status", "redirect_to")
+        titles = differ("title")
         failed = both.index[both.has_failed_old | both.has_failed_new]
         tables = self._presence(both) | {
             "statuses": statuses,
             "titles": titles[~titles.url.isin(statuses.url) & ~titles.url.isin(failed)],
         }
         pairs = self._pairs()
-        sound = pairs[~pairs.url.isin(failed)]
-        return tables | {"ranks": self._ranks(pairs)} | self._texts(sound) | self._looks(sound)
+        unfailed = pairs[~pairs.url.isin(failed)]
+        return (
+            tables | {"ranks": self._ranks(pairs)} | self._texts(unfailed) | self._looks(unfailed)
+        )
 
     def _presence(self, both: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Return the pages that are new, those that are gone, and those that may be neither."""
@@ -123,39 +137,43 @@ class Comparison:
         return [(f"gone_{noun}", self.old, self.new), (f"new_{noun}", self.new, self.old)]
 
     def _pairs(self) -> pd.DataFrame:
-        """The rows in each web of the pages that both have."""
+        """Return the pages that both crawls have, each with its row in the `old` and `new` web."""
         old, new = (web.pages["url"] for web in self.webs)
         there = pc.index_in(new, value_set=self.moved(old)).fill_null(-1).to_numpy()
         pairs = pd.DataFrame({"url": new.to_pandas(), "old": there, "new": np.arange(len(new))})
         return pairs[there >= 0]
 
     def _ranks(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """As multiples of the mean of the pages in both, so that a site's growth sessions none."""
+        """Return the pages whose rank has shifted, with the largest shift first.
+
+        A rank is a multiple of the mean of the pages in both crawls, so growth alone shifts none.
+        """
         ranks = pairs[["url"]]
         for side, web in zip(("old", "new"), self.webs, strict=True):
             own = web.rank[pairs[side]]
             ranks[f"rank_{side}"] = (own * len(own) / (own.sum() or 1)).round(3)
             ranks[f"place_{side}"] = web.place[pairs[side]] + 1
         low, high = np.sort(ranks[["rank_old", "rank_new"]].to_numpy(), axis=1).T
-        shifted = np.flatnonzero((high >= _FACTOR * low) & (high - low >= _LEAST))
+        shifted = np.flatnonzero((high >= _MIN_RANK_FACTOR * low) & (high - low >= _MIN_RANK_SHIFT))
         ranks = ranks.iloc[shifted[np.argsort((low - high)[shifted], kind="stable")]]
         return ranks[["url", "rank_old", "rank_new", "place_old", "place_new"]]
 
     def _texts(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return the table of changed texts, or no table if no text can be compared."""
         old, new = map(read_content, self.readers, self.webs)
-        before, after = (
-            old.facts.index.get_indexer(pairs.old),
-            new.facts.index.get_indexer(pairs.new),
-        )
+        # These are the rows of each pair in the two contents, or -1 for a page without a body.
+        before = old.facts.index.get_indexer(pairs.old)
+        after = new.facts.index.get_indexer(pairs.new)
+        has_both_bodies = (before >= 0) & (after >= 0)
         is_text = has_text(self.webs[0])[pairs.old] & has_text(self.webs[1])[pairs.new]
-        if lacking := np.count_nonzero(is_text & ((before < 0) | (after < 0))):
+        if lacking := np.count_nonzero(is_text & ~has_both_bodies):
             self.notes.append(
                 "Pages whose texts are not compared, since a crawl has no body of theirs, as "
                 f"after --no-bodies: {lacking:,} of {np.count_nonzero(is_text):,}."
             )
-            if not ((before >= 0) & (after >= 0)).any():
+            if not has_both_bodies.any():
                 return {}
-        kept = np.flatnonzero((before >= 0) & (after >= 0))
+        kept = np.flatnonzero(has_both_bodies)
         kept = kept[
             old.facts.text_hash.to_numpy()[before[kept]]
             != new.facts.text_hash.to_numpy()[after[kept]]
@@ -171,12 +189,14 @@ class Comparison:
         return {"texts": texts.sort_values(["similarity", "url"])}
 
     def _looks(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return the table of changed looks, or no table if no page has a screenshot in both."""
         looks = pairs[["url"]]
         for side, web in zip(("old", "new"), self.webs, strict=True):
             looks[f"screenshot_{side}"] = (
                 web.pages["screenshot"].take(pairs[side].to_numpy()).to_pylist()
             )
-        if (looks := looks.dropna()).empty:
+        looks = looks.dropna()
+        if looks.empty:
             self.notes.append("No page has a screenshot in both, so looks are not compared.")
             return {}
         if len(looks) < len(pairs):
@@ -186,20 +206,17 @@ class Comparison:
         with ThreadPoolExecutor(4) as pool:
             shares = list(pool.map(self._difference, looks.screenshot_old, looks.screenshot_new))
         looks.insert(1, "pixels", np.round(shares, 3))
-        return {
-            "looks": looks[looks.pixels >= _PIXELS].sort_values(
-                ["pixels", "url"], ascending=[False, True]
-            )
-        }
+        changed = looks[looks.pixels >= _MIN_PIXEL_SHARE]
+        return {"looks": changed.sort_values(["pixels", "url"], ascending=[False, True])}
 
-    def _difference(self, *names: str) -> float:
-        with contextlib.suppress(OSError, SyntaxError, ValueError):  # it is lost or damaged
-            pngs = [
-                reader.files.read(name) for reader, name in zip(self.readers, names, strict=True)
-            ]
-            if pngs[0] != pngs[1]:
-                old, new = map(_small, pngs)
-                return float((np.abs(old - new).max(axis=2) > _SHADE).mean())
+    def _difference(self, old_name: str, new_name: str) -> float:
+        """Return the share of pixels in which two screenshots differ, or 0 if one is unreadable."""
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            old_png = self.readers[0].files.read(old_name)
+            new_png = self.readers[1].files.read(new_name)
+            if old_png != new_png:
+                distance = np.abs(_small(old_png) - _small(new_png)).max(axis=2)
+                return float((distance > _SHADE_TOLERANCE).mean())
         return 0.0
 
     @functools.cached_property
@@ -230,4 +247,6 @@ class Comparison:
 
 def _small(png: bytes) -> npt.NDArray[np.int16]:
     with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-        return np.asarray(image.convert("RGB").resize(_SMALL, Image.Resampling.BOX), np.int16)
+        return np.asarray(
+            image.convert("RGB").resize(_COMPARED_SIZE, Image.Resampling.BOX), np.int16
+        )

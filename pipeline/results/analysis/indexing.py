@@ -1,7 +1,7 @@
-"""Which pages ask to stay out of search engines, and so are exempt from the checks of content.
+"""This module finds the pages that ask to stay out of search engines, which some checks exempt.
 
-A preview or a staging site asks that of all its pages, by naming production as canonical or by
-being noindex throughout. It is audited as the site that it will become.
+A preview or a staging site asks that for all its pages, by naming production as canonical or by
+being noindex throughout. Such a site is audited as the site that it will become.
 """
 
 from __future__ import annotations
@@ -21,7 +21,9 @@ _NOINDEX_SHARE = 0.9
 
 @dataclass(frozen=True)
 class Indexing:
-    #: For each page's URL. One that names production's copy of a page has that page's URL here.
+    """What the HTML pages ask of search engines. `is_exempt` has one flag for each page."""
+
+    #: Each page's canonicals, by its URL. Production's copy of a crawled page counts as that page.
     canonicals: dict[str, list[str]]
     #: The pages that are noindex, unless the whole site is.
     hidden: set[str]
@@ -40,9 +42,8 @@ def read_indexing(facts: pd.DataFrame, web: Web) -> Indexing:
 
     origins = set(map(urls.origin_of, facts.url))
     canonicals = _local_canonicals(facts, web, origins)
-    if foreign := sum(
-        any(urls.origin_of(u) not in origins for u in own) for own in facts.canonicals
-    ):
+    foreign = sum(not origins.issuperset(map(urls.origin_of, own)) for own in facts.canonicals)
+    if foreign:
         notes.append(
             f"Pages with a canonical on a host that was not crawled, as in a preview: {foreign:,}. "
             "Those URLs are not checked, and exempt only a variant of another page."
@@ -63,7 +64,7 @@ def read_indexing(facts: pd.DataFrame, web: Web) -> Indexing:
 def _local_canonicals(facts: pd.DataFrame, web: Web, origins: set[str]) -> dict[str, list[str]]:
     """Return each page's canonicals, with those on production moved to the page's own origin."""
     written = dict(zip(facts.url, facts.canonicals, strict=True))
-    texts = dict(zip(facts.url, facts.text_hash, strict=True))
+    text_hashes = dict(zip(facts.url, facts.text_hash, strict=True))
     twins = {
         (url, canonical): urls.origin_of(url) + canonical.removeprefix(urls.origin_of(canonical))
         for url, own in written.items()
@@ -71,7 +72,8 @@ def _local_canonicals(facts: pd.DataFrame, web: Web, origins: set[str]) -> dict[
         if urls.origin_of(canonical) not in origins
     }
     # A preview's server may redirect production's `/a` to `/a/`.
-    rows, page_urls = web.find(pa.array(twins.values(), pa.string())), web.pages["url"].to_numpy()
+    rows = web.find(pa.array(twins.values(), pa.string()))
+    page_urls = web.pages["url"].to_numpy()
     local = {}
     for ((url, canonical), twin), row in zip(twins.items(), rows, strict=True):
         page = twin if row < 0 else page_urls[row]
@@ -79,7 +81,7 @@ def _local_canonicals(facts: pd.DataFrame, web: Web, origins: set[str]) -> dict[
         # A template that names the front page everywhere does not make variants of all pages.
         is_front = canonical == f"{urls.origin_of(canonical)}/"
         is_shared = canonical in written.get(page, ()) and (
-            not is_front or texts[page] == texts[url]
+            not is_front or text_hashes[page] == text_hashes[url]
         )
         if has_same_path or is_shared:
             local[url, canonical] = page

@@ -1,4 +1,4 @@
-"""The whole crawl as nodes and edges, with only such values as GraphML can hold."""
+"""This module gives a whole crawl as nodes and edges, with only such values as GraphML can hold."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Network:
-    """Read `nodes` before `edges`. Links are read one part at a time."""
+    """A crawl's graph as two streams, which read the links one part at a time.
+
+    Read all of `nodes` before `edges`, because an edge is given only if both its ends were.
+    """
 
     def __init__(self, reader: FolderReader) -> None:
         self._reader = reader
@@ -30,7 +33,7 @@ class Network:
         rendered = {render["task"]: render for render in _rows(renders)}
         for page in _rows(self._reader.table("pages").sort_by("task")):
             url = page.pop("url", None)
-            if url is None or url in self._known:  # of the tasks for a URL, the first speaks for it
+            if url is None or url in self._known:  # of several tasks for a URL, the first is used
                 continue
             render = rendered.get(page["task"], {})
             if not page.get("title") and "title" in render:
@@ -44,10 +47,9 @@ class Network:
             yield from self._unfetched(pc.unique(part["target"]).to_pylist())
 
     def edges(self) -> Iterator[tuple[str, str, Attributes]]:
-        known = self._known  # a running crawl may have gone on since
-        for part in self._reader.parts(
-            "links", ["source", "target", "text", "nofollow", "found_in"]
-        ):
+        known = self._known  # a running crawl may have stored more links since `nodes`
+        columns = ["source", "target", "text", "nofollow", "found_in"]
+        for part in self._reader.parts("links", columns):
             for link in _rows(part):
                 source, target = link.pop("source"), link.pop("target")
                 if source in known and target in known:
@@ -63,6 +65,7 @@ class Network:
 
 
 def for_xml(text: str) -> str:
+    """Return the text without the characters that XML forbids."""
     return text if text.isprintable() else _NOT_XML.sub("", text)
 
 

@@ -119,7 +119,10 @@ class Outcomes:
 
     @functools.cached_property
     def redirects(self) -> Redirects:
-        """A chain ends where it leaves the site, whose owner cannot shorten the rest."""
+        """The chains and the loops of redirects.
+
+        A chain ends where it leaves the site, whose owner cannot shorten the rest.
+        """
         onward = {url: row["redirect_to"] for url, row in self._rows.items() if row["redirect_to"]}
         links_in = Counter(self._links_to(onward)["target"].to_pylist())
         redirect_targets = set(onward.values())

@@ -1,4 +1,4 @@
-"""SQL on a crawl's tables, through DuckDB."""
+"""This module runs SQL on a crawl's tables and records, through DuckDB."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ _OFFLINE = {"autoinstall_known_extensions": False}
 def query(
     reader: FolderReader, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None
 ) -> pd.DataFrame:
+    """Return the result of a query. Only the tables that its text mentions are opened."""
     if not isinstance(text, str):
         raise InputError(f"sql takes a query as text, not a {type(text).__name__}")
     words = set(re.findall(r"\w+", text.lower()))
     with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
-        # A part that is replaced keeps its name.
+        # A part that is replaced keeps its name, so a cache would serve its old rows.
         database.execute("set TimeZone = 'UTC'; set enable_external_file_cache = false")
         for table in words & schemas.PUBLIC.keys():
             _add_table(database, reader, table)
@@ -41,8 +42,13 @@ def query(
 
 
 def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table: str) -> None:
-    """DuckDB opens a file twice, so it gets none that a running crawl is likely to replace."""
-    files, settled = reader.files, 0
+    """Make a table known to DuckDB as a view.
+
+    DuckDB opens a file twice, so it is given only the parts that a running crawl is unlikely to
+    replace. The other parts are read into memory.
+    """
+    files = reader.files
+    settled = 0  # how many of the first parts DuckDB reads by itself
     numbers = reader.part_numbers(table)
     if files.local_path(table) and not reader.is_running():
         settled = len(numbers)
@@ -52,7 +58,8 @@ def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table:
     rows = pa.concat_tables(parts or [schemas.PUBLIC[table].empty_table()])
     database.register(f"_newest_{table}", rows)
     source = f"from _newest_{table}"
-    if paths := [glob.escape(files.locate(layout.part_name(table, n))) for n in numbers[:settled]]:
+    if settled:
+        paths = [glob.escape(files.locate(layout.part_name(table, n))) for n in numbers[:settled]]
         database.read_parquet(paths, union_by_name=True).create_view(f"_settled_{table}")
         # By name, so that a column which an earlier release did not write reads as null.
         source = f"from _settled_{table} union all by name {source}"
@@ -60,12 +67,14 @@ def _add_table(database: duckdb.DuckDBPyConnection, reader: FolderReader, table:
 
 
 def _add_records(database: duckdb.DuckDBPyConnection, reader: FolderReader, text: str) -> None:
+    """Make a view in the schema `records` for each name of records that the query mentions."""
     database.execute("create schema records")
     published = reader.state().records
     for number, name in enumerate(published or records.names(reader.files)):
         if name.lower() not in text:
             continue
-        if published and (local := reader.files.local_path(f"{layout.RECORDS}/{name}")):
+        local = reader.files.local_path(f"{layout.RECORDS}/{name}")
+        if published and local:
             database.read_parquet(f"{glob.escape(local)}/part-*.parquet").create_view(f"_{number}")
         else:
             with contextlib.closing(records.Table(reader.files, name)) as table:

@@ -1,4 +1,4 @@
-"""How far a crawl has come, and what it has not seen."""
+"""This module says how far a crawl has come and what it has not seen, as data and as text."""
 
 from __future__ import annotations
 
@@ -49,13 +49,15 @@ _ADVICE = {
 
 
 def status(reader: FolderReader) -> dict[str, Any]:
-    """Return what `status --json` prints. Raises InputError if the folder has lost a part."""
+    """Return what `status --json` prints. Raise InputError if the folder has lost a part."""
     reader.check()
     state = reader.state()
     counts, totals, shortfall = state.counts, state.totals, state.shortfall
-    outcome, updated = str(state.outcome), state.updated
+    outcome = str(state.outcome)
+    updated = state.updated
     steering = state.steering
-    if is_running := reader.is_running():
+    is_running = reader.is_running()
+    if is_running:
         outcome = "paused" if steering.paused else "running"
     elif outcome == Outcome.RUNNING:
         outcome = "cut off"
@@ -98,14 +100,15 @@ def _count_statuses(reader: FolderReader) -> dict[str, int]:
         counts["no reply"] += len(
             part.filter(pc.field("status").is_null() & pc.field("error").is_valid())
         )
-    return dict(sorted((+counts).items()))
+    return {status: count for status, count in sorted(counts.items()) if count}
 
 
 def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     lines = []
     for name, count in facts["gaps"].items():
-        text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
-        lines += [("Not seen", text)] if count else []
+        if count:
+            text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
+            lines.append(("Not seen", text))
     for move in facts["moved"][:_MAX_LISTED]:
         text = f"{move['seed']} redirects to {move['target']}"
         if move["section"]:
@@ -119,11 +122,9 @@ def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    """What is left out or changed. A text may be empty."""
-    rows = [
-        ("Left out", ", ".join(f"{n:,} {_LEFT_OUT[r]}" for r, n in facts["left_out"].items() if n))
-    ]
-    rows += _gap_lines(facts)
+    """Return a label and a text, which may be empty, for each thing left out or steered."""
+    left_out = [f"{n:,} {_LEFT_OUT[rule]}" for rule, n in facts["left_out"].items() if n]
+    rows = [("Left out", ", ".join(left_out)), *_gap_lines(facts)]
     if estimate := facts["render_estimate"]:
         text = (
             "about {links_missed:,.0f} links missed, at most {links_missed_at_most:,} (95%), on "

@@ -1,4 +1,7 @@
-"""The crawled pages and the links among them as arrays, with redirects folded away."""
+"""This module holds the crawled pages and their links as arrays, with redirects folded away.
+
+The audit, the diff, PageRank and the pictures all start from these arrays.
+"""
 
 from __future__ import annotations
 
@@ -31,23 +34,26 @@ _COLUMNS = [
 ]
 _DAMPING = 0.85
 _TOLERANCE = 1e-9  # the total change in one round
-_ROUNDS = 150  # enough to reach the tolerance on any graph
+_MAX_ROUNDS = 150  # enough to reach the tolerance on any graph
 #: A page is site-wide navigation if this share of its host's pages link to it, and this many.
-_NAVIGATION_SHARE, _NAVIGATION_LEAST = 0.5, 8
+_NAVIGATION_SHARE = 0.5
+_NAVIGATION_MIN_PAGES = 8
 _BATCH = 1_000_000  # links whose URLs are in memory at once
 
 
 @dataclass(frozen=True)
 class Web:
-    """Each link is there once, and none leads from a page to itself.
+    """The pages of a crawl and the links among them. A page is known by its row in `pages`.
 
-    A redirect whose target has no row, or that never arrives, counts as a page. A download
-    does not.
+    Each link is there once, and none leads from a page to itself. A redirect counts as a page only
+    if its target has no row or it never arrives. A download does not count as a page.
     """
 
-    #: Sorted by URL, so that nothing depends on the order of fetching. With each `screenshot`.
+    #: It has `_COLUMNS` and `screenshot`. It is sorted by URL, so that nothing depends on the
+    #: order of fetching.
     pages: pa.Table
     seeds: Rows
+    #: These have one entry for each link, sorted by source. `dom_only` links need scripts.
     source: Rows
     target: Rows
     dom_only: Flags
@@ -59,28 +65,31 @@ class Web:
         return len(self.pages)
 
     def find(self, urls: pa.Array | pa.ChunkedArray) -> Rows:
-        """The page that each URL leads to, or -1."""
+        """Return the row of the page that each URL leads to, or -1."""
         return np.append(self.page_of, -1)[_find(urls, self.urls)]
 
     @functools.cached_property
     def rank(self) -> npt.NDArray[np.float64]:
-        """PageRank, which sums to 1."""
-        if not (count := len(self)):
+        """Each page's PageRank. The ranks sum to 1."""
+        count = len(self)
+        if not count:
             return np.empty(0)
         fan_out = np.bincount(self.source, minlength=count)
-        share, rank = _DAMPING / np.maximum(fan_out, 1), np.full(count, 1 / count)
-        for _ in range(_ROUNDS):
+        share = _DAMPING / np.maximum(fan_out, 1)
+        rank = np.full(count, 1 / count)
+        for _ in range(_MAX_ROUNDS):
             # Links are sorted by source, so repeating is the same as gathering, and faster.
             passed = np.bincount(self.target, np.repeat(rank * share, fan_out), count)
+            before = rank
             # What no link carried, from damping and from dead ends, is spread evenly.
-            rank, before = passed + (1 - passed.sum()) / count, rank
+            rank = passed + (1 - passed.sum()) / count
             if np.abs(rank - before).sum() < _TOLERANCE:
                 break
         return rank
 
     @functools.cached_property
     def place(self) -> Rows:
-        """From 0, by rank. Ties go to the shallower page, then to the lesser URL."""
+        """Each page's position by rank, from 0. Ties go to the shallower page, then by URL."""
         rank = np.round(self.rank * len(self), 7)  # so that noise does not decide between equals
         return np.argsort(np.lexsort((self.pages["depth"].to_numpy(), -rank)))
 
@@ -93,7 +102,7 @@ class Web:
 
     @functools.cached_property
     def is_navigation(self) -> Flags:
-        """For each link: whether most pages of its source's host have it too."""
+        """For each link, whether most pages of its source's host link to the same target."""
         names = pc.replace_substring_regex(self.pages["url"], "^[a-z]+://([^/]*).*", r"\1")
         host = names.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
         linking = np.bincount(host[np.flatnonzero(np.bincount(self.source))], minlength=len(self))
@@ -102,7 +111,7 @@ class Web:
             hosts * len(self) + self.target, return_inverse=True, return_counts=True
         )
         return np.asarray(
-            counts[pair] > np.maximum(_NAVIGATION_SHARE * linking[hosts], _NAVIGATION_LEAST - 1)
+            counts[pair] > np.maximum(_NAVIGATION_SHARE * linking[hosts], _NAVIGATION_MIN_PAGES - 1)
         )
 
 
@@ -116,10 +125,12 @@ def read_web(reader: FolderReader) -> Web:
     page_of = (np.cumsum(is_page) - 1)[landing]
     count = max(int(is_page.sum()), 1)
 
-    # One number for each link; its lowest bit sorts a link in the HTML before its DOM twin.
+    # Each link becomes one number, which is quick to sort and to deduplicate. Its lowest bit
+    # sorts a link in the HTML before the same link in the DOM, so the former is kept.
     found = [np.empty(0, np.int64)]
     for links in link_batches(reader):
-        source, target = _find(links["task"], rows["task"]), _find(links["target"], urls)
+        source = _find(links["task"], rows["task"])
+        target = _find(links["target"], urls)
         dom_only = pc.equal(links["found_in"], "dom").fill_null(False).to_numpy()
         known = (source >= 0) & (target >= 0)
         source, target = page_of[source[known]], page_of[target[known]]
@@ -134,7 +145,10 @@ def read_web(reader: FolderReader) -> Web:
 
 
 def by_url(reader: FolderReader, columns: list[str]) -> pa.Table:
-    """One row of `pages` for each URL that was asked for with a GET: if it can, that of its key."""
+    """Return one row of `pages` for each URL that was requested with a GET.
+
+    If several tasks had that URL, the one whose key is the URL itself is preferred.
+    """
     rows = reader.table("pages", ["key", "url", *columns])
     has_method = pc.match_substring_regex(rows["key"], "^[A-Z]+ https?://")
     rows = rows.filter(pc.and_(rows["url"].is_valid(), pc.invert(has_method)))
@@ -143,7 +157,7 @@ def by_url(reader: FolderReader, columns: list[str]) -> pa.Table:
 
 
 def _with_renders(pages: pa.Table, reader: FolderReader) -> pa.Table:
-    """A page without a title gets the browser's."""
+    """Add each page's screenshot, and give a page without a title the one that the browser saw."""
     renders = reader.table("renders", ["task", "screenshot", "title"])
     renders = renders.take(pc.index_in(pages["task"], value_set=renders["task"]))
     has_title = pc.not_equal(pc.utf8_trim_whitespace(pages["title"]), "").fill_null(False)
@@ -156,23 +170,23 @@ def _with_renders(pages: pa.Table, reader: FolderReader) -> pa.Table:
 
 
 def _landings(rows: pa.Table, urls: pa.Array) -> Rows:
-    """The row at which a visitor to each row ends up."""
+    """Return the row at which a visitor to each row ends up. A loop ends where it began."""
     first = _find(rows["url"], urls)  # tasks with different keys may share a URL
     onward = _find(rows["redirect_to"], urls)[first]
     landing = np.where(onward < 0, first, onward)
-    for _ in range(len(landing).bit_length()):
+    for _ in range(len(landing).bit_length()):  # each round doubles the hops that are followed
         landing = landing[landing]
     return np.where(onward[landing] < 0, landing, first)
 
 
 def _find(values: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> Rows:
-    """The first position of each value, or -1."""
+    """Return the first position of each value in `among`, or -1."""
     positions = pc.index_in(values, value_set=among, skip_nulls=True).fill_null(-1)
     return np.asarray(positions.to_numpy(), np.int64)
 
 
 def link_batches(reader: FolderReader) -> Iterator[pa.Table]:
-    """Several parts at a time, because each look-up hashes all the pages again."""
+    """Yield the links several parts at a time, because each look-up hashes all the pages again."""
     parts, size = [], 0
     for part in reader.parts("links", ["task", "target", "found_in"]):
         parts.append(part)

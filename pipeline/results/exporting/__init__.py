@@ -1,3 +1,6 @@
-"""A crawl in other programs' formats. Links and bodies are read one part at a time."""
+"""This package writes a crawl in other programs' formats.
+
+Links and bodies are read one part at a time, so memory grows only with the number of URLs.
+"""
 
 FORMATS = ("graphml", "gexf", "warc", "csv", "jsonl", "rendler")

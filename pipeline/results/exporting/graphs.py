@@ -1,4 +1,4 @@
-"""GraphML and GEXF, with the nodes, edges and attributes of `graph.to_networkx`."""
+"""This module writes GraphML and GEXF, with the nodes and edges of `graph.to_networkx`."""
 
 from __future__ import annotations
 
@@ -34,19 +34,22 @@ def _attribute_types() -> dict[str, dict[str, str]]:
 
 
 def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
+    """Write the graph, and return the number of its nodes and edges."""
+
     def data(attributes: Attributes) -> str:
         return "".join(
             f'<data key="{name}">{_text(each)}</data>' for name, each in attributes.items()
         )
 
     keys = (
-        f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>\n'
-        for owner, types in _attribute_types().items()
+        f'<key id="{name}" for="{element}" attr.name="{name}" attr.type="{kind}"/>\n'
+        for element, types in _attribute_types().items()
         for name, kind in types.items()
     )
     root = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
     out.write(f'{_HEAD}{root}{"".join(keys)}<graph edgedefault="directed">\n'.encode())
-    network, count = Network(reader), 0
+    network = Network(reader)
+    count = 0
     for url, attributes in network.nodes():
         out.write(f'<node id="{_text(url)}">{data(attributes)}</node>\n'.encode())
         count += 1
@@ -58,6 +61,8 @@ def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
 
 
 def write_gexf(reader: FolderReader, out: IO[bytes]) -> int:
+    """Write the graph, and return the number of its nodes and edges."""
+
     def data(attributes: Attributes) -> str:
         values = (
             f'<attvalue for="{name}" value="{_text(each)}"/>' for name, each in attributes.items()
@@ -66,14 +71,15 @@ def write_gexf(reader: FolderReader, out: IO[bytes]) -> int:
 
     out.write(f'{_HEAD}<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2">\n'.encode())
     out.write(b'<graph defaultedgetype="directed" mode="static">\n')
-    for owner, types in _attribute_types().items():
-        own = (
+    for element, types in _attribute_types().items():
+        tags = (
             f'<attribute id="{name}" title="{name}" type="{kind}"/>' for name, kind in types.items()
         )
         out.write(
-            f'<attributes class="{owner}" mode="static">{"".join(own)}</attributes>\n'.encode()
+            f'<attributes class="{element}" mode="static">{"".join(tags)}</attributes>\n'.encode()
         )
-    network, count = Network(reader), 0
+    network = Network(reader)
+    count = 0
     out.write(b"<nodes>\n")
     for url, attributes in network.nodes():
         label = _text(attributes.get("title") or url)
@@ -94,6 +100,7 @@ def _ends(source: str, target: str) -> str:
 
 
 def _text(value: object) -> str:
+    """Return a value as XML text. Tabs and line breaks are escaped, so attributes keep them."""
     if not isinstance(value, str):
         return str(value).lower()
     text = html.escape(value)

@@ -1,4 +1,4 @@
-"""A table as CSV or JSON lines, and the crawl as RENDLER's results."""
+"""This module writes a table or records as CSV or as JSON lines."""
 
 from __future__ import annotations
 
@@ -9,15 +9,12 @@ import io
 import itertools
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline.core import schemas
 from pipeline.core.errors import InputError
@@ -25,13 +22,14 @@ from pipeline.store import records
 from pipeline.store.parts import read_batches
 from pipeline.store.reader import FolderReader
 
-#: A spreadsheet takes such a cell for a formula, even in quotes, and some do after spaces.
+#: A spreadsheet takes a cell that begins so for a formula, even in quotes or after spaces.
 _FORMULA = re.compile("[\t\r\n]|[\\s\x00]*[-=+@\uff1d\uff0b\uff0d\uff20]")
 
 
 def batches(reader: FolderReader, table: str, form: str) -> Iterator[pa.Table]:
-    """At least one, for the columns."""
-    name, names = table.removeprefix("records/"), records.names(reader.files)
+    """Return a table's rows in batches. There is always one batch, which gives the columns."""
+    name = table.removeprefix("records/")
+    names = records.names(reader.files)
     if table == "bodies" and form == "csv":
         raise InputError("bodies do not fit in cells; export them as jsonl or warc")
     if table in schemas.PUBLIC:
@@ -45,11 +43,16 @@ def batches(reader: FolderReader, table: str, form: str) -> Iterator[pa.Table]:
 
 
 def write_csv(tables: Iterator[pa.Table], out: IO[bytes]) -> int:
-    """All text is quoted, so that no cell is split where a semicolon is the separator."""
+    """Write a header and the rows, and return the number of rows.
+
+    All text is quoted, so that no cell is split by a program whose separator is the semicolon.
+    """
     count = 0
     for number, table in enumerate(tables):
-        writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([map(_cell, table.column_names)] * (not number))
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        if number == 0:
+            writer.writerow(map(_cell, table.column_names))
         writer.writerows(map(_cell, row.values()) for row in _rows(table))
         out.write(text.getvalue().encode())
         count += len(table)
@@ -57,11 +60,17 @@ def write_csv(tables: Iterator[pa.Table], out: IO[bytes]) -> int:
 
 
 def write_lines(tables: Iterator[pa.Table], out: IO[bytes]) -> int:
-    return _write((row for table in tables for row in _rows(table)), out)
+    """Write each row as a line of JSON, and return the number of rows."""
+    return write_objects((row for table in tables for row in _rows(table)), out)
 
 
-def write_rendler(reader: FolderReader, out: IO[bytes]) -> int:
-    return _write(itertools.chain(_crawl_results(reader), _render_results(reader)), out)
+def write_objects(rows: Iterable[dict[str, Any]], out: IO[bytes]) -> int:
+    """Write each dict as a line of JSON, and return their number."""
+    count = 0
+    for row in rows:
+        out.write(f"{_json(row)}\n".encode())
+        count += 1
+    return count
 
 
 def _records(reader: FolderReader, name: str) -> Iterator[pa.Table]:
@@ -71,20 +80,15 @@ def _records(reader: FolderReader, name: str) -> Iterator[pa.Table]:
 
 def _rows(table: pa.Table) -> list[dict[str, Any]]:
     has_maps = any(pa.types.is_nested(kind) for kind in table.schema.types)
-    rows: list[dict[str, Any]] = table.to_pylist(**{"maps_as_pydicts": "lossy"} if has_maps else {})
+    options = {"maps_as_pydicts": "lossy"} if has_maps else {}
+    rows: list[dict[str, Any]] = table.to_pylist(**options)
     return rows
 
 
 def _cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float | Decimal):
         return value
-    text = (
-        value
-        if isinstance(value, str)
-        else _json(value)
-        if isinstance(value, list | dict)
-        else _plain(value)
-    )
+    text = _json(value) if isinstance(value, list | dict) else _plain(value)
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -97,40 +101,5 @@ def _plain(value: object) -> str:
 def _json(value: object) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, default=_plain, allow_nan=False)
-    except ValueError:  # JSON has no NaN
+    except ValueError:  # JSON has no NaN or infinity, so those become null
         return _json(json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None))
-
-
-def _write(rows: Iterable[dict[str, Any]], out: IO[bytes]) -> int:
-    return sum(bool(out.write(f"{_json(row)}\n".encode())) for row in rows)
-
-
-def _crawl_results(reader: FolderReader) -> Iterator[dict[str, Any]]:
-    """A page's links from its HTML lie together; those from a browser come later."""
-    pages = reader.table("pages", ["task", "url", "status", "redirect_to"])
-    pages = pages.filter(pc.field("status").is_valid())
-    left = {row["task"]: row for row in pages.to_pylist()}
-    later = defaultdict(list)
-    for part in reader.parts("links", ["task", "target", "found_in"]):
-        for link in part.filter(pc.field("found_in") == "dom").to_pylist():
-            later[link["task"]].append(link["target"])
-
-    def result(task: int, links: list[str]) -> dict[str, Any]:
-        page = left.pop(task)
-        links = [*links, *later[task], *filter(None, [page["redirect_to"]])]
-        return {"taskId": f"{task:05}", "url": page["url"], "links": links}
-
-    for part in reader.parts("links", ["task", "target", "found_in"]):
-        grouped = part.filter(pc.field("found_in") != "dom").group_by("task", use_threads=False)
-        for row in grouped.aggregate([("target", "list")]).to_pylist():
-            if row["task"] in left:
-                yield result(row["task"], row["target_list"])
-    yield from (result(task, []) for task in list(left))
-
-
-def _render_results(reader: FolderReader) -> Iterator[dict[str, Any]]:
-    for part in reader.parts("renders", ["task", "url", "screenshot"]):
-        for row in part.drop_null().to_pylist():
-            place = reader.files.locate(row["screenshot"])
-            image = place if "://" in place else Path(place).as_uri()
-            yield {"taskId": f"{row['task']:05}", "url": row["url"], "imageUrl": image}

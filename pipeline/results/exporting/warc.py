@@ -1,4 +1,4 @@
-"""The stored responses as WARC 1.1."""
+"""This module writes the stored responses as WARC 1.1."""
 
 from __future__ import annotations
 
@@ -16,26 +16,31 @@ from pipeline.core.settings import VERSION
 from pipeline.store.parts import read_batches
 from pipeline.store.reader import FolderReader
 
-_OF_THE_TRANSFER = ("content-length", "transfer-encoding", "content-range")
-#: These are of the bytes as they were sent, and a page's body is stored decompressed.
-_OF_THE_ENCODING = ("content-encoding", "content-md5", "digest", "content-digest", "repr-digest")
+_TRANSFER_HEADERS = ("content-length", "transfer-encoding", "content-range")
+#: These describe the bytes as they were sent, but a page's body is stored decompressed.
+_ENCODING_HEADERS = ("content-encoding", "content-md5", "digest", "content-digest", "repr-digest")
 
 
-def write_warc(reader: FolderReader, is_packed: bool, out: IO[bytes]) -> int:
-    """A response to anything but a GET is left out, since a replay would serve it for one."""
-    writer, count = WARCWriter(out, gzip=is_packed, warc_version="1.1"), 0
+def write_warc(reader: FolderReader, is_compressed: bool, out: IO[bytes]) -> int:
+    """Write a record for each stored response to a GET, and return their number.
+
+    A response to any other method is left out, since a replay would serve it for a GET.
+    """
+    writer = WARCWriter(out, gzip=is_compressed, warc_version="1.1")
+    count = 0
     about = {"software": f"Wavecrawl/{VERSION}", "format": "WARC File Format 1.1"}
     writer.write_record(writer.create_warcinfo_record("", about))
     pages = reader.table("pages", ["task", "status", "fetched_at", "file", "size"]).combine_chunks()
-    texts = reader.table("tasks", ["task"])["task"]
-    where = np.full(len(texts), -1)
-    where[pages["task"].to_numpy()] = np.arange(len(pages))
+    encoded_tasks = reader.table("tasks", ["task"])["task"]
+    row_of_task = np.full(len(encoded_tasks), -1)
+    row_of_task[pages["task"].to_numpy()] = np.arange(len(pages))
     for bodies in read_batches(reader.files, "bodies"):
         for row in bodies.drop_columns("dom").to_pylist():
-            if row["task"] >= len(where) or where[row["task"]] < 0:  # the crawl has gone on
-                continue
-            [page] = pages.slice(where[row["task"]], 1).to_pylist()
-            if not tasks.decode(texts[row["task"]].as_py()).method:
+            task_id = row["task"]
+            if task_id >= len(row_of_task) or row_of_task[task_id] < 0:
+                continue  # a running crawl has stored this body since `pages` was read
+            [page] = pages.slice(row_of_task[task_id], 1).to_pylist()
+            if not tasks.decode(encoded_tasks[task_id].as_py()).method:
                 with contextlib.suppress(FileNotFoundError):  # a download that has been deleted
                     _write(writer, reader, row | page)
                     count += 1
@@ -51,7 +56,7 @@ def _write(writer: Any, reader: FolderReader, row: dict[str, Any]) -> None:
         headers = [
             (name, value)
             for name, value in row["headers"]
-            if name not in _OF_THE_TRANSFER and not (was_decoded and name in _OF_THE_ENCODING)
+            if name not in _TRANSFER_HEADERS and not (was_decoded and name in _ENCODING_HEADERS)
         ]
         status = f"{row['status']} {responses.get(row['status'], 'Unknown')}"
         head = _Head(status, [*headers, ("content-length", str(size))], protocol="HTTP/1.1")
@@ -64,5 +69,5 @@ def _write(writer: Any, reader: FolderReader, row: dict[str, Any]) -> None:
 
 class _Head(StatusAndHeaders):  # type: ignore[misc]
     def to_ascii_bytes(self, filter_func: Any = None) -> bytes:
-        """The values go out as they came. warcio would rewrite those that are not ASCII."""
+        """Return the headers as they came. warcio would rewrite values that are not ASCII."""
         return str(self.to_str(filter_func)).encode("latin-1", "replace") + b"\r\n"

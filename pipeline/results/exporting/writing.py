@@ -1,4 +1,4 @@
-"""Check an export's arguments, and write its file in one step."""
+"""This module checks an export's arguments, and makes its file appear only when it is complete."""
 
 from __future__ import annotations
 
@@ -13,17 +13,25 @@ from pathlib import Path
 from typing import IO
 
 from pipeline.core.errors import InputError, WavecrawlError
-from pipeline.results.exporting import FORMATS, graphs, rows
+from pipeline.results.exporting import FORMATS, graphs, rendler, rows
 from pipeline.store.reader import FolderReader
+
+_GRAPH_WRITERS = {
+    "graphml": graphs.write_graphml,
+    "gexf": graphs.write_gexf,
+    "rendler": rendler.write_rendler,
+}
+_TABLE_WRITERS = {"csv": rows.write_csv, "jsonl": rows.write_lines}
 
 
 def export(reader: FolderReader, form: str, file: str, table: str | None) -> int:
-    """Returns how many nodes and edges, records or rows were written."""
-    if (form := str(form).strip().lower()) not in FORMATS:
+    """Write the file, and return how many nodes and edges, records or rows it has."""
+    form = str(form).strip().lower()
+    if form not in FORMATS:
         raise InputError(f"there is no format {form!r}, only {', '.join(FORMATS)}")
-    if table is not None and form not in ("csv", "jsonl"):
+    if table is not None and form not in _TABLE_WRITERS:
         raise InputError(f"a table can be chosen for csv and jsonl, not for {form}")
-    is_packed = file.lower().endswith(".gz")
+    is_compressed = file.lower().endswith(".gz")
     write: Callable[[IO[bytes]], int]
     if form == "warc":
         from pipeline.results.exporting.warc import write_warc
@@ -32,29 +40,24 @@ def export(reader: FolderReader, form: str, file: str, table: str | None) -> int
             raise InputError(
                 f"{reader.files} was crawled with --no-bodies, so it has nothing for a WARC"
             )
-        write, is_packed = (
-            functools.partial(write_warc, reader, is_packed),
-            False,
-        )  # record by record
-    elif form in ("csv", "jsonl"):
-        writer = rows.write_csv if form == "csv" else rows.write_lines
-        write = functools.partial(writer, rows.batches(reader, table or "pages", form))
+        write = functools.partial(write_warc, reader, is_compressed)
+    elif form in _TABLE_WRITERS:
+        write = functools.partial(
+            _TABLE_WRITERS[form], rows.batches(reader, table or "pages", form)
+        )
     else:
-        others = {
-            "graphml": graphs.write_graphml,
-            "gexf": graphs.write_gexf,
-            "rendler": rows.write_rendler,
-        }
-        write = functools.partial(others[form], reader)
+        write = functools.partial(_GRAPH_WRITERS[form], reader)
+    needs_gzip = is_compressed and form != "warc"  # a WARC is compressed record by record
     with (
         _opened(file) as sink,
-        gzip.open(sink, "wb", 6) if is_packed else contextlib.nullcontext(sink) as out,
+        gzip.open(sink, "wb", 6) if needs_gzip else contextlib.nullcontext(sink) as out,
     ):
         return write(out)
 
 
 @contextlib.contextmanager
 def _opened(file: str) -> Iterator[IO[bytes]]:
+    """Open a draft that replaces the file on success. A stream is written directly."""
     if file == "-":
         yield sys.stdout.buffer
         return

@@ -1,1 +1,1 @@
-"""How crawls look in a notebook."""
+"""This package shows running and stored crawls in a notebook."""

@@ -1,4 +1,4 @@
-"""Pieces of HTML. Whatever they are given as text stays text."""
+"""These functions build the HTML of a notebook's panels. They escape all the text that they get."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from html import escape
 from pipeline.results.drawing.thumbnails import shrink
 
 MUTED = "color:var(--jp-ui-font-color2,#667085)"
-BLUE, RED, GREEN, AMBER = "#2f7fed", "#d92d20", "#2f9457", "#c77700"
+BLUE = "#2f7fed"
+RED = "#d92d20"
+GREEN = "#2f9457"
+AMBER = "#c77700"
 _BORDER = "1px solid var(--jp-border-color2,#dde1e8)"
 _ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
-_STATES = {
+_STATE_COLOURS = {
     "finished": GREEN,
     "incomplete": RED,
     "stopped by an error": RED,
@@ -23,7 +26,7 @@ _STATES = {
 
 
 def box(*pieces: str) -> str:
-    """The classes keep MathJax from reading dollar signs."""
+    """Stack pieces of HTML in a box whose classes keep MathJax from reading dollar signs."""
     style = (
         "font:13px/1.45 var(--jp-ui-font-family,sans-serif);max-width:900px;display:grid;gap:10px"
     )
@@ -31,7 +34,8 @@ def box(*pieces: str) -> str:
 
 
 def heading(name: str, state: str, note: str = "") -> str:
-    pill = f"background:{_STATES.get(state, AMBER)};color:white;border-radius:10px;padding:1px 10px"
+    colour = _STATE_COLOURS.get(state, AMBER)
+    pill = f"background:{colour};color:white;border-radius:10px;padding:1px 10px"
     return (
         '<div style="display:flex;gap:10px;align-items:center">'
         f'<b style="font-size:16px">{escape(name)}</b><span style="{pill}">{escape(state)}</span>'
@@ -53,7 +57,7 @@ def line(text: str, style: str = MUTED) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row has the names. All columns but the first and the last hold numbers."""
+    """Return a table whose first row is its header. The inner columns are aligned as numbers."""
     last = len(rows[0]) - 1
     cells = (
         f'<div style="{_ONE_LINE};padding:2px 20px 2px 0;border-bottom:{_BORDER};'
@@ -67,7 +71,8 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def thumbnail(png: bytes, url: str, title: str | None) -> str:
-    shrink(png, 400).save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    jpeg = io.BytesIO()
+    shrink(png, 400).save(jpeg, "JPEG", quality=80)
     source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
     path = "/" + url.split("/", 3)[3]
     return (

@@ -1,4 +1,4 @@
-"""A crawl folder as a summary, and as a gallery."""
+"""This module shows a crawl folder in a notebook, as a summary or as a gallery of screenshots."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _MAX_THUMBNAILS = 1000
 
 @dataclass(frozen=True)
 class Gallery:
+    """Thumbnails that a notebook shows as a grid. Elsewhere, only the caption is printed."""
+
     caption: str
     thumbnails: list[str] = field(repr=False)
 
@@ -30,9 +32,8 @@ class Gallery:
 def summary(reader: FolderReader) -> str:
     facts = status(reader)
     names = ("done", "failed", "waiting", "links", "screenshots")
-    figures = {name: facts[name] for name in names} | {
-        "waiting": facts["waiting"] + facts["running"]
-    }
+    figures = {name: facts[name] for name in names}
+    figures["waiting"] += facts["running"]
     figures |= {f"{name} records": count for name, count in facts["records"].items()}
     return markup.box(
         markup.heading(os.path.basename(str(reader.files)), facts["state"], str(reader.files)),
@@ -53,7 +54,8 @@ def gallery(reader: FolderReader, pattern: str, limit: int) -> Gallery:
     renders = renders.filter(pc.field("screenshot").is_valid())
     renders = renders.join(reader.table("pages", ["task", "depth"]), "task")
     rows = renders.sort_by([("depth", "ascending"), ("url", "ascending")]).to_pylist()
-    rows, thumbnails = [row for row in rows if search(row["url"])], []
+    rows = [row for row in rows if search(row["url"])]
+    thumbnails = []
     for row in rows[:limit]:
         with contextlib.suppress(*UNREADABLE):
             png = reader.files.read(row["screenshot"])

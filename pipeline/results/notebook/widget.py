@@ -1,4 +1,4 @@
-"""The live widget of `pipeline.start`."""
+"""This is the live widget of `pipeline.start`: a run's panel, with buttons to pause and stop it."""
 
 from __future__ import annotations
 
@@ -16,24 +16,25 @@ _widgets: WeakKeyDictionary[CommandQueue, ipywidgets.VBox] = WeakKeyDictionary()
 
 
 def of(command_queue: CommandQueue) -> ipywidgets.VBox:
-    """One for a run, however often it is shown."""
+    """Return a run's widget. A run has only one, however often it is shown."""
     if command_queue not in _widgets:
         _widgets[command_queue] = _make(command_queue)
     return _widgets[command_queue]
 
 
 def _make(command_queue: CommandQueue) -> ipywidgets.VBox:
-    figures, pictures, screenshots = (
-        ipywidgets.HTML(),
-        ipywidgets.HTML(),
-        panel.Screenshots(command_queue),
-    )
-    pause, stop = ipywidgets.Button(), ipywidgets.Button(description="Stop", icon="stop")
+    figures = ipywidgets.HTML()
+    pictures = ipywidgets.HTML()
+    screenshots = panel.Screenshots(command_queue)
+    pause = ipywidgets.Button()
+    stop = ipywidgets.Button(description="Stop", icon="stop")
     buttons = ipywidgets.HBox([pause, stop])
 
     def show() -> bool:
+        """Bring the widget up to date, and say whether the run goes on."""
         view = command_queue.view
-        figures.value, pictures.value = panel.figures(view), str(screenshots)
+        figures.value = panel.figures(view)
+        pictures.value = str(screenshots)
         is_paused = view["state"] == "paused"
         pause.description, pause.icon = ("Resume", "play") if is_paused else ("Pause", "pause")
         pause.disabled = stop.disabled = view["state"] in ("stopping", "finishing")

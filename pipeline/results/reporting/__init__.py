@@ -1,1 +1,1 @@
-"""report.html: one file with the map, every page's links and the audit."""
+"""This package writes report.html, one file with the map, every page's links and the audit."""

@@ -1,4 +1,8 @@
-"""Put the report together. All that was crawled travels as compressed JSON, never as markup."""
+"""This module puts the report together from the files in `static/` and the crawl's data.
+
+All that was crawled travels as compressed JSON and never as markup, so no site can put a script
+into the report.
+"""
 
 from __future__ import annotations
 
@@ -24,16 +28,20 @@ from pipeline.results.analysis.status import details, status
 from pipeline.results.analysis.web import Rows, link_batches
 from pipeline.results.drawing.picture import Map
 
-#: What a browser can hold with ease. Past these, the best-ranked pages are kept.
-PAGES, LINKS, OUTSIDE_LINKS, ROWS = 200_000, 5_000_000, 200_000, 1000
+#: A browser can hold this much with ease. Of a larger crawl, the best-ranked pages are kept.
+_MAX_PAGES = 200_000
+_MAX_LINKS = 5_000_000
+_MAX_OUTSIDE_LINKS = 200_000
+_MAX_ROWS = 1000  # of each check
 
 
 def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> bytes:
-    """`home` is the folder that it will lie in, if not the crawl's."""
+    """Return the report's HTML. `home` is the folder that it will lie in, if not the crawl's."""
     reader = drawn.reader
-    facts, findings = status(reader), audit(reader, drawn.web, reads_bodies=reads_bodies)
+    facts = status(reader)
+    findings = audit(reader, drawn.web, reads_bodies=reads_bodies)
     notes = [f"{name}: {text}." for name, text in details(facts) if text] + findings.notes
-    rows = np.argsort(drawn.web.place)[:PAGES]
+    rows = np.argsort(drawn.web.place)[:_MAX_PAGES]
     data = {
         "name": os.path.basename(str(reader.files)),
         "state": str(reader.state().outcome) if facts["state"] == "running" else facts["state"],
@@ -68,7 +76,7 @@ def _check(findings: Findings, name: str) -> dict[str, Any]:
         "severity": check.severity,
         "advice": check.advice,
         "count": len(findings[name]),
-        "rows": findings.rows(name, ROWS),
+        "rows": findings.rows(name, _MAX_ROWS),
     }
 
 
@@ -77,6 +85,7 @@ def _read(name: str) -> str:
 
 
 def _relative(folder: str | None, home: Path | None) -> str:
+    """Return the URL that leads from the report to the crawl folder, for the screenshots."""
     return quote(os.path.relpath(folder, home.resolve())) + "/" if folder and home else ""
 
 
@@ -89,8 +98,9 @@ def _svg(drawn: Map, notes: list[str]) -> str | None:
 
 
 def _cards(drawn: Map, rows: Rows) -> list[dict[str, Any]]:
-    tasks = drawn.web.pages["task"].to_numpy()[rows].tolist()
-    numbers = dict(zip(tasks, range(len(tasks)), strict=True))
+    """Return each card's page, parent and section. A page is known by its position in `rows`."""
+    task_ids = drawn.web.pages["task"].to_numpy()[rows].tolist()
+    numbers = {task_id: number for number, task_id in enumerate(task_ids)}
     return [
         {
             "page": numbers.get(node.page.task),
@@ -102,7 +112,7 @@ def _cards(drawn: Map, rows: Rows) -> list[dict[str, Any]]:
 
 
 def _pages(drawn: Map, rows: Rows) -> dict[str, list[Any]]:
-    """As columns, the best first."""
+    """Return the pages as columns, with the best-ranked page first."""
     web = drawn.web
     names = ["url", "title", "status", "error", "depth", "screenshot"]
     columns: dict[str, list[Any]] = web.pages.select(names).take(rows).to_pydict()
@@ -110,38 +120,51 @@ def _pages(drawn: Map, rows: Rows) -> dict[str, list[Any]]:
 
 
 def _links(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, str]:
-    """Each page's targets in rising order, as their differences; as 32-bit numbers."""
+    """Return how many links each page has, and their targets.
+
+    A page's targets are in rising order, and each is given as its step from the one before it.
+    """
     web = drawn.web
     source, target = web.place[web.source], web.place[web.target]
-    codes = np.sort((source * PAGES + target)[(source < PAGES) & (target < PAGES)])[:LINKS]
+    codes = np.sort((source * _MAX_PAGES + target)[(source < _MAX_PAGES) & (target < _MAX_PAGES)])[
+        :_MAX_LINKS
+    ]
     if len(codes) < len(source) or len(rows) < len(web):
         notes.append(
             f"Search and clicks cover {len(rows):,} pages and {len(codes):,} links, by PageRank."
         )
-    source, target = np.divmod(codes, PAGES)
+    source, target = np.divmod(codes, _MAX_PAGES)
     steps = np.where(np.diff(source, prepend=-1) == 0, np.diff(target, prepend=0), target)
-    columns = {"counts": np.bincount(source, minlength=len(rows)), "steps": steps}
-    # Byte by byte, the high ones together, which compresses them to next to nothing.
-    planes = {
-        name: each.astype("<u4").view(np.uint8).reshape(-1, 4).T for name, each in columns.items()
-    }
-    return {
-        name: base64.b64encode(gzip.compress(each.tobytes(), 4, mtime=0)).decode()
-        for name, each in planes.items()
-    }
+    return {"counts": _pack(np.bincount(source, minlength=len(rows))), "steps": _pack(steps)}
+
+
+def _pack(numbers: Rows) -> str:
+    """Encode 32-bit numbers for `unpackNumbers` in report.js.
+
+    All the lowest bytes come first, then all the second bytes, and so on. The high bytes are
+    mostly zero, and so compress to next to nothing.
+    """
+    planes = numbers.astype("<u4").view(np.uint8).reshape(-1, 4).T
+    return base64.b64encode(gzip.compress(planes.tobytes(), 4, mtime=0)).decode()
 
 
 def _outside(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, list[Any]]:
-    """The links to URLs that were not fetched: the page that has each, and its target."""
-    web, found, size = drawn.web, [], 0
-    tasks = web.pages["task"].take(rows)
+    """Return the links to URLs that were not fetched, each as its page and its target."""
+    web = drawn.web
+    task_ids = web.pages["task"].take(rows)
+    found = []
+    size = 0
     for part in link_batches(drawn.reader):
         part = part.filter(web.find(part["target"]) < 0)
-        pages = pc.index_in(part["task"], value_set=tasks)
+        pages = pc.index_in(part["task"], value_set=task_ids)
         found.append(pa.table({"page": pages, "url": part["target"]}).drop_null())
-        if (size := size + len(found[-1])) > OUTSIDE_LINKS:
+        size += len(found[-1])
+        if size > _MAX_OUTSIDE_LINKS:
             notes.append(
-                f"Of the links to URLs that were not fetched, clicks show {OUTSIDE_LINKS:,}."
+                f"Of the links to URLs that were not fetched, clicks show {_MAX_OUTSIDE_LINKS:,}."
             )
             break
-    return pa.concat_tables(found)[:OUTSIDE_LINKS].to_pydict() if found else {"page": [], "url": []}
+    if not found:
+        return {"page": [], "url": []}
+    columns: dict[str, list[Any]] = pa.concat_tables(found)[:_MAX_OUTSIDE_LINKS].to_pydict()
+    return columns

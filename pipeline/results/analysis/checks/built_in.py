@@ -1,4 +1,4 @@
-"""The built-in checks, in the order in which an audit shows them.
+"""These are the built-in checks, in the order in which an audit shows them.
 
 To add a check, write one more function with `@check` here. It then shows in `audit`, `--json`,
 `--fail-on` and the report. `Site` in `site.py` lists what the function can ask for.

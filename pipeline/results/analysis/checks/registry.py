@@ -1,4 +1,4 @@
-"""The checks that an audit makes, by name and in the order in which they were registered."""
+"""The registry holds an audit's checks by name, in the order in which they were registered."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _Function = TypeVar("_Function", bound=CheckFunction)
 
 
 class CannotCheck(Exception):
-    """Raised by a check when the crawl lacks what the check needs.
+    """A check raises this when the crawl lacks what the check needs.
 
     The audit then has no table for that check, and the message becomes one of its notes.
     """

@@ -1,4 +1,4 @@
-"""What a crawl shows of its site, as each check of an audit is given it."""
+"""`Site` is what a crawl shows of its site, in the form in which each check is given it."""
 
 from __future__ import annotations
 
