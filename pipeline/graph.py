@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.core.errors import InputError
-from pipeline.results.drawing import TOP
+from pipeline.results.drawing import DEFAULT_TOP
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -177,7 +177,7 @@ def draw(
         picture = drawn.picture
         content = drawn.standalone
     elif file and hasattr(crawl, "out_edges") and focus is None and since is None:
-        picture = _network_picture(crawl, top or TOP)
+        picture = _network_picture(crawl, top or DEFAULT_TOP)
         content = picture.paint
     else:
         raise InputError("draw takes a crawl, or else only a value network, a file and top")
@@ -213,4 +213,4 @@ def _png(subject: str | nx.DiGraph[str]) -> bytes:
 
     if isinstance(subject, str):
         return Map.of(Crawl(subject).reader).picture.paint("png")
-    return _network_picture(subject, TOP).paint("png")
+    return _network_picture(subject, DEFAULT_TOP).paint("png")

@@ -1,6 +1,6 @@
-"""The scene of a comparison: the new crawl, with what is gone put back.
+"""This module makes the scene of a comparison: the new crawl, with what is gone put back.
 
-Its marks come from the comparison's tables, so the map claims nothing that the lists do not.
+Its marks come from the comparison's tables, so the map claims nothing that the tables do not.
 """
 
 from __future__ import annotations
@@ -17,12 +17,14 @@ from pipeline.results.analysis.diff import Comparison
 from pipeline.results.analysis.web import Flags, Rows, Web
 from pipeline.results.drawing import cards
 from pipeline.results.drawing.choice import choose
-from pipeline.results.drawing.scene import CHANGED, GONE, MARKS, NEW, Scene, marks_of
+from pipeline.results.drawing.scene import CHANGED, GONE, MARKS, NEW, UNMARKED, Scene, marks_of
 
 
 def changed_scene(comparison: Comparison, top: int | None, focus: str | None) -> tuple[Web, Scene]:
+    """Return a web that has the pages and links of both crawls, and its marked scene."""
     web, link_marks = _with_old_links(_with_gone_pages(comparison), comparison)
-    scene, marks = choose(web, top, focus, link_marks), marks_of(web)
+    scene = choose(web, top, focus, link_marks)
+    marks = marks_of(web)
     counts = ", ".join(f"{np.count_nonzero(marks == n):,} {name}" for n, name in enumerate(MARKS))
     summary = f"Pages: {counts}."
     only_in = comparison.page_changes["unreached_pages"].only_in
@@ -46,19 +48,23 @@ def _with_gone_pages(comparison: Comparison) -> Web:
         return np.asarray(pc.is_in(column, listed).to_numpy(), np.bool_)
 
     landings = after.find(old_urls)
-    marks = np.where(is_listed(new_urls, "statuses", "titles", "texts", "looks"), CHANGED, -1)
+    is_changed = is_listed(new_urls, "statuses", "titles", "texts", "looks")
+    marks = np.where(is_changed, CHANGED, UNMARKED)
     # A page to which an old one now redirects has moved there, and is not new.
     has_moved = np.isin(np.arange(len(after)), landings) & ~pc.is_in(new_urls, old_urls).to_numpy()
     marks[is_listed(new_urls, "new_pages") & ~has_moved] = NEW
 
     is_gone = is_listed(old_urls, "gone_pages")
-    gone = before.pages.set_column(1, "url", old_urls).filter(is_gone)
-    landings, gone_rows = landings[is_gone], len(after) + np.arange(len(gone))
+    url_column = before.pages.column_names.index("url")
+    gone = before.pages.set_column(url_column, "url", old_urls).filter(is_gone)
+    landings = landings[is_gone]
+    gone_rows = len(after) + np.arange(len(gone))
     # The old row takes the place of the 404 that it now ends in, so its card shows what was lost.
     replacement = np.arange(len(after) + len(gone))
     replacement[landings[landings >= 0]] = gone_rows[landings >= 0]
     marks = np.append(marks, np.full(len(gone), GONE))
     pages = pa.concat_tables([after.pages, gone]).append_column("mark", pa.array(marks))
+    # Sort by URL, and drop the replaced rows. `place` maps each former row to its new one.
     order = pc.sort_indices(pages["url"]).to_numpy()
     order = order[replacement[order] == order]
     place = np.zeros(len(pages), np.int64)
@@ -73,7 +79,8 @@ def _with_gone_pages(comparison: Comparison) -> Web:
 
 def _with_old_links(web: Web, comparison: Comparison) -> tuple[Web, Rows]:
     """Return the web with the links that are gone put back, and the mark of each link."""
-    before, size = comparison.webs[0], max(len(web), 1)
+    before = comparison.webs[0]
+    size = max(len(web), 1)
 
     def codes_of(source: Rows, target: Rows) -> Rows:
         """Return one number for each link, which is -1 if the map lacks one of its ends."""
@@ -90,7 +97,7 @@ def _with_old_links(web: Web, comparison: Comparison) -> tuple[Web, Rows]:
     gone = np.setdiff1d(listed(comparison.link_changes["gone_links"]), now)
     codes = np.union1d(now, gone)
     codes = codes[(codes >= 0) & (codes // size != codes % size)]
-    marks = np.select([np.isin(codes, new), np.isin(codes, gone)], [NEW, GONE], -1)
+    marks = np.select([np.isin(codes, new), np.isin(codes, gone)], [NEW, GONE], UNMARKED)
     dom_only = np.isin(codes, np.append(now[web.dom_only], then[before.dom_only]))
     source, target = np.divmod(codes, size)
     return replace(web, source=source, target=target, dom_only=dom_only), marks

@@ -1,4 +1,4 @@
-"""Which cards get drawn: every page, sections of a large site, or a page's neighbours."""
+"""This module chooses the cards: every page, a large site's sections, or a page's neighbours."""
 
 from __future__ import annotations
 
@@ -13,24 +13,32 @@ from pipeline.core.errors import InputError
 from pipeline.core.seeds import parse_seed
 from pipeline.core.wording import counted
 from pipeline.results.analysis.web import Rows, Web
-from pipeline.results.drawing import SOME, TOP
+from pipeline.results.drawing import DEFAULT_CARDS, DEFAULT_TOP
 from pipeline.results.drawing.folding import fold
-from pipeline.results.drawing.scene import Link, Node, Page, Scene, cards_of
+from pipeline.results.drawing.scene import UNMARKED, Link, Node, Page, Scene, cards_of
 
-_FROM, _BOTH, _TO = "#2f9457", "#7447d1", "#2f7fed"
+#: A neighbour's colour says which way its links to the page in focus go.
+_INWARD = "#2f9457"
+_BOTH_WAYS = "#7447d1"
+_OUTWARD = "#2f7fed"
+_LEGEND = {_INWARD: "links to it", _BOTH_WAYS: "both ways", _OUTWARD: "it links to"}
 
 
 def choose(
     web: Web, top: int | None = None, focus: str | None = None, marks: Rows | None = None
 ) -> Scene:
-    """`marks` says for each link what has become of it."""
-    marks = np.full(len(web.source), -1) if marks is None else marks
+    """Return the scene for a web. In a comparison, `marks` has the mark of each link."""
+    if marks is None:
+        marks = np.full(len(web.source), UNMARKED)
     if focus is not None:
-        return _around(web, _find(web, focus), top or SOME, marks)
-    return _whole(web, marks) if len(web) <= (top or TOP) else fold(web, top or SOME)
+        return _around(web, _find(web, focus), top or DEFAULT_CARDS, marks)
+    if len(web) <= (top or DEFAULT_TOP):
+        return _whole(web, marks)
+    return fold(web, top or DEFAULT_CARDS)
 
 
 def _whole(web: Web, marks: Rows) -> Scene:
+    """Return a scene with every page, and with every link but site-wide navigation."""
     is_seed = np.isin(np.arange(len(web)), web.seeds).tolist()
     nodes = [Node(Page.at(web, n), web.rank[n], is_seed[n]) for n in range(len(web))]
     pairs = list(zip(web.source.tolist(), web.target.tolist(), strict=True))
@@ -51,13 +59,18 @@ def _whole(web: Web, marks: Rows) -> Scene:
 
 def _find(web: Web, typed: str) -> int:
     url = urls.absolute(typed.strip()) or parse_seed(typed).url
-    if (row := int(web.find(pa.array([url]))[0])) < 0:
+    row = int(web.find(pa.array([url]))[0])
+    if row < 0:
         raise InputError(f"{url} is not a page of this crawl; `why` says what became of it")
     return row
 
 
 def _around(web: Web, focus: int, top: int, marks: Rows) -> Scene:
-    """Both sides get their share of the cards. Navigation comes last, and the rest by rank."""
+    """Return a scene with one page and its neighbours.
+
+    The pages that link to it and those that it links to take turns for the cards. On each side,
+    they go by rank, and site-wide navigation comes last.
+    """
     sides = []
     for own, other in ((web.target, web.source), (web.source, web.target)):
         touching = np.flatnonzero(own == focus)
@@ -66,12 +79,16 @@ def _around(web: Web, focus: int, top: int, marks: Rows) -> Scene:
     turns = sorted((turn, row) for side in sides for turn, row in enumerate(side[:top]))
     chosen = list(dict.fromkeys(row for _, row in turns))[: top - 1]
     inward, outward = map(set, sides)
-    colours = {
-        row: _TO if row not in inward else _BOTH if row in outward else _FROM for row in chosen
-    }
-    rows = [focus, *sorted(chosen, key=lambda row: ((_FROM, _BOTH, _TO).index(colours[row]), row))]
+    colours = dict.fromkeys(chosen, _BOTH_WAYS)
+    for row in chosen:
+        if row not in inward:
+            colours[row] = _OUTWARD
+        elif row not in outward:
+            colours[row] = _INWARD
+    rows = [focus, *sorted(chosen, key=lambda row: (list(_LEGEND).index(colours[row]), row))]
     nodes = [
-        Node(Page.at(web, row), web.rank[row], row == focus, None, colours.get(row)) for row in rows
+        Node(Page.at(web, row), web.rank[row], is_seed=row == focus, colour=colours.get(row))
+        for row in rows
     ]
     card_of = cards_of(web, rows)
     source, target = card_of[web.source], card_of[web.target]
@@ -81,17 +98,23 @@ def _around(web: Web, focus: int, top: int, marks: Rows) -> Scene:
     summary = f"Linked from {counted(len(inward), 'page')}, and linking to {len(outward):,}."
     if len(chosen) < len(inward | outward):
         summary += f" Shown: {len(chosen):,} of those, by PageRank."
-    legend = {_FROM: "links to it", _BOTH: "both ways", _TO: "it links to"}
-    legend = {colour: meaning for colour, meaning in legend.items() if colour in colours.values()}
-    meanings = "link of this page", "link between its neighbours"
-    return Scene(nodes, links, [None, *[0] * len(chosen)], 0, card_of, summary, meanings, legend)
+    return Scene(
+        nodes=nodes,
+        links=links,
+        parents=[None, *[0] * len(chosen)],
+        centre=0,
+        card_of=card_of,
+        summary=summary,
+        meanings=("link of this page", "link between its neighbours"),
+        colours={colour: words for colour, words in _LEGEND.items() if colour in colours.values()},
+    )
 
 
 def _tree(nodes: list[Node], links: list[tuple[int, int]]) -> list[int | None]:
-    """Each page's parent on a shortest path from a seed.
+    """Return each page's parent on a shortest path from a seed.
 
-    The stored `parent` will not do: it is an arbitrary one among equals.
-    Here the one with the most similar URL wins, which keeps a site's sections together.
+    The stored `parent` will not do, since it is an arbitrary one among equals. Here the parent with
+    the most similar URL wins, which keeps a site's sections together.
     """
     targets = defaultdict(list)
     for source, target in links:
@@ -105,6 +128,7 @@ def _tree(nodes: list[Node], links: list[tuple[int, int]]) -> list[int | None]:
         return len(shared), len(targets[parent])
 
     def grow(level: list[int]) -> None:
+        """Make these pages roots, and give a parent to each new page that they lead to."""
         parents.update(dict.fromkeys(level))
         while level:
             offers = defaultdict(list)

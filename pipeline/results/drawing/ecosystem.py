@@ -1,4 +1,4 @@
-"""What `rake` has written, as a networkx graph and as DOT source."""
+"""This module reads what `rake` has written as a networkx graph, and writes that as DOT source."""
 
 from __future__ import annotations
 
@@ -17,17 +17,31 @@ from pipeline.core.errors import InputError
 from pipeline.results.analysis.network import for_xml
 from pipeline.results.drawing import cards, text
 
-_OWNERS = ("#2f7fed", "#2f9457", "#e08600", "#d6409f", "#7447d1", "#0e9aa7", "#9a6b3f", "#d92d20")
-_OTHERS = "#98a2b3"
-DEPENDS, OWNED = "depends on", "owned by"
+_OWNER_COLOURS = (
+    "#2f7fed",
+    "#2f9457",
+    "#e08600",
+    "#d6409f",
+    "#7447d1",
+    "#0e9aa7",
+    "#9a6b3f",
+    "#d92d20",
+)
+_OTHER_COLOUR = "#98a2b3"  # for the owners that get no colour of their own
+#: These are the values of an edge's `kind`.
+DEPENDS = "depends on"
+OWNED = "owned by"
 
 
 def is_output(folder: str) -> bool:
+    """Say whether a folder is the `--out` of a rake."""
     return (_latest(folder) / "valuenetwork.json").is_file()
 
 
 def read(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
-    home, graph = _latest(folder), nx.DiGraph()  # type: ignore[var-annotated]
+    """Return the graph that `graph.value_network` describes."""
+    home = _latest(folder)
+    graph: nx.DiGraph[str] = nx.DiGraph()
     try:
         index, network, projects, owners = (
             json.loads((home / f"{name}.json").read_bytes())
@@ -64,7 +78,10 @@ def read(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
 
 
 def source(network: nx.DiGraph[str], top: int) -> str:
-    """The blessed projects and those with the highest PageRank. Dependencies lie to the right."""
+    """Return DOT source for `top` projects: the blessed ones, then those of highest PageRank.
+
+    A project's dependencies lie to its right.
+    """
     about = network.nodes
     projects = network.subgraph(
         n for n in network if about[n].get("kind") in ("package", "repository")
@@ -73,12 +90,15 @@ def source(network: nx.DiGraph[str], top: int) -> str:
         raise InputError("only a crawl, or a graph from `value_network`, can be drawn")
     rank = nx.pagerank(projects)
     order = sorted(projects, key=lambda n: (not about[n]["blessed"], -round(rank[n], 12), n))
-    shown, reliant = sorted(order[:top]), {n: len(nx.ancestors(projects, n)) for n in order[:top]}
+    shown = sorted(order[:top])
+    dependents = {project: len(nx.ancestors(projects, project)) for project in shown}
     owner = {a: b for a, b in network.out_edges(shown) if network[a][b]["kind"] == OWNED}
     largest = [
-        name for name, count in Counter(owner.values()).most_common(len(_OWNERS)) if count > 1
+        name
+        for name, count in Counter(owner.values()).most_common(len(_OWNER_COLOURS))
+        if count > 1
     ]
-    colours = dict(zip(largest, _OWNERS, strict=False))
+    colours = dict(zip(largest, _OWNER_COLOURS, strict=False))
 
     graph = graphviz.Digraph("ecosystem")
     legend = {about[name]["label"]: colour for name, colour in colours.items()}
@@ -104,12 +124,13 @@ def source(network: nx.DiGraph[str], top: int) -> str:
     )
     graph.attr("edge", color="#5b6b8c66", arrowsize="0.6")
     for number, project in enumerate(shown):
-        size = 11 + 9 * math.sqrt(reliant[project] / max(1, *reliant.values()))
-        colour, is_blessed = colours.get(owner.get(project, ""), _OTHERS), about[project]["blessed"]
+        size = 11 + 9 * math.sqrt(dependents[project] / max(1, *dependents.values()))
+        colour = colours.get(owner.get(project, ""), _OTHER_COLOUR)
+        is_blessed = about[project]["blessed"]
         who = about[owner[project]]["label"] if project in owner else "no owner"
         lines = (
             cards.words(text.fit(about[project]["label"], 22), size, cards.INK, bold=True),
-            cards.words(f"{text.fit(who, 14)} · {reliant[project]:,}", 10, cards.MUTED),
+            cards.words(f"{text.fit(who, 14)} · {dependents[project]:,}", 10, cards.MUTED),
         )
         graph.node(
             f"p{number}",
@@ -135,13 +156,16 @@ def _caption(shown: int, count: int, legend: dict[str, str], credit: str | None)
         for name, colour in legend.items()
     )
     lines = [cards.words(which, 24, cards.INK, bold=True), cards.words(how, 13, cards.MUTED)]
-    lines += ["&#160;&#160;&#160;".join(keys)] * bool(legend)
-    lines += [cards.words(credit, 9, cards.MUTED)] if credit else []
+    if legend:
+        lines.append("&#160;&#160;&#160;".join(keys))
+    if credit:
+        lines.append(cards.words(credit, 9, cards.MUTED))
     cells = [f'<TD ALIGN="LEFT" HEIGHT="22">{line}</TD>' for line in lines]
     return f"<{cards.table(cells)}>"
 
 
 def _latest(folder: str | os.PathLike[str]) -> Path:
+    """Return the folder of the latest run of a history, or else the folder itself."""
     home = Path(folder).expanduser()
     try:
         return Path(home, json.loads((home / "index.json").read_bytes())["latest"]).parent
@@ -150,7 +174,7 @@ def _latest(folder: str | os.PathLike[str]) -> Path:
 
 
 def _texts(fields: dict[str, Any]) -> dict[str, str]:
-    """So that GraphML can hold the graph."""
+    """Return the fields that hold text, since GraphML can hold no lists or objects."""
     return {
         name: for_xml(value)
         for name, value in fields.items()

@@ -1,4 +1,4 @@
-"""The picture's files, each replaced in one step."""
+"""This module writes a picture's files. Each is replaced in one step, so none is ever partial."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ KINDS = ("pdf", "svg", "png", "dot")
 
 
 def to_folder(files: Files, picture: Picture) -> list[str]:
-    """The DOT file comes first, so that it is there even when GraphViz is not."""
+    """Write the thumbnails and the DOT, PDF and SVG files, and return the paths of those three.
+
+    The DOT file is written first, so that it is there even when GraphViz is not.
+    """
     try:
         files.make_folder(THUMBNAILS)
     except OSError as error:
@@ -31,12 +34,14 @@ def to_folder(files: Files, picture: Picture) -> list[str]:
 
 
 def to_file(path: Path, content: bytes) -> str:
-    """Nothing but `path` is written, so the crawl folder may be read-only."""
+    """Write `path` and nothing else, so that the crawl folder may be read-only."""
     return put(Disk(path.parent), path.name, content)
 
 
 def kind_of(path: Path, kinds: tuple[str, ...] = KINDS) -> str:
-    if (kind := path.suffix.lower().removeprefix(".")) not in kinds:
+    """Return a file's format from its name. Raise InputError if it is no file to draw to."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in kinds:
         raise InputError(f"cannot draw to {path}; end the name with .{' or .'.join(kinds)}")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot draw to {path}; name a file in a folder that exists")
@@ -44,6 +49,7 @@ def kind_of(path: Path, kinds: tuple[str, ...] = KINDS) -> str:
 
 
 def put(files: Files, name: str, content: bytes) -> str:
+    """Write one file, and return its path or URL."""
     try:
         files.put(name, content)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""DOT source turned into PDF, SVG or PNG by GraphViz."""
+"""This module runs GraphViz to turn DOT source into PDF, SVG or PNG."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _IMAGE = re.compile(rb'(<image [^>]*?href=")([^"]*)')
 
 
 def paint(source: str, images: Mapping[str, bytes], kind: str) -> bytes:
-    """`images` holds the files that the source names, by their relative paths."""
+    """Return the painted file. `images` holds the files that the source names, by their paths."""
     program = shutil.which("dot")
     if program is None:
         raise WavecrawlError(
@@ -48,9 +48,10 @@ def paint(source: str, images: Mapping[str, bytes], kind: str) -> bytes:
     except OSError as error:
         raise WavecrawlError(f"cannot run GraphViz ({program}): {error.strerror}") from None
     if done.returncode or not done.stdout:
-        said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
+        message = " ".join(done.stderr.decode(errors="replace").split())[-300:]
+        cause = message or f"status {done.returncode}"
         raise WavecrawlError(
-            f"GraphViz could not make the {kind.upper()} ({said or f'status {done.returncode}'}); "
+            f"GraphViz could not make the {kind.upper()} ({cause}); "
             "check that it is installed with its Cairo and neato plug-ins"
         )
     if kind == "svg":
@@ -59,6 +60,8 @@ def paint(source: str, images: Mapping[str, bytes], kind: str) -> bytes:
 
 
 def _embed(svg: bytes, images: Mapping[str, bytes]) -> bytes:
+    """Put the images into the SVG, so that it needs no file beside it."""
+
     def inline(found: re.Match[bytes]) -> bytes:
         return found[1] + b"data:image/png;base64," + base64.b64encode(images[found[2].decode()])
 

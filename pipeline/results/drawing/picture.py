@@ -1,4 +1,4 @@
-"""A scene with its images, ready to be painted."""
+"""This module joins a crawl's scene with its thumbnails, ready to be painted."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _WIDTH, _CENTRE_WIDTH = 448, 768  # pixels
 
 @dataclass(frozen=True)
 class Picture:
+    """DOT source with the images that it names. Each format is painted at most once."""
+
     source: str  # DOT
     images: dict[str, bytes]  # the files that it names
     _painted: dict[str, bytes] = field(default_factory=dict)
@@ -40,7 +42,11 @@ class Picture:
 
 @dataclass(frozen=True)
 class Map:
-    """`old` is the earlier crawl of a comparison, which has the pages that are gone."""
+    """A crawl's scene, with a thumbnail for each card that can have one. `Map.of` makes one.
+
+    In a comparison, `old` is the earlier crawl, which has the screenshots of the pages that are
+    gone.
+    """
 
     reader: FolderReader
     web: Web
@@ -58,30 +64,36 @@ class Map:
         *,
         takes_screenshots: bool = False,
     ) -> Map:
+        """Choose the scene, and find or take a screenshot for each of its cards.
+
+        A section whose page has no screenshot shows another of its pages that has one.
+        """
         if changes is None:
-            scene = choose(web := read_web(reader), top, focus)
+            web = read_web(reader)
+            scene = choose(web, top, focus)
         else:
             from pipeline.results.drawing.changes import changed_scene
 
             web, scene = changed_scene(changes, top, focus)
         old = changes.readers[0] if changes else None
-        own, nodes = cls(reader, web, scene, {}, old), list(scene.nodes)
-        own._add({n: node.page for n, node in enumerate(nodes)})
-        lacking = {n: node for n, node in enumerate(nodes) if n not in own.thumbnails}
+        drawn = cls(reader, web, scene, {}, old)
+        nodes = list(scene.nodes)
+        drawn._add_thumbnails({n: node.page for n, node in enumerate(nodes)})
+        lacking = {n: node for n, node in enumerate(nodes) if n not in drawn.thumbnails}
         wanted = {n: node.page for n, node in lacking.items() if _is_worth_taking(node)}
         if takes_screenshots and wanted:
             from pipeline.results.drawing import screenshot_backfill
 
-            own._add(wanted, screenshot_backfill.take(reader, list(wanted.values())))
-        others = {
+            drawn._add_thumbnails(wanted, screenshot_backfill.take(reader, list(wanted.values())))
+        stand_ins = {
             n: node.section.stand_in
             for n, node in lacking.items()
-            if n not in own.thumbnails and node.section and node.section.stand_in
+            if n not in drawn.thumbnails and node.section and node.section.stand_in
         }
-        own._add(others)
-        for n in others.keys() & own.thumbnails.keys():
-            nodes[n] = replace(nodes[n], page=others[n])
-        return replace(own, scene=replace(scene, nodes=nodes))
+        drawn._add_thumbnails(stand_ins)
+        for n in stand_ins.keys() & drawn.thumbnails.keys():
+            nodes[n] = replace(nodes[n], page=stand_ins[n])
+        return replace(drawn, scene=replace(scene, nodes=nodes))
 
     @functools.cached_property
     def picture(self) -> Picture:
@@ -91,26 +103,33 @@ class Map:
         )
 
     def standalone(self, kind: str) -> bytes:
-        """DOT cannot hold images, so one that stands alone points at the screenshots themselves."""
+        """Return the picture as a file that needs no `thumbnails/` beside it.
+
+        DOT cannot hold images, so it points at the screenshots in the crawl folder.
+        """
         if kind != "dot":
             return self.picture.paint(kind)
         pages = {n: self.scene.nodes[n].page for n in self.thumbnails}
         paths = {
-            n: self._home(p).files.local_path(p.screenshot)
+            n: self._folder_of(p).files.local_path(p.screenshot)
             for n, p in pages.items()
             if p.screenshot
         }
         return dot.source(self.scene, {n: path for n, path in paths.items() if path}).encode()
 
-    def _home(self, page: Page) -> FolderReader:
+    def _folder_of(self, page: Page) -> FolderReader:
         return self.old if self.old and page.mark == GONE else self.reader
 
-    def _add(self, pages: dict[int, Page], taken: dict[int, bytes] | None = None) -> None:
+    def _add_thumbnails(
+        self, pages: dict[int, Page], taken: dict[int, bytes] | None = None
+    ) -> None:
+        """Make a thumbnail for each card in `pages`. `taken` has new screenshots, by task id."""
+
         def make(number: int) -> None:
             page = pages[number]
             with contextlib.suppress(*UNREADABLE):
-                # An earlier picture may have taken one.
-                png = (taken or {}).get(page.task) or self._home(page).files.read(
+                # A page without a screenshot may have a thumbnail that an earlier picture took.
+                png = (taken or {}).get(page.task) or self._folder_of(page).files.read(
                     page.screenshot or f"{THUMBNAILS}/{page.task}.png"
                 )
                 width = _CENTRE_WIDTH if number == self.scene.centre else _WIDTH
@@ -122,7 +141,7 @@ class Map:
 
 
 def pages_to_draw(reader: FolderReader) -> list[int]:
-    """The `task` ids of the pages in the picture, whether or not they have a screenshot yet."""
+    """Return the task ids of the pages in the picture, with or without a screenshot yet."""
     return [node.page.task for node in choose(read_web(reader)).nodes]
 
 
@@ -131,4 +150,6 @@ def _is_worth_taking(node: Node) -> bool:
 
 
 def _name(page: Page) -> str:
-    return f"{THUMBNAILS}/{'old-' * (page.mark == GONE)}{page.task}.png"
+    """Return a thumbnail's path. A page that is gone has a task id of the old crawl."""
+    prefix = "old-" if page.mark == GONE else ""
+    return f"{THUMBNAILS}/{prefix}{page.task}.png"

@@ -1,10 +1,11 @@
-"""Where each page goes: the seed in the middle, hubs around it, and the rest in outer rings.
+"""This module places the cards: the seed in the middle, hubs around it, and the rest in rings.
 
 GraphViz's own layouts leave so much space between boxes of this size that the screenshots become
-specks. Rings shaped like rounded rectangles fill a landscape sheet, and give each branch a wedge.
+specks. Rings shaped like rounded rectangles fill a landscape sheet, and give each branch a wedge. A
+hub is a card with several children.
 
-The unit is a cell, the room that one card of normal size needs with its margin. Two such cards
-are clear of each other when they are a unit apart in x or in y.
+The unit is a cell, the room that one card of normal size needs with its margin. Two such cards are
+clear of each other when they are a unit apart in x or in y.
 """
 
 from __future__ import annotations
@@ -20,9 +21,11 @@ Points = npt.NDArray[np.float64]
 
 _HUB_SIZE = 1.7
 _ELBOW_ROOM = 0.3  # between a card and its parent, for their edge
-_PUSHES = 200
+_MAX_PUSHES = 200
 _SQUARENESS = 4  # a superellipse's exponent
-_FIRST_RING, _RING_GAP, _HUB_GAP = 1.6, 1.12, 1.35
+_FIRST_RING = 1.6  # the least half height of a ring
+_RING_GAP = 1.12
+_HUB_GAP = 1.35  # between the rings of hubs and the rings of the rest
 _SPACING = 1.04  # along a ring; over 1 because chords are shorter than arcs
 _ASPECT = 1.58
 _ONE_RING = 32  # so many pages read better on one wide ring than on two
@@ -30,6 +33,8 @@ _ONE_RING = 32  # so many pages read better on one wide ring than on two
 
 @dataclass(frozen=True)
 class Place:
+    """The position of one card's centre, in cells."""
+
     x: float
     y: float
     size: float  # 1 for a normal card
@@ -43,9 +48,11 @@ def place(
     children = defaultdict(list)
     for page, parent in enumerate(parents):
         children[parent].append(page)
-    order, stack = [], children[None][::-1]
+    order = []  # depth first, which keeps each branch together on the rings
+    stack = children[None][::-1]
     while stack:
-        order.append(page := stack.pop())
+        page = stack.pop()
+        order.append(page)
         stack += children[page][::-1]
     around = [page for page in order if page != centre]
     hubs = [page for page in around if len(children[page]) >= hub_children]
@@ -70,6 +77,8 @@ def place(
 
 @dataclass(frozen=True)
 class _Ring:
+    """A closed line on which cards are seated. Distances along it count the larger of x and y."""
+
     outline: Points  # clockwise from the left
     distance: Points  # along the outline
 
@@ -92,12 +101,13 @@ class _Ring:
 
 
 def _rings(hubs: int, rest: int) -> tuple[list[_Ring], list[_Ring]]:
-    """The rings for the hubs and for the rest, in the lowest landscape sheet that seats them."""
+    """Return the rings for the hubs and for the rest, in the smallest sheet that seats them all."""
     height = _FIRST_RING
     while True:
         stretch = (_ASPECT - 1) * height
-        outer, at = [_Ring.of(height + stretch, height)], height
-        while _capacity(outer) < rest > _ONE_RING and at - _RING_GAP >= _FIRST_RING:
+        outer = [_Ring.of(height + stretch, height)]
+        at = height
+        while rest > _ONE_RING and _capacity(outer) < rest and at - _RING_GAP >= _FIRST_RING:
             at -= _RING_GAP
             outer.append(_Ring.of(at + stretch, at))
         inner: list[_Ring] = []
@@ -115,7 +125,7 @@ def _capacity(rings: list[_Ring]) -> int:
 
 
 def _deal(rings: list[_Ring], count: int) -> Points:
-    """`count` seats spread evenly over the rings, in clockwise order."""
+    """Return `count` seats that are spread evenly over the rings, in clockwise order."""
     filled = np.cumsum([0, *(ring.capacity for ring in rings)]) * count // _capacity(rings)
     shares = np.diff(filled)
     seats = np.concatenate([ring.seats(n) for ring, n in zip(rings, shares, strict=True)])
@@ -140,7 +150,7 @@ def _seat_hubs(
 
 
 def _make_room(points: Points, sizes: Sequence[float], parents: Sequence[int | None]) -> Points:
-    """Push apart the cards that overlap, and then spread them all by what is left of that."""
+    """Push apart the cards that overlap, and then scale the whole until no overlap is left."""
     wanted = np.add.outer(sizes, sizes) / 2
     np.fill_diagonal(wanted, 0)
     roomy = wanted * 1.01
@@ -148,10 +158,11 @@ def _make_room(points: Points, sizes: Sequence[float], parents: Sequence[int | N
         if parent is not None:
             roomy[[page, parent], [parent, page]] += _ELBOW_ROOM
     points = points + np.random.default_rng(0).normal(0, 1e-4, points.shape)  # none may coincide
-    for _ in range(_PUSHES):
+    for _ in range(_MAX_PUSHES):
         ways = points[:, None] - points
         apart = np.abs(ways).max(axis=2) + np.eye(len(points))
-        if (lack := np.maximum(roomy - apart, 0)).max() < 0.005:
+        lack = np.maximum(roomy - apart, 0)
+        if lack.max() < 0.005:
             break
         points = points + (ways * (0.4 * lack / apart)[..., None]).sum(axis=1)
     apart = np.abs(points[:, None] - points).max(axis=2) + np.eye(len(points))

@@ -1,4 +1,4 @@
-"""What a picture shows: cards, their links, and a tree to arrange them by."""
+"""These records say what a picture shows: cards, their links, and a tree to arrange them by."""
 
 from __future__ import annotations
 
@@ -10,13 +10,17 @@ import numpy as np
 
 from pipeline.results.analysis.web import Rows, Web
 
-#: What may have become of a page between two crawls. A mark is an index here, or -1.
+#: A mark says what has become of a page or link between two crawls. It is an index into these
+#: names, or UNMARKED.
 MARKS = ("new", "gone", "changed")
 NEW, GONE, CHANGED = range(3)
+UNMARKED = -1
 
 
 @dataclass(frozen=True)
 class Page:
+    """What a card needs to know of one page of the web. `task` is the page's task id."""
+
     task: int
     url: str
     title: str
@@ -25,13 +29,14 @@ class Page:
     redirect_to: str | None
     content_type: str | None
     screenshot: str | None
-    mark: int = -1
+    mark: int = UNMARKED
 
     @classmethod
     def at(cls, web: Web, row: int) -> Page:
         [fields] = web.pages.slice(row, 1).to_pylist()
         fields["title"] = (fields["title"] or "").strip()
-        return cls(*(fields.get(spec.name, -1) for spec in dataclasses.fields(cls)))
+        fields.setdefault("mark", UNMARKED)  # only a comparison's web has that column
+        return cls(**{spec.name: fields[spec.name] for spec in dataclasses.fields(cls)})
 
     @property
     def is_broken(self) -> bool:
@@ -44,17 +49,19 @@ class Page:
 
 @dataclass(frozen=True)
 class Section:
-    """The counts take in the cards below it."""
+    """A folder of the site that one card stands for. Its counts include the cards below it."""
 
     name: str  # a host and a path; empty for the hosts that have no card of their own
     pages: int
     broken: int
-    marks: tuple[int, ...]
+    marks: tuple[int, ...]  # the number of pages with each of MARKS
     stand_in: Page | None  # its best page with a screenshot
 
 
 @dataclass(frozen=True)
 class Node:
+    """One card. It stands for its page alone, or for a section that the page represents."""
+
     page: Page
     rank: float
     is_seed: bool = False
@@ -64,17 +71,19 @@ class Node:
 
 @dataclass(frozen=True)
 class Link:
+    """An edge between two cards, which stands for `count` links. It is drawn strong or faint."""
+
     source: int
     target: int
     is_strong: bool
     dom_only: bool = False
     count: int = 1
-    mark: int = -1
+    mark: int = UNMARKED
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Cards are referred to by their position in `nodes`."""
+    """All that one picture shows, without positions. A card is known by its index in `nodes`."""
 
     nodes: list[Node]
     links: list[Link]
@@ -89,10 +98,11 @@ class Scene:
 def marks_of(web: Web) -> Rows:
     if "mark" in web.pages.column_names:
         return np.asarray(web.pages["mark"].to_numpy(), np.int64)
-    return np.full(len(web), -1)
+    return np.full(len(web), UNMARKED)
 
 
 def cards_of(web: Web, rows: Sequence[int] | Rows) -> Rows:
+    """Return the card of each page of the web, or -1, if the pages in `rows` have the cards."""
     card_of = np.full(len(web), -1)
     card_of[np.asarray(rows, np.int64)] = np.arange(len(rows))
     return card_of

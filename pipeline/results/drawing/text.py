@@ -1,4 +1,4 @@
-"""Crawled text made short enough for a card, and harmless in DOT and SVG."""
+"""This module makes crawled text short enough for a card, and harmless in DOT and SVG."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
 _SITE_NAME = re.compile(r"(?<=\S) [-–—|·•»:]+ (?!.* [-–—|·•»:]+ ).+$")
-_LONGEST = 300  # characters worth looking at
+_MAX_LENGTH = 300  # characters worth looking at
 
 
 def markup(text: str) -> str:
-    """Text for an HTML-like label, in which GraphViz still expands `\\N` and the like."""
+    """Escape text for an HTML-like label, in which GraphViz would still expand `\\N` and such."""
     # GraphViz rejects a FONT element with nothing in it.
     return html.escape(plain(text)).replace("\\", "\\\\").replace("]", "&#93;") or " "
 
 
 def plain(text: str) -> str:
-    """One line, without the characters that XML forbids or that reorder their neighbours."""
-    words = " ".join(text[:_LONGEST].split())
+    """Return one line, without the characters that XML forbids or that reorder their neighbours."""
+    words = " ".join(text[:_MAX_LENGTH].split())
     return "".join(char for char in words if char.isprintable() or char in "\u200c\u200d")
 
 
 def href(url: str) -> str | None:
-    """The URL in a form that survives DOT, SVG and PDF; None unless it is for the web."""
+    """Return the URL in a form that survives DOT, SVG and PDF, or None unless it is HTTP(S)."""
     if not url.startswith(("http://", "https://")):
         return None
     # Cairo ends a PDF link at an apostrophe, and GraphViz takes `&name;` for an XML entity.
@@ -34,13 +34,15 @@ def href(url: str) -> str | None:
 
 
 def fit(text: str, ems: float, *, keep_end: bool = False) -> str:
-    """Shorten to about this width, with an ellipsis where something was cut."""
-    text = plain(text[-_LONGEST:] if keep_end else text)
+    """Shorten text to about this width, with an ellipsis where something was cut."""
+    text = plain(text[-_MAX_LENGTH:] if keep_end else text)
     if sum(map(_width, text)) <= ems:
         return text
-    kept, used = "", 1.0
+    kept = ""
+    used = 1.0  # by the ellipsis
     for char in reversed(text) if keep_end else text:
-        if (used := used + _width(char)) > ems:
+        used += _width(char)
+        if used > ems:
             break
         kept += char
     return "…" + kept[::-1] if keep_end else kept.rstrip() + "…"
@@ -49,7 +51,7 @@ def fit(text: str, ems: float, *, keep_end: bool = False) -> str:
 def without_site_name(titles: Sequence[str]) -> list[str]:
     """Drop an ending such as " | Example" that several titles share."""
     titles = list(map(plain, titles))
-    endings = [found[0] if (found := _SITE_NAME.search(title)) else "" for title in titles]
+    endings = [match[0] if match else "" for match in map(_SITE_NAME.search, titles)]
     uses = Counter(endings)
     return [
         title.removesuffix(ending) if uses[ending] >= 3 else title
@@ -58,13 +60,13 @@ def without_site_name(titles: Sequence[str]) -> list[str]:
 
 
 def host_and_path(url: str) -> tuple[str, str]:
-    """Both as a person would read them, without any user name or password."""
+    """Return a URL's host and path as a person would read them, without user name or password."""
     authority, _, path = url.partition("://")[2].partition("/")
     return authority.rpartition("@")[2], unquote("/" + path)
 
 
 def _width(char: str) -> float:
-    """A little more than the character takes in bold Helvetica, in ems."""
+    """Return a little more than the character's width in bold Helvetica, in ems."""
     if unicodedata.combining(char):
         return 0
     if unicodedata.east_asian_width(char) in "WF" or char in "MWmw@%—…":

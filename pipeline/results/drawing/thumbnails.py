@@ -1,4 +1,4 @@
-"""Small copies of the screenshots."""
+"""This module makes small copies of screenshots, for cards and for notebooks."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import io
 
 from PIL import Image
 
-#: A lost or damaged screenshot is no reason to go without the others.
+#: A lost or damaged screenshot raises one of these. Callers go on with the other screenshots.
 UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
 def shrink(png: bytes, width: int) -> Image.Image:
-    """The top of the screenshot at 4:3. One that is too short is filled up with white."""
+    """Return the top of a screenshot at 4:3. One that is too short is padded with white."""
     with Image.open(io.BytesIO(png), formats=["PNG"]) as whole:
         top = Image.new("RGB", (whole.width, max(1, whole.width * 3 // 4)), "white")
         top.paste(whole)
@@ -19,5 +19,6 @@ def shrink(png: bytes, width: int) -> Image.Image:
 
 
 def thumbnail(png: bytes, width: int) -> bytes:
-    shrink(png, width).save(sink := io.BytesIO(), "PNG", compress_level=3)
+    sink = io.BytesIO()
+    shrink(png, width).save(sink, "PNG", compress_level=3)
     return sink.getvalue()
