@@ -14,7 +14,7 @@ from typing import Any
 import pipeline
 from pipeline import Crawl, Fail, Handlers, InputError
 from pipeline.rake import blessed
-from pipeline.rake.asking import REFUSALS
+from pipeline.rake.effects import REFUSALS
 from pipeline.rake.forges import Forges
 from pipeline.rake.output import Output
 from pipeline.rake.packages import Packages

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pipeline import Page, Record, Skip, Task
 from pipeline.rake import ids
-from pipeline.rake.asking import Effects, answer, ask, describe, fault, items, next_page, role
+from pipeline.rake.effects import Effects, answer, ask, describe, fault, items, next_page, role
 
 _PEOPLE_DAYS, _CONTRIBUTOR_DAYS = 30, 7
 

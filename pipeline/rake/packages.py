@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from pipeline import Page, Record, Skip, Task
 from pipeline.rake import ids, versions
-from pipeline.rake.asking import Effects, answer, ask, describe, fault, items, next_page, onward
 from pipeline.rake.blessed import Entry
+from pipeline.rake.effects import Effects, answer, ask, describe, fault, items, next_page, onward
 from pipeline.rake.forges import Forges
 
 _DEPENDENT_DAYS = 7
