@@ -1,4 +1,4 @@
-"""The ids of packages, repositories and people, from the many ways in which they are written."""
+"""This module gives each package, repository and person one id, however a manifest writes it."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-#: Pages of npm's website. They serve as ids, and are never requested.
-NPM_PAGE, NPM_PROFILE = "https://www.npmjs.com/package/", "https://npmjs.com/~"
-GITHUB, GITLAB = "https://github.com/", "https://gitlab.com/"
+#: Ids begin with these addresses of websites, which are never requested.
+NPM_PAGE = "https://www.npmjs.com/package/"
+NPM_PROFILE = "https://npmjs.com/~"
+GITHUB = "https://github.com/"
+GITLAB = "https://gitlab.com/"
 #: The fields that link to a profile, in the order in which their ids are preferred.
 PROFILES = {"npm_url": NPM_PROFILE, "github_url": GITHUB, "gitlab_url": GITLAB}
 
@@ -17,9 +19,11 @@ Person = dict[str, str]
 _PART = r"[A-Za-z0-9_~*!'()-][\w.~*!'()-]*"
 _NAME = re.compile(rf"(?:@{_PART}/[\w.~*!'()-]*{_PART}|{_PART})", re.ASCII)
 _FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
+#: This matches a repository such as `owner/name` or `gitlab:owner/name`.
 _SHORT = re.compile(
     r"(?:(github|gitlab|bitbucket):)?((?(1)\w[\w.-]*|\w[\w-]*)(?:/[\w.-]+)+)/?", re.ASCII | re.I
 )
+#: This matches a repository's URL or SSH address, and captures its host and its path.
 _LONG = re.compile(
     r"(?:(?:git\+)?(?:https?|git|ssh)://(?:[^/]*@)?|(?:git\+)?git@|(?=(?:www\.)?git(?:hub|lab)\.com[:/]))"
     r"(?:www\.)?([\w-]+(?:\.[\w-]+)+)(?::\d+(?=/[^/]+/))?[:/]+([^\s?]+)(?:\?.*)?",
@@ -38,15 +42,18 @@ def package(name: str, version: str) -> str:
 
 
 def repository(written: Any) -> str | None:
-    """Takes a string, or a manifest's object."""
+    """Return the id for a manifest's `repository`, be that text or an object, or else None."""
     written = written[0] if written and isinstance(written, list) else written
     text = written.get("url") if isinstance(written, dict) else written
     if not isinstance(text, str) or len(text) > 1000:
         return None
     text = text.strip().partition("#")[0]
-    if found := _LONG.fullmatch(text):
+    found = _LONG.fullmatch(text) or _SHORT.fullmatch(text)
+    if found is None:
+        return None
+    if found.re is _LONG:
         host = found[1].lower()
-    elif (found := _SHORT.fullmatch(text)) and (found[1] or found[2].count("/") == 1):
+    elif found[1] or found[2].count("/") == 1:
         host = _FORGES[(found[1] or "github").lower()]
     else:
         return None
@@ -66,10 +73,16 @@ def is_on(forge: str, repository: str) -> bool:
 
 
 def person(written: Any, *, is_account: bool = False) -> Person:
-    """An npm person: ``Name <email> (url)``, or an object. The name of an account is its login."""
+    """Return the fields of an npm person, who is ``Name <email> (url)`` or an object.
+
+    With `is_account`, the name is a login on npm.
+    """
     given = texts(written if isinstance(written, dict) else {"name": written}, *_PERSON)
     line = given.pop("name", "")
-    parts = {part: found[1] for part, form in _PERSON.items() if (found := re.search(form, line))}
+    parts = {}
+    for part, pattern in _PERSON.items():
+        if found := re.search(pattern, line):
+            parts[part] = found[1]
     fields = texts(parts, *_PERSON) | given
     if is_account and "name" in fields:
         fields["npm_url"] = NPM_PROFILE + quote(fields.pop("name"))
@@ -80,21 +93,26 @@ def person(written: Any, *, is_account: bool = False) -> Person:
 
 
 def person_id(fields: Person) -> str | None:
-    if link := next(filter(None, map(fields.get, PROFILES)), None):
-        return link
+    """Return a person's id: a link to a profile, else the email address, else the name."""
+    for field in PROFILES:
+        if link := fields.get(field):
+            return link
     if email := email_of(fields):
         return f"mailto://{email}"
     return f"name://{quote(fields['name'], errors='replace')}" if "name" in fields else None
 
 
 def email_of(fields: Person) -> str | None:
-    """What people type in place of an address must not make them one person."""
+    """Return a person's email address, or None if it does not look like one.
+
+    What several people type in place of an address, such as "none", must not make them one person.
+    """
     email = fields.get("email", "").lower()
     return email if re.fullmatch(r"[^@\s]+@[^@\s]+", email) else None
 
 
 def texts(source: dict[str, Any], *names: str, **renamed: str) -> Person:
-    """These members, where they hold text."""
+    """Return the named members of `source` that hold text. `ours="theirs"` renames a member."""
     wanted = {name: name for name in names} | renamed
     values = {name: source.get(theirs) for name, theirs in wanted.items()}
     return {
@@ -105,6 +123,7 @@ def texts(source: dict[str, Any], *names: str, **renamed: str) -> Person:
 
 
 def _profile(url: str) -> tuple[str, str] | None:
+    """Return the field and the id for a URL, if it is a profile on npm, GitHub or GitLab."""
     for field, start in PROFILES.items():
         site = re.escape(start.removeprefix("https://"))
         pattern = rf"(?:https?://)?(?:www\.)?{site}(\w[\w.-]*)/?"

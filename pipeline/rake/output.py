@@ -1,4 +1,4 @@
-"""The output folder, in the shapes of dat-garden-rake."""
+"""This module writes rake's output folder, with the same files as dat-garden-rake's."""
 
 from __future__ import annotations
 
@@ -29,9 +29,15 @@ _CREDIT = (
 
 
 class Output:
+    """The folder that `--out` names, which holds one run or a history of runs.
+
+    It is checked when it is made, so that a bad folder is refused before anything is crawled.
+    """
+
     def __init__(self, folder: str, *, is_history: bool) -> None:
-        """Raises InputError if writing would fail, or would replace an index of another kind."""
-        self._root, self._is_history = Path(folder).expanduser().absolute(), is_history
+        """Raise InputError if writing would fail, or would replace an index of another kind."""
+        self._root = Path(folder).expanduser().absolute()
+        self._is_history = is_history
         nearest = next(each for each in (self._root, *self._root.parents) if each.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"cannot write to {folder}; give --out another folder")
@@ -42,8 +48,12 @@ class Output:
             )
 
     def write(self, crawl: Crawl, results: Results, settings: Json, *, with_times: bool) -> Path:
-        """Each file is replaced in one step, and the indexes come last."""
-        start, network = Path(crawl.path).name, results.network()
+        """Write a run's files, and return their folder.
+
+        Each file is replaced in one step, and the indexes come last, so they name only whole files.
+        """
+        start = Path(crawl.path).name  # a folder in a history is named after its start time
+        network = results.network()
         folder = self._root / start if self._is_history else self._root
         index = settings | (_times(crawl, start) if with_times else {})
         index |= {"blessed": results.blessed, "files": _FILES, "attribution": _CREDIT}
@@ -92,7 +102,6 @@ def _put(path: Path, content: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     text = json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False)
     draft = path.with_name(f".{path.name}")
-    draft.write_text(
-        text, "utf-8", "backslashreplace"
-    )  # half a surrogate pair becomes JSON's escape
+    # Half a surrogate pair cannot be UTF-8, and "backslashreplace" writes JSON's escape for it.
+    draft.write_text(text, "utf-8", "backslashreplace")
     draft.replace(path)

@@ -1,4 +1,4 @@
-"""From a crawl's records to the contents of the output files."""
+"""This module joins the records of a rake's crawl into the contents of the output files."""
 
 from __future__ import annotations
 
@@ -13,8 +13,15 @@ Json = dict[str, Any]
 
 
 class Results:
+    """What a rake has collected, in the shapes of the files.
+
+    `packages`, `repos`, `people` and `errors` are the files in `raw/`, and the methods derive the
+    others. Nothing here depends on the order in which the responses came.
+    """
+
     def __init__(self, crawl: Crawl) -> None:
-        self._crawl, self._names = crawl, crawl.status()["records"]
+        self._crawl = crawl
+        self._record_names = crawl.status()["records"]
         # A repository's path is the same in any letter case, and one spelling is kept.
         self._spellings = {row["id"].lower(): row["id"] for row in self._rows("repos")}
         self.blessed = {
@@ -25,7 +32,7 @@ class Results:
         self._maintainers: dict[str, str] = {}
         self.packages = self._packages()
         self.repos = self._repos()
-        rows = list(map(_without_hearsay, self._rows("people")))
+        rows = list(map(_without_mentions_of_organization, self._rows("people")))
         self.people = {
             row["id"]: _fields(row.get("mention")) | _fields(row.get("profile")) for row in rows
         }
@@ -33,6 +40,7 @@ class Results:
         self.errors = self._errors()
 
     def projects(self) -> Json:
+        """Return each package without its relations, and each repository that no package names."""
         relations = ("dependencies", "dependents", "people")
         own = {
             package: {name: value for name, value in fields.items() if name not in relations}
@@ -41,10 +49,12 @@ class Results:
         return own | {name: {} for name, repo in self.repos.items() if not repo["package"]}
 
     def network(self) -> Json:
-        network, projects = dict[str, Json](), self.projects()
+        """Return each project's collected dependencies and dependents, and its owner."""
+        network: dict[str, Json] = {}
+        projects = self.projects()
         for project in projects:
             package = self.packages.get(project, {"dependencies": [], "dependents": []})
-            network[project] = node = {
+            node: Json = {
                 name: self._collected(package[name], projects, project)
                 for name in ("dependencies", "dependents")
                 if name in package
@@ -52,30 +62,37 @@ class Results:
             repo = self.repos.get(package.get("repository", project), {"people": []})
             owners = [each["person"] for each in repo["people"] if "owner" in each["tags"]]
             if owner := next(iter(owners), self._maintainers.get(project)):
-                network[project] = node | {"owner": self._kept[owner]}
+                node["owner"] = self._kept[owner]
+            network[project] = node
         return network
 
     def organizations(self, network: Json) -> Json:
+        """Return the merged profile of each owner in the network."""
         return {n["owner"]: self._profiles[n["owner"]] for n in network.values() if "owner" in n}
 
     def _rows(self, name: str) -> list[Json]:
-        if name not in self._names:
+        if name not in self._record_names:
             return []
         rows = self._crawl.sql(f"select to_json(row) as row from records.{name} row")["row"]
         return list(map(json.loads, rows))
 
     def _spelt(self, project: str) -> str:
+        """Return a repository's id in the spelling that is kept. Any other id stays as it is."""
         return str(self._spellings.get(project.lower(), project))
 
     def _collected(self, wanted: list[str], projects: Json, own: str) -> list[str]:
-        """A repository that packages name is no project, and they stand for it."""
+        """Return those of the `wanted` ids that were collected as projects.
+
+        A repository that packages name is no project itself, so those packages stand for it.
+        """
         found = {each for each in wanted if each in projects}
-        found.update(
-            *(set(self.repos[each]["package"]) - {own} for each in wanted if each in self.repos)
-        )
+        for each in wanted:
+            if each in self.repos:
+                found |= set(self.repos[each]["package"]) - {own}
         return sorted(found)
 
     def _resolve(self, name: str, wanted: str) -> str:
+        """Return the id of the version that a range was resolved to, or a stand-in for it."""
         version = versions.exact(wanted)
         unfound = ids.package(name, version) if version else f"npm-unresolvable://{name}@{wanted}"
         return self._ranges.get(f"{name}@{wanted}", unfound)
@@ -83,7 +100,8 @@ class Results:
     def _packages(self) -> Json:
         packages = {}
         for row in self._rows("packages"):
-            packages[row["id"]] = fields = json.loads(row["json"])
+            fields = json.loads(row["json"])
+            packages[row["id"]] = fields
             self._maintainers[row["id"]] = row["maintainer"]
             if "repository" in fields:
                 fields["repository"] = self._spelt(fields["repository"])
@@ -119,6 +137,7 @@ class Results:
         return repos
 
     def _errors(self) -> list[Json]:
+        """Return the errors that handlers recorded, and one for each task that did not succeed."""
         lines = [row["line"] for row in self._rows("faults")]
         rows = self._crawl.sql("""
             select to_json({key: key, status: status, error: error, skipped: skipped,
@@ -128,14 +147,16 @@ class Results:
                 and coalesce(key || ' > ' || redirect_to, '') not in (select key from pages)
         """)["row"]
         for row in map(json.loads, rows):
-            about = json.JSONDecoder().raw_decode(row["key"])[0]  # a redirect has added to it
+            # The key begins with the task's JSON, and a redirect may have added to it.
+            about = json.JSONDecoder().raw_decode(row["key"])[0]
             error = row["error"] or row["skipped"] or f"status {row['status']}"
             if row["redirect_to"]:
                 error = f"its redirect to {urlsplit(row['redirect_to']).hostname} is not followed"
-            may_pass = row["error"] or row["status"] >= 500 or row["status"] in (408, 429)
-            lines.append(
-                json.dumps(about | {"error": error} | ({} if may_pass else {"unrecoverable": True}))
-            )
+            is_transient = row["error"] or row["status"] >= 500 or row["status"] in (408, 429)
+            line = about | {"error": error}
+            if not is_transient:
+                line["unrecoverable"] = True
+            lines.append(json.dumps(line))
         return list(map(json.loads, sorted(set(lines))))
 
 
@@ -143,8 +164,12 @@ def _fields(stored: Json | None) -> ids.Person:
     return {name: value for name, value in (stored or {}).items() if value is not None}
 
 
-def _without_hearsay(row: Json) -> Json:
-    """Authors give their organization's page as their own, which must not make them one person."""
-    if (profile := _fields(row.get("profile"))).get("github_type") != "Organization":
+def _without_mentions_of_organization(row: Json) -> Json:
+    """Keep only an organization's own profile, and drop what manifests say of it.
+
+    Authors give their organization's page as their own, which must not make them one person.
+    """
+    profile = _fields(row.get("profile"))
+    if profile.get("github_type") != "Organization":
         return row
     return row | {"mention": None, "emails": [ids.email_of(profile)]}

@@ -1,4 +1,4 @@
-"""Which version of a package is meant, by npm's rules."""
+"""This module decides which version of a package a range or a tag means, by npm's rules."""
 
 from __future__ import annotations
 
@@ -10,32 +10,37 @@ import nodesemver
 
 from pipeline.rake import ids
 
-_LONGEST = 500  # of a range
+_MAX_RANGE_LENGTH = 500
+_MAX_VERSION_LENGTH = 256
 
 
 def exact(wanted: str) -> str | None:
-    """The version, if it is one and no range."""
-    parsed = (
-        nodesemver.parse(wanted.strip().lstrip("=v"), loose=False) if len(wanted) < 257 else None
-    )
-    return parsed and str(parsed.version)
+    """Return the version if `wanted` names exactly one, and None for a range or a tag."""
+    if len(wanted) > _MAX_VERSION_LENGTH:
+        return None
+    parsed = nodesemver.parse(wanted.strip().lstrip("=v"), loose=False)
+    return str(parsed.version) if parsed else None
 
 
 def is_range_or_tag(wanted: str) -> bool:
-    return len(wanted) <= _LONGEST and (
+    return len(wanted) <= _MAX_RANGE_LENGTH and (
         _is_range(wanted) or bool(re.fullmatch(r"[\w.+-]+", wanted))
     )
 
 
 def target(name: str, wanted: str) -> tuple[str, str] | None:
-    """The name and range that a dependency stands for, if it is on a package of the registry."""
-    if alias := re.fullmatch(r"npm:(@?[^@]+)(?:@(.*))?", wanted := wanted.strip()):
+    """Return the name and range that a dependency stands for, or None if it is not on npm."""
+    wanted = wanted.strip()
+    if alias := re.fullmatch(r"npm:(@?[^@]+)(?:@(.*))?", wanted):
         name, wanted = alias[1], alias[2] or ""
     return (name, wanted or "*") if ids.is_name(name) and is_range_or_tag(wanted or "*") else None
 
 
 def pick(document: dict[str, Any], wanted: str) -> str | None:
-    """For `*`, the highest stable version, else the highest prerelease."""
+    """Return the highest version in a range, or the one that a tag names, or None.
+
+    `*` means the highest stable version, and without one, the highest prerelease.
+    """
     versions = [each for each in document["versions"] if nodesemver.parse(each, loose=True)]
     if not _is_range(wanted):
         tagged = (document.get("dist-tags") or {}).get(wanted)
@@ -48,5 +53,5 @@ def pick(document: dict[str, Any], wanted: str) -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def _is_range(wanted: str) -> bool:
-    # Loosely, npm drops the words that it does not understand, so a URL could pass.
+    # In loose mode, npm drops the words that it does not understand, so a URL could pass.
     return not re.search("[:/#]", wanted) and nodesemver.valid_range(wanted, loose=True) is not None
