@@ -40,7 +40,7 @@ _LOGOUT_WORD = (
 # A whole segment, parameter or value must be the word, so `/help/how-to-log-out` is no match.
 _LOGOUT_URL = re.compile(
     r"(?:[/?&=:._]|%3a|%2f)(?:(?:user|customer|account|member|admin|do)[-_]?)?"
-    rf"{_LOGOUT_WORD}(?:\.\w+)?(?:$|[/?&=;])",
+    rf"{_LOGOUT_WORD}(?:[-_]?(?:user|all|now))?(?:\.\w+)?(?:$|[/?&=;])",
     re.IGNORECASE,
 )
 #: Each of those words has one of these in it. Looking for them is far quicker than the pattern.
@@ -49,13 +49,28 @@ _LOGOUT_TEXT = re.compile(
     r"\W*(?:log ?-?(?:out|off)|sign ?-?(?:out|off)|abmelden|ausloggen|(?:se )?déconne(?:xion|cter)"
     r"|cerrar (?:la )?sesión|terminar sessão|sair|esci|disconnetti|uitloggen|afmelden|logga ut"
     r"|logg ut|log ud|wyloguj(?: się)?|odhlásit(?: se)?|çıkış yap|выйти|выход|退出登录|登出|注销"
-    r"|ログアウト|로그아웃)\W*(?:\(.*\))?",
+    r"|ログアウト|로그아웃)\W*(?:\(.*\))?"
+    r"|\W*(?:log|sign) (?:out|off)(?: \S+){1,3}",  # with the user's name
+    re.IGNORECASE,
+)
+_LOGIN_URL = re.compile(
+    r"[/?&=:._-](?:user)?(?:log[-_]?[io]n|sign[-_]?in|sso|authorize|authenticate|sessions?/new"
+    r"|anmelden|connexion)(?:\.\w+)?(?:$|[/?&;])",
     re.IGNORECASE,
 )
 _TOKEN = re.compile(
-    r"[?&](?:_wpnonce|_?csrf[-_]?(?:middleware)?(?:token)?|authenticity_token|sesskey)=[^&]",
+    r"[?&](?:_wpnonce|_?csrf[-_]?(?:middleware)?(?:token)?|authenticity_token|sesskey|sectok)=[^&]",
     re.IGNORECASE,
 )
+
+
+def is_logout_url(url: str) -> bool:
+    return _LOGOUT_URL.search(url, url.index("/", len("https://"))) is not None
+
+
+def is_login_url(url: str) -> bool:
+    """Say whether a URL looks like that of a page which asks for a password."""
+    return _LOGIN_URL.search(url, url.index("/", len("https://"))) is not None
 
 
 def hazard_of(attributes: Mapping[str, str]) -> str | None:
@@ -102,8 +117,7 @@ class LinkPolicy:
         all_targets = " ".join(links).lower()
         may_log_out = any(stem in all_targets for stem in _LOGOUT_STEMS)
         for target, (text, _) in links.items():
-            is_logout_url = may_log_out and _LOGOUT_URL.search(target, target.index("/", 8))
-            if is_logout_url or _LOGOUT_TEXT.fullmatch(text):
+            if (may_log_out and is_logout_url(target)) or _LOGOUT_TEXT.fullmatch(text):
                 found[target] = LOGS_OUT
             elif "?" in target and _TOKEN.search(target):
                 found.setdefault(target, HAS_TOKEN)

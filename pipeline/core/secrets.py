@@ -6,6 +6,7 @@ Only the parts that send requests get these. They are never stored, logged or pr
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import dataclass, field
 from http.cookiejar import Cookie
 
@@ -13,6 +14,7 @@ from pipeline.core import urls
 
 #: A shorter word of a secret, such as "Bearer", is too common to be taken out of messages.
 _MIN_WORD_LENGTH = 8
+_CREDENTIAL_HEADER = re.compile("auth|token|key|session|secret", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +31,11 @@ class Secrets:
 
     def has_login(self) -> bool:
         return bool(any(self.headers.values()) or self.cookies or self.session)
+
+    def has_credentials(self) -> bool:
+        """Say whether these surely name a user, as a header such as Accept-Language does not."""
+        names = (name for headers in self.headers.values() for name in headers)
+        return bool(self.cookies or self.session) or any(map(_CREDENTIAL_HEADER.search, names))
 
     def headers_for(self, url: str) -> dict[str, str] | None:
         """Return the secret headers for a URL. Those given for a longer path override the rest."""

@@ -41,12 +41,14 @@ class Totals:
 
 @dataclass(frozen=True)
 class Gaps:
-    """How many URLs lie behind links that were not followed, and how many renders are lacking."""
+    """How many URLs, renders and sitemaps a crawl has not seen, by cause."""
 
     nofollow: int = 0
     unsafe: int = 0
     failed_renders: int = 0
     owed_renders: int = 0
+    logged_out: int = 0  # pages that asked for a login, although the crawl had one
+    failed_sitemaps: int = 0
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ _PATH_DECIDES = np.isin(
     list(TaskState),
     (TaskState.UNPLACED, TaskState.TOO_DEEP, TaskState.TOO_MANY_HOPS, TaskState.UNFOLLOWED),
 )
+_ONLY_FOR_LINKS = (TaskState.OUT_OF_SCOPE, TaskState.EXCLUDED, TaskState.LOGS_OUT)
 #: With a delay of this many seconds, one job in reserve keeps a host's slots busy.
 _LONG_DELAY = 0.5
 
@@ -54,11 +55,12 @@ class Admission:
         spill_file: SpillFile,
         hosts: dict[str, HostRule],
         steering: Steering,
+        guards_login: bool,
     ) -> None:
         self.table = TaskTable(spill_file)
         self.history = History()
         self.scope = Scope(settings, hosts, steering)
-        self.url_rules = UrlRules(settings, self.scope)
+        self.url_rules = UrlRules(settings, self.scope, guards_login)
         self.queues = Queues(self._min_window)
         self.pace = steering.pace(settings, hosts)
         self.starts: set[int] = set()
@@ -137,9 +139,9 @@ class Admission:
             self.seed([internal(SITEMAP_LIST, f"{origin}/robots.txt") for origin in origins])
 
     def exempt(self, starts: Ids) -> None:
-        """Let starts pass whatever the user's patterns say, since those are about links."""
+        """Let starts pass the rules that are about links, since the user has asked for them."""
         states = self.table.state[starts]
-        is_ruled_out = np.isin(states, (TaskState.OUT_OF_SCOPE, TaskState.EXCLUDED))
+        is_ruled_out = np.isin(states, _ONLY_FOR_LINKS)
         self.table.move(starts[is_ruled_out], TaskState.UNPLACED)
 
     def connect(self, sources: Ids, found: Found) -> Ids:

@@ -43,8 +43,13 @@ class Frontier(FrontierView):
         clock: Callable[[], float],
         hosts: dict[str, HostRule] | None = None,
         steering: Steering | None = None,
+        *,
+        guards_login: bool = False,
     ) -> None:
-        admission = Admission(settings, spill_file, hosts or {}, steering or Steering())
+        """With `guards_login`, no URL that logs out is fetched unless it is a start."""
+        admission = Admission(
+            settings, spill_file, hosts or {}, steering or Steering(), guards_login
+        )
         super().__init__(settings, admission, Scheduler(admission, settings.max_pages, clock))
         self._cycles = Cycles()
         self._last_answered: dict[int, int] = {}  # a task id, by the number of its origin

@@ -27,6 +27,7 @@ class TaskState(enum.IntEnum):
     DENIED = 13  # by control: a rule, or a disabled host
     UNFOLLOWED = 14  # met while control had link following off
     PURGED = 15
+    LOGS_OUT = 16
 
 
 #: A page in one of these states has a row in `pages`.
@@ -43,6 +44,7 @@ _AFTER_URL_RULES = (
     TaskState.EXCLUDED,
     TaskState.TOO_LONG,
     TaskState.REPEATS,
+    TaskState.LOGS_OUT,
 )
 #: The verdicts that are given once the path to a task is known.
 _AFTER_PATH_RULES = (
@@ -64,6 +66,7 @@ TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
     TaskState.REFUSED: _AFTER_URL_RULES,
     TaskState.OUT_OF_SCOPE: _AFTER_URL_RULES,
     TaskState.EXCLUDED: _AFTER_URL_RULES,
+    TaskState.LOGS_OUT: _AFTER_URL_RULES,
     TaskState.DENIED: _AFTER_URL_RULES,
     TaskState.UNFOLLOWED: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
     # So does a shorter path for these.

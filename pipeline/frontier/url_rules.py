@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pipeline.core import limits
+from pipeline.core.links import LOGS_OUT, is_logout_url
 from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
 from pipeline.frontier.scope import Scope
@@ -117,12 +118,23 @@ class RepeatsRule(UrlRule):
         return slashes > limits.SEGMENT_REPEATS + 2  # two of them follow the scheme
 
 
+class LogoutRule(UrlRule):
+    """Keeps a login alive, whether a redirect, a sitemap or an earlier run has led to the URL."""
+
+    state = TaskState.LOGS_OUT
+
+    def reason(self, url: str) -> str | None:
+        return f"a crawl only reads, and {LOGS_OUT}" if is_logout_url(url) else None
+
+
 class UrlRules:
     """All the rules, in their order. The first that has a reason decides."""
 
-    def __init__(self, settings: Settings, scope: Scope) -> None:
+    def __init__(self, settings: Settings, scope: Scope, guards_login: bool) -> None:
         self.patterns = PatternRule(settings, scope)
         self._rules = [ScopeRule(settings, scope), self.patterns, LengthRule(), RepeatsRule()]
+        if guards_login:
+            self._rules.append(LogoutRule())
 
     def verdict(self, url: str) -> Verdict | None:
         """Return why a URL is left out, or None if every rule lets it pass."""

@@ -217,13 +217,15 @@ class FrontierView:
         return self._admission.url_rules.patterns.is_excluded(url)
 
     def unknown_and_wanted(self, targets: list[str]) -> list[str]:
-        """Return the URLs that the crawl has not met, and that no rule on URLs would leave out."""
+        """Return the URLs that the crawl has not met, and that would be fetched if safe."""
         is_unknown = self._table.seen.find(fingerprints(targets)) == ABSENT
-        return [
-            url
-            for url in itertools.compress(targets, is_unknown)
-            if not (self._admission.url_rules.verdict(url) or self.steering.denial(url))
-        ]
+        wanted = []
+        for url in itertools.compress(targets, is_unknown):
+            verdict = self._admission.url_rules.verdict(url)
+            has_passed = verdict is None or verdict.state == TaskState.LOGS_OUT
+            if has_passed and not self.steering.denial(url):
+                wanted.append(url)
+        return wanted
 
     # Hosts
 

@@ -6,6 +6,7 @@ import dataclasses
 import os
 import re
 import ssl
+import subprocess
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -197,11 +198,23 @@ def _read_config(path: str) -> dict[str, Any]:
 
 
 def _check_browser(settings: Settings) -> None:
-    if settings.render != "none" and not find_browser(settings.browser):
-        if settings.browser:
-            raise InputError(not_found(settings.browser))
-        if settings.render == "all":
-            raise WavecrawlError(f"{not_found(None)}; or crawl with --render none")
+    if settings.render == "none":
+        return
+    browser = find_browser(settings.browser)
+    if browser is None and settings.browser:
+        raise InputError(not_found(settings.browser))
+    if browser is None and settings.render == "all":
+        raise WavecrawlError(f"{not_found(None)}; or crawl with --render none")
+    if browser and settings.browser and settings.restart and not _starts(browser):
+        raise InputError(f"--browser {settings.browser} does not start, so nothing is wiped")
+
+
+def _starts(program: str) -> bool:
+    try:
+        subprocess.run([program, "--version"], capture_output=True, check=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
 
 
 def _check_certificates(settings: Settings) -> None:

@@ -39,6 +39,11 @@ if TYPE_CHECKING:
     import requests
     from distributed import Client
 
+_LOGIN_NOTICE = (
+    "Links that log out or are marked as changes are left out; "
+    "if other links change this site, --exclude them"
+)
+
 
 def run(
     plan: Plan,
@@ -77,13 +82,19 @@ def run(
             spill_file = opening.begin(store, log, stack)
             hosts = plan.handlers._hosts if plan.handlers else None
             steering = _steering(plan, store.state)
-            frontier = Frontier(settings, spill_file, time.monotonic, hosts, steering)
+            # With handlers, a task for a logout may be what the user's own code asks for.
+            guards_login = bool(set(plan.secrets) - {"ca_file"}) and not plan.handlers
+            frontier = Frontier(
+                settings, spill_file, time.monotonic, hosts, steering, guards_login=guards_login
+            )
             seed_urls = _fill(frontier, plan, store, hook_seeds)
             command_queue.opened.set()
             setup = make_setup(plan, seed_urls, frontier.orders(), session)
             connected.enter_context(metrics.mounted(connection.client, str(files)))
             command_queue.update(dashboard=connection.dashboard)
             _introduce(console, command_queue, frontier, plan)
+            if setup.secrets.has_credentials():
+                console.say(_LOGIN_NOTICE)
             connected.callback(console.end_progress)
             inputs = Inputs(sources_for(frontier), earlier, plan.secrets)
             driver = Driver(store, frontier, connection, setup, inputs, log, command_queue)

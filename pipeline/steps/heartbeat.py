@@ -2,7 +2,8 @@
 
 The driver leases each site to one worker, and gives it to another when that one falls silent. A
 silent worker may be cut off and not dead, so it has to stop by itself first. The limits below, in
-seconds, must therefore stay in ascending order.
+seconds, must therefore stay in ascending order. A task that arrives just before the expiry still
+renews the lease, so the expiry and the fence together must not exceed the silence.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ PATIENCE = 2.0
 #: After this long without a Dask task, a worker starts no request.
 FENCE = 10.0
 #: After this long, it cuts its requests and drops what it holds for good.
-EXPIRY = 25.0
+EXPIRY = 20.0
 #: After this long without a result, the driver leases the worker's sites to another.
 SILENCE = 30.0
 

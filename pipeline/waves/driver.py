@@ -91,6 +91,7 @@ class Driver:
         self._connection = connection
         self._rules = rules
         self._settings = settings
+        self._has_credentials = setup.secrets.has_credentials()
         self._secret_names = inputs.secret_names
         self._log = log
         self._command_queue = command_queue
@@ -248,6 +249,7 @@ class Driver:
         before, settings = self._before, self._settings
         if before.is_new:
             return
+        self._frontier.retry_ended(gaps.sitemaps_in(self._frontier, TaskState.FAILED))
         if settings.retry_failed or before.outcome is Outcome.INCOMPLETE:
             self._planner.retry_earlier_failures()
         is_newly_ignored = settings.ignore_nofollow and not before.last_settings().ignore_nofollow
@@ -268,6 +270,7 @@ class Driver:
             self._planner.sampler.failed,
             self._planner.count_owed(),
             follows_links=self._follows_links(),
+            has_credentials=self._has_credentials,
         )
         if self._assessment.shortfall:
             return Outcome.INCOMPLETE

@@ -17,12 +17,14 @@ from pipeline.core import urls
 from pipeline.core.events import Event
 from pipeline.core.messages import Ids
 from pipeline.core.state import Gaps, MovedSeed, Shortfall
+from pipeline.core.tasks import CHECK, handler_of
 from pipeline.core.wording import counted
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.states import ENDED, TaskState
 from pipeline.frontier.view import FrontierView
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
+from pipeline.waves.logins import count_logged_out
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
 
 #: A crawl is incomplete if more than this share of its URLs failed or wait for a lost host.
@@ -48,22 +50,41 @@ def assess(
     owed_renders: int,
     *,
     follows_links: bool,
+    has_credentials: bool,
 ) -> Assessment:
     """Describe the gaps of a crawl that has run out of work, and whose pages are all committed.
 
     The result has a `shortfall` if the crawl is incomplete. Links count only if it `follows_links`.
     """
     unfollowed = count_unfollowed(store, frontier) if follows_links else Unfollowed()
+    gaps = Gaps(
+        nofollow=unfollowed.nofollow,
+        unsafe=unfollowed.unsafe,
+        failed_renders=len(failed_renders),
+        owed_renders=owed_renders,
+        logged_out=count_logged_out(store) if has_credentials else 0,
+        failed_sitemaps=len(sitemaps_in(frontier, TaskState.FAILED)),
+    )
     return Assessment(
-        gaps=Gaps(unfollowed.nofollow, unfollowed.unsafe, len(failed_renders), owed_renders),
-        shortfall=_shortfall(store, frontier, unfollowed, failed_renders),
+        gaps=gaps,
+        shortfall=_shortfall(store, frontier, unfollowed, failed_renders, gaps.logged_out),
         moved=_moved_seeds(store, frontier),
         linked_instead=_site_linked_instead(store, frontier) if follows_links else None,
     )
 
 
+def sitemaps_in(frontier: FrontierView, state: TaskState) -> Ids:
+    ids = frontier.internal_tasks_in(state)
+    is_sitemap = [handler_of(encoded) != CHECK for encoded in frontier.encoded_tasks(ids)]
+    return ids.compress(np.array(is_sitemap, np.bool_))
+
+
 def _shortfall(
-    store: Store, frontier: FrontierView, unfollowed: Unfollowed, failed_renders: Collection[int]
+    store: Store,
+    frontier: FrontierView,
+    unfollowed: Unfollowed,
+    failed_renders: Collection[int],
+    logged_out: int,
 ) -> Shortfall | None:
     pages = pa.concat_tables(store.read("pages", ["task", "status", "error", "redirect_to"]))
     ids = pages["task"].to_numpy()
@@ -79,9 +100,20 @@ def _shortfall(
     if not good and (len(ids) or len(refused) or stranded) and not is_cut_in_redirects:
         return _without_any_page(store, frontier, pages, refused)
     if good and not is_cut and all(n in frontier.starts for n in ids.tolist()):
-        barred = sum(reason.startswith("robots.txt") for reason in _refusals(store, refused))
-        if unfollowed.nofollow + barred >= good:
-            return _stopped_at_seeds(unfollowed.nofollow, barred)
+        # A few seeds of a list may be barred, and a page may link to nothing but its login.
+        is_seed = np.isin(refused, list(frontier.starts))
+        barred = _count_barred(store, refused[~is_seed])
+        barred_seeds = _count_barred(store, refused[is_seed])
+        nofollow = unfollowed.nofollow - unfollowed.logins
+        if nofollow + barred >= good or barred_seeds > good:
+            return _stopped_at_seeds(nofollow, barred + barred_seeds)
+    if logged_out > _MAX_MISSED * len(ids):
+        cause = (
+            f"its login was lost, since {logged_out:,} of {counted(len(ids), 'URL')} asked for one"
+        )
+        return Shortfall(
+            cause, "renew it, and the same command crawls them all again", refetch=True
+        )
 
     failed = ids[has_failed & ~np.isin(status, _GONE)]
     unrendered = len(np.setdiff1d(as_ids(failed_renders), failed))
@@ -94,7 +126,8 @@ def _shortfall(
         "wait for a host that was given up": stranded,
     }
     missed = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return Shortfall(f"of {counted(total, 'URL')}, {missed}", "the same command tries them again")
+    remedy = "the same command tries them again, and --exclude leaves out those that always fail"
+    return Shortfall(f"of {counted(total, 'URL')}, {missed}", remedy)
 
 
 def _moved_seeds(store: Store, frontier: FrontierView) -> list[MovedSeed]:
@@ -127,6 +160,10 @@ def _site_linked_instead(store: Store, frontier: FrontierView) -> str | None:
         origins.update(map(urls.origin_of, part["target"].to_pylist()))
     outside = (each for each, _ in origins.most_common())
     return next((each for each in outside if not frontier.has_origin_in_scope(each)), None)
+
+
+def _count_barred(store: Store, refused: Ids) -> int:
+    return sum(reason.startswith("robots.txt") for reason in _refusals(store, refused))
 
 
 def _refusals(store: Store, refused: Ids) -> list[str]:

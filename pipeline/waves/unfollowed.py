@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core import tasks
+from pipeline.core.links import is_login_url
 from pipeline.core.messages import Edge, Found
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
@@ -26,6 +27,7 @@ class Unfollowed:
 
     nofollow: int = 0
     unsafe: int = 0
+    logins: int = 0  # those of `nofollow` that only ask for a password
 
 
 def count_unfollowed(store: Store, frontier: FrontierView) -> Unfollowed:
@@ -36,7 +38,8 @@ def count_unfollowed(store: Store, frontier: FrontierView) -> Unfollowed:
         unsafe.update(pc.unique(links["target"].filter(is_unsafe)).to_pylist())
         nofollow.update(pc.unique(links["target"].filter(pc.invert(is_unsafe))).to_pylist())
     missed = frontier.unknown_and_wanted
-    return Unfollowed(len(missed(list(nofollow - unsafe))), len(missed(list(unsafe))))
+    marked = missed(list(nofollow - unsafe))
+    return Unfollowed(len(marked), len(missed(list(unsafe))), sum(map(is_login_url, marked)))
 
 
 def follow_nofollow(store: Store, frontier: Frontier, rules: Rules) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 import pipeline
-from tests.support.web import page
+from tests.support.web import page, redirect, reply, sitemap
 
 LOGIN = {"header": {"Cookie": "session=1234"}}
 
@@ -14,6 +14,8 @@ LOGIN = {"header": {"Cookie": "session=1234"}}
         ('<a href="/accounts/logout/">Bye</a>', "log out"),
         ('<a href="/index.php?title=Special:UserLogout">Bye</a>', "log out"),
         ('<a href="/leave">Sign out</a>', "log out"),
+        ('<a href="/leave">Log out ann</a>', "log out"),
+        ('<a href="/logout_user">Bye</a>', "log out"),
         ('<a href="/post.php?action=trash&_wpnonce=1f">Bin</a>', "token"),
         ('<a href="/posts/1" data-method="delete">Bin</a>', "DELETE"),
         ('<a href="/posts/1" data-turbo-method="POST">Like</a>', "POST"),
@@ -32,6 +34,18 @@ def test_an_unsafe_link_is_left_out_with_its_reason(crawl, host, out, anchor, re
 def test_a_page_is_fetched_although_a_link_beside_deletes_it(crawl, host):
     host.routes = {"/": page("/1", extra='<a href="/1" data-method="delete">x</a>'), "/1": page()}
     assert crawl(**LOGIN).good() == {"/", "/1"}
+
+
+def test_no_redirect_sitemap_or_earlier_run_leads_to_a_logout(crawl, host, out):
+    host.routes = {
+        "/": page("/leave", "/logout"),
+        "/leave": redirect("/signout"),
+        "/sitemap.xml": reply(sitemap(f"{host.url}/user/logout"), kind="text/xml"),
+    }
+    crawl(max_pages=1)
+    crawl(max_pages=None, sitemaps=True, **LOGIN)
+    assert [hit.path for hit in host.pages_asked()] == ["/", "/leave"]
+    assert "it would log out" in pipeline.open(out).why(f"{host.url}/signout")
 
 
 def test_without_a_login_a_page_about_logging_out_is_fetched(crawl, host):

@@ -36,6 +36,7 @@ def test_an_incomplete_crawl_exits_with_3_and_the_next_run_completes_it(start, h
         (fan(9), {"max_pages": 2}, "at page limit"),
         (fan(9), {"max_depth": 0}, "finished"),
         ({"/": page()}, {}, "finished"),
+        ({"/": page(extra="<a rel=nofollow href=/login>x</a>")}, {}, "finished"),
         ({"/": redirect("/a"), "/a": page()}, {"max_pages": 1}, "at page limit"),
     ],
 )
@@ -83,6 +84,34 @@ def test_an_incomplete_crawl_is_not_the_latest_of_a_history(crawl, host, out):
     host.routes = fan(4)
     assert len(history()) == len(list(out.glob("*Z"))) == 2
     assert status(out)["statuses"] == {"200": 5}
+
+
+@pytest.mark.parametrize("refusal", [redirect("/login?next=x"), text("", 401), text("", 403)])
+def test_a_lost_login_makes_a_crawl_incomplete(crawl, host, out, refusal):
+    def guarded(hit):
+        return page() if hit.headers["cookie"] == "id=new" or len(host.log) < 6 else refusal
+
+    host.routes = fan(20, guarded) | {"/login?next=x": page()}
+    crawl(header={"Cookie": "id=old"}, per_host=1)
+    assert "its login was lost" in status(out)["shortfall"]
+    assert status(out)["gaps"]["logged_out"] == 17
+    assert crawl(header={"Cookie": "id=new"}).good() >= set(fan(20))
+    assert status(out)["state"] == "finished"
+
+
+def test_without_a_login_pages_that_ask_for_one_are_no_gap(crawl, host, out):
+    host.routes = fan(5, redirect("/login")) | {"/login": page()}
+    crawl(header={"Accept-Language": "de"})
+    assert (status(out)["state"], status(out)["gaps"]["logged_out"]) == ("finished", 0)
+
+
+def test_a_sitemap_that_fails_is_named_and_the_next_run_tries_it(crawl, host, out):
+    host.routes = fan(2) | {"/sitemap.xml": text("", 503), "/listed": page()}
+    crawl(sitemaps=True, retries=0)
+    assert status(out)["gaps"]["failed_sitemaps"] == 1
+    host.routes["/sitemap.xml"] = reply(sitemap(f"{host.url}/listed"), kind="text/xml")
+    assert "/listed" in crawl().good()
+    assert status(out)["gaps"]["failed_sitemaps"] == 0
 
 
 def test_nofollow_is_counted_and_can_be_lifted_on_a_resume(crawl, host, out):

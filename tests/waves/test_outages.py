@@ -9,7 +9,7 @@ import pytest
 import pipeline
 from pipeline.waves.outages import Outages
 from tests.support.runs import wait_until
-from tests.support.web import fan, page, text
+from tests.support.web import fan, page, reply, text
 
 
 def go_down(host, after, answer, *, until):
@@ -53,6 +53,21 @@ def test_a_host_that_stays_down_is_given_up_and_the_next_run_completes(crawl, ho
     is_back.set()
     assert len(crawl().good()) == 41
     assert pipeline.open(out).status()["state"] == "finished"
+
+
+def test_files_that_still_answer_do_not_hide_an_outage(crawl, host):
+    host.routes = fan(40)
+    go_down(host, 10, text("", 502), until=seconds_after_first_call(2))
+    host.routes |= {f"/{n}": reply("%PDF", kind="application/pdf") for n in range(0, 40, 2)}
+    assert len(crawl(retries=0, per_host=1).good()) == 41
+
+
+def test_a_page_that_has_gone_bad_since_it_answered_is_no_outage(crawl, host):
+    host.routes = fan(6) | {"/4": text("", 500)}
+    host.routes["/3"] = lambda hit: page() if hit.nth == 1 else text("", 500)
+    stored = crawl(retries=0, per_host=1, delay=0.1)
+    assert len(stored.good()) == 6
+    assert "stopped answering" not in stored.log()
 
 
 def test_bad_pages_in_a_row_are_no_outage(crawl, host):

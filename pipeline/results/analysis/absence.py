@@ -186,6 +186,8 @@ def _is_cut_short(side: Side) -> bool:
         or (count_waiting(state) and not waits_for_hosts)
         or state.counts["too_deep"]
         or state.gaps.owed_renders
+        or state.gaps.logged_out
+        or state.gaps.failed_sitemaps
         or not side.pages.status.between(200, 299).any()
     )
 

@@ -27,6 +27,8 @@ _UNSEEN = {
     "purged": "URLs that control has purged",
     "too_long": "URLs that are too long",
     "repeats": "URLs with a repeating path",
+    "logs_out": "URLs that would log out",
+    "logged_out": "pages that asked for a login, although it had one",
     "nofollow": "URLs in scope that only nofollow links lead to",
     "unsafe": "URLs in scope that only links which log out or delete lead to",
     "failed_renders": "the scripted links of pages whose render failed",
@@ -92,6 +94,8 @@ def _recorded_shortfall(state: CrawlState) -> Shortfall | None:
     if given_up := state.given_up:
         origin = min(given_up)
         return Shortfall(f"{origin} was given up ({given_up[origin]})", _RESUME)
+    if state.gaps.failed_sitemaps:
+        return Shortfall(f"sitemaps failed ({state.gaps.failed_sitemaps:,})", _RESUME)
     return Shortfall(f"the crawl has work left{left}", _RESUME) if waiting else None
 
 

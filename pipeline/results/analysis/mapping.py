@@ -11,7 +11,8 @@ import inspect
 import pickle
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -72,7 +73,7 @@ def map_batches(
 ) -> Iterator[list[Result]]:
     """Call `step` on the workers with batches of these entries of `stored`.
 
-    Several times a second, it yields the results that have arrived, which may be none.
+    Several times a second, it yields the next results in order, which may be none.
     """
     client = connection.client
     if not _await_a_worker(connection, len(pages), should_stop):
@@ -80,18 +81,18 @@ def map_batches(
     require_all(client, __name__)
     threads = max(2, connection.expected_workers, sum(client.nthreads().values()))
     batches = _batches(stored, pages, max(1, min(_MAX_PAGES, len(pages) // (4 * threads))))
-    out: set[Future[Cargo]] = set()
+    out: deque[Future[Cargo]] = deque()
     while not should_stop():
         while len(out) < 2 * threads and (batch := next(batches, None)):
-            out.add(client.submit(_call, Cargo((step, batch)), key=f"map-{uuid.uuid4().hex}"))
+            out.append(client.submit(_call, Cargo((step, batch)), key=f"map-{uuid.uuid4().hex}"))
         if not out:
             return
         connection.tend()
-        _wait_for_any(out)
-        ended = {future for future in out if future.done()}
-        out -= ended
+        _wait_a_tick(out[0])
+        results = []
         try:
-            results = [pickle.loads(future.result().data) for future in ended]
+            while out and out[0].done():
+                results.append(pickle.loads(out.popleft().result().data))
         except KilledWorker:
             raise WavecrawlError("workers keep dying while they map the stored pages") from None
         yield results
@@ -115,14 +116,14 @@ def _await_a_worker(connection: Connection, pages: int, should_stop: Callable[[]
     wake_up = connection.client.submit(int, pure=False)  # an adaptive cluster grows only for a task
     while not (wake_up.done() or should_stop()):
         connection.tend()
-        _wait_for_any([wake_up])
+        _wait_a_tick(wake_up)
     return bool(wake_up.done())
 
 
-def _wait_for_any(futures: Collection[Future[Any]]) -> None:
-    """Wait for one tick at most. Dask's own `wait` works only with the default client."""
+def _wait_a_tick(future: Future[Any]) -> None:
+    """Wait for a future for one tick at most. Dask's own `wait` works only with the default client."""
     deadline = time.monotonic() + _TICK
-    while time.monotonic() < deadline and not any(future.done() for future in futures):
+    while time.monotonic() < deadline and not future.done():
         time.sleep(0.005)
 
 

@@ -25,6 +25,7 @@ _LEFT_OUT = {
     "too_many_hops": "behind too many redirects",
     "too_long": "too long",
     "repeats": "with a repeating path",
+    "logs_out": "that would log out",
     "denied": "by a deny rule or a disabled host",
     "unfollowed": "while link following is off",
     "purged": "purged",
@@ -35,6 +36,8 @@ _GAPS = {
     "unsafe": "{urls} behind links that would log out or change the site; a seed is always fetched",
     "failed_renders": "scripted links on {pages} whose render failed; --retry-failed tries again",
     "owed_renders": "scripted links on {pages} not yet rendered; a run with Chromium does that",
+    "logged_out": "{pages} that asked for a login; if yours has expired, renew it and --restart",
+    "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }
 _MAX_LISTED = 5
 _ADVICE = {
@@ -107,7 +110,11 @@ def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     lines = []
     for name, count in facts["gaps"].items():
         if count:
-            text = _GAPS[name].format(urls=counted(count, "URL"), pages=counted(count, "page"))
+            text = _GAPS[name].format(
+                urls=counted(count, "URL"),
+                pages=counted(count, "page"),
+                sitemaps=counted(count, "sitemap"),
+            )
             lines.append(("Not seen", text))
     for move in facts["moved"][:_MAX_LISTED]:
         text = f"{move['seed']} redirects to {move['target']}"
@@ -126,11 +133,7 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
     left_out = [f"{n:,} {_LEFT_OUT[rule]}" for rule, n in facts["left_out"].items() if n]
     rows = [("Left out", ", ".join(left_out)), *_gap_lines(facts)]
     if estimate := facts["render_estimate"]:
-        text = (
-            "about {links_missed:,.0f} links missed, at most {links_missed_at_most:,} (95%), on "
-            "{pages_spared:,} pages with scripts whose sample of {pages_sampled:,} added none"
-        )
-        rows.append(("Unrendered", text.format_map(estimate)))
+        rows.append(("Unrendered", _estimate_text(estimate)))
     given_up = list(facts["given_up"].items())
     rows += [
         ("Given up", printable(f"{origin}: {reason}")) for origin, reason in given_up[:_MAX_LISTED]
@@ -141,6 +144,17 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
         )
     rows.append(("Steered", printable(", ".join(facts["steered"]))))
     return rows
+
+
+def _estimate_text(estimate: dict[str, Any]) -> str:
+    pages = f"{counted(estimate['pages_spared'], 'page')} with scripts"
+    if not estimate["pages_sampled"]:
+        return f"{pages}, of which no sample has been rendered yet"
+    return (
+        f"about {estimate['links_missed']:,.0f} links missed, at most "
+        f"{estimate['links_missed_at_most']:,} (95%), on {pages} whose sample of "
+        f"{estimate['pages_sampled']:,} added none"
+    )
 
 
 def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) -> str:

@@ -39,7 +39,10 @@ def why(reader: FolderReader, typed: str) -> str:
     with contextlib.closing(DiskSpillFile()) as spill_file:
         hosts = dict.fromkeys(state.hosts, HostRule())
         settings = state.last_settings()
-        frontier = Frontier(settings, spill_file, time.monotonic, hosts, state.steering)
+        guards_login = state.link_policy.has_login and not state.has_handlers
+        frontier = Frontier(
+            settings, spill_file, time.monotonic, hosts, state.steering, guards_login=guards_login
+        )
         frontier.restore(read)
         return "\n".join(map(printable, _explain(reader, state, frontier, typed)))
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import socket
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from pipeline.core import urls
 from pipeline.core.messages import Document, Job
@@ -67,15 +64,8 @@ def _documents(reader: FolderReader, pages: list[Page]) -> Iterator[Document]:
 
 
 def _answers(origin: str, rules: Rules) -> bool:
-    parts = urlsplit(origin)
-    with contextlib.suppress(OSError, UnicodeError):
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        for *_, address in socket.getaddrinfo(parts.hostname, port, type=socket.SOCK_STREAM):
-            if rules.may_be_private(parts.netloc) or addresses.is_public(str(address[0])):
-                with contextlib.suppress(OSError):
-                    socket.create_connection((str(address[0]), port), _CONNECT_SECONDS).close()
-                    return True
-    return False
+    guarded = not rules.may_be_private(urls.host_of(origin))
+    return addresses.is_reachable(origin, guarded=guarded, timeout=_CONNECT_SECONDS)
 
 
 def _render(

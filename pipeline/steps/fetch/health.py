@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from pipeline.core import urls
 from pipeline.core.tasks import is_repeatable
 from pipeline.steps.fetch.transport import Transfer
 
@@ -13,6 +14,8 @@ TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523
 #: A probe follows this many failures in a row. Each that finds the origin up doubles the number.
 _FIRST_STREAK = 2
 _MAX_STREAK = 16
+#: Pages have these types. Files of other types may come from a server in front of the application.
+_PAGE_TYPES = ("html", "json")
 
 
 def is_transient(transfer: Transfer) -> bool:
@@ -29,10 +32,13 @@ class Health:
 
     #: A URL that has been answered, and so can serve as a probe: a page, or else robots.txt.
     witness: str | None = None
+    #: The witness before that one. It is asked as well, in case the first alone has gone bad.
+    spare_witness: str | None = None
     #: The failed transfers whose verdict depends on the probe that is under way.
     awaiting_probe: list[Transfer] = field(default_factory=list)
     #: When the last outage was confirmed, in Unix time. What started before is not to blame.
     down_at: float = -math.inf
+    _has_live_witness: bool = False  # the application itself has answered for it
     _streak: int = 0  # transient failures in a row
     _streak_to_probe: int = _FIRST_STREAK
 
@@ -47,7 +53,14 @@ class Health:
         status = transfer.status
         is_good = status and not transfer.error and (status < 300 or status == 304)
         if is_good and (transfer.task is None or is_repeatable(transfer.task)):
-            self.witness = transfer.url
+            self._consider_as_witness(transfer)
+
+    def use_spare_witness(self) -> bool:
+        """Put the spare in the place of a witness that has failed, and say whether there is one."""
+        if self.spare_witness is None:
+            return False
+        self.witness, self.spare_witness = self.spare_witness, None
+        return True
 
     def note_failure(self, *, is_last_attempt: bool) -> bool:
         """Note a transient failure, and return whether its verdict must wait for a probe."""
@@ -63,3 +76,16 @@ class Health:
         transfers = self.awaiting_probe
         self.awaiting_probe = []
         return transfers
+
+    def _consider_as_witness(self, transfer: Transfer) -> None:
+        """Prefer a page to a static or cached file, which may answer while the site is down."""
+        headers = transfer.headers
+        content_type = headers.get("content-type", "html")
+        is_live = "age" not in headers and any(kind in content_type for kind in _PAGE_TYPES)
+        if transfer.url == self.witness or (self._has_live_witness and not is_live):
+            return
+        # A front page is the first to be kept by a cache, so it cannot overrule another.
+        is_front_page = self.witness == f"{urls.origin_of(transfer.url)}/"
+        self.spare_witness = self.witness if self._has_live_witness and not is_front_page else None
+        self.witness = transfer.url
+        self._has_live_witness = is_live

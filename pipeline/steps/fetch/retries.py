@@ -56,7 +56,7 @@ class RetryPolicy:
         origin = self._origins.get(urls.origin_of(job.url))
         if transfer.too_large or transfer.download:
             _check_body(transfer, job)
-        if self._quotas and self._wait_for_quota(transfer, job, origin):
+        if transfer.needs_repeat or (self._quotas and self._wait_for_quota(transfer, job, origin)):
             self._outbox.return_jobs([job])
         elif is_transient(transfer):
             self._failed_transiently(transfer, job, origin)
@@ -79,7 +79,10 @@ class RetryPolicy:
             return
         if is_transient(probe):
             self._origins.obey_retry_after(probe, origin, attempt=0)
-            self._origins.report_outage(origin, probe.describe_failure())
+            if origin.health.use_spare_witness():
+                self._send_probe(origin)
+            else:
+                self._origins.report_outage(origin, probe.describe_failure())
             return
         for transfer in origin.health.end_probe(is_up=True):
             assert transfer.job
@@ -122,13 +125,15 @@ class RetryPolicy:
 
     def _await_probe(self, transfer: Transfer, origin: Origin) -> None:
         """Hold a failed transfer, and send a probe unless one is under way."""
-        health = origin.health
-        if not health.awaiting_probe:
-            assert health.witness
-            probe = Transfer(health.witness, None, limits.CHECKED_BYTES, _PROBE)
-            self._probes[probe] = origin
-            self._schedule.add(probe, first=True)
-        health.awaiting_probe.append(transfer)
+        if not origin.health.awaiting_probe:
+            self._send_probe(origin)
+        origin.health.awaiting_probe.append(transfer)
+
+    def _send_probe(self, origin: Origin) -> None:
+        assert origin.health.witness
+        probe = Transfer(origin.health.witness, None, limits.CHECKED_BYTES, _PROBE)
+        self._probes[probe] = origin
+        self._schedule.add(probe, first=True)
 
     def _has_attempts_left(self, transfer: Transfer, job: Job) -> bool:
         own_retries = transfer.task.retries if transfer.task else None

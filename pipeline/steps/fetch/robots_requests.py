@@ -68,6 +68,8 @@ class RobotsRequests:
         elif transfer.refused:
             reason = f"robots.txt leads to {transfer.url}, and {addresses.REFUSAL}"
             self._origins.give_up(origin, reason)
+        elif transfer.needs_repeat:
+            self._request(origin, transfer.url)
         elif status in urls.REDIRECTS and target and may_redirect:
             origin.robots_redirects += 1
             self._request(origin, target)

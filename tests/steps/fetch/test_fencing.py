@@ -83,6 +83,7 @@ def worker():
 def test_the_limits_leave_room_for_each_other():
     assert 2 * PATIENCE < FENCE < EXPIRY
     assert EXPIRY + MAX_POLL < SILENCE
+    assert EXPIRY + FENCE <= SILENCE
 
 
 def test_a_worker_that_hears_from_the_driver_goes_on(worker):

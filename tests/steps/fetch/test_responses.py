@@ -115,7 +115,7 @@ def test_a_site_with_a_malformed_line_in_every_response_is_crawled(fetch, host):
     }
     for path, route in routes.items():
         host.routes[path] = route.replace(b"\r\n", b"\r\nno colon\r\n", 1)
-    assert fetch().good() == {"/", "/a"}
+    assert fetch(retries=0).good() == {"/", "/a"}
     assert [host.count(path) for path in ("/", "/a", "/shut")] == [1, 1, 0]
 
 
