@@ -1,4 +1,7 @@
-"""A web that exists only as arithmetic, and the results that workers would make of it."""
+"""A web that exists only as arithmetic, and the results that workers would make of it.
+
+It lets a benchmark measure the driver alone, with no server and no parsing.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,16 @@ from pipeline.core.messages import NO_SCRIPTS, Extracted, Found, Job, fingerprin
 
 Numbers = npt.NDArray[np.int64]
 
+_IN_EVERY_PAGE = {
+    "status": 200,
+    "title": "A title",
+    "content_type": "text/html",
+    "size": 25_000,
+    "seconds": 0.1,
+    "fetched_at": 0,
+    "handler": "default",
+}
+
 
 @dataclass(frozen=True)
 class Web:
@@ -25,12 +38,14 @@ class Web:
     others: int
 
     def urls(self, numbers: Numbers) -> pa.StringArray:
-        host, page = (pa.array(each).cast(pa.string()) for each in (numbers % self.hosts, numbers))
+        host = pa.array(numbers % self.hosts).cast(pa.string())
+        page = pa.array(numbers).cast(pa.string())
         return pc.binary_join_element_wise("http://site-", host, ".test/articles/page/", page, "")
 
     def results(self, jobs: list[Job], done: int, *, with_rows: bool) -> Extracted:
-        """`done` counts the pages that came before these."""
-        count, each = len(jobs), self.children + self.others
+        """Return what a worker would make of the jobs. `done` counts the pages before them."""
+        count = len(jobs)
+        links_per_page = self.children + self.others
         numbers = np.arange(done, done + count)[:, None]
         ids = np.array([job.id for job in jobs], np.uint32)
         children = (self.children * numbers + np.arange(1, self.children + 1)) % self.pages
@@ -39,29 +54,40 @@ class Web:
         distinct, targets = np.unique(np.hstack([children, others]).ravel(), return_inverse=True)
         tasks = self.urls(distinct)
         found = Found(
-            tasks,
-            fingerprints(tasks.to_pylist()),
-            np.full(count, each, np.uint32),
-            targets.astype(np.uint32),
-            np.zeros(count * each, np.uint8),
+            tasks=tasks,
+            fingerprints=fingerprints(tasks.to_pylist()),
+            counts=np.full(count, links_per_page, np.uint32),
+            targets=targets.astype(np.uint32),
+            kinds=np.zeros(count * links_per_page, np.uint8),
         )
-        rows = _rows(pa.array([job.url for job in jobs]), ids, found) if with_rows else {}
-        groups = np.full(count, NO_SCRIPTS, np.uint64)
-        return Extracted(ids, np.zeros(count, np.bool_), groups, found, [], rows, [], [])
+        return Extracted(
+            ids=ids,
+            failed=np.zeros(count, np.bool_),
+            groups=np.full(count, NO_SCRIPTS, np.uint64),
+            found=found,
+            changed_cookies=[],
+            rows=_rows(pa.array([job.url for job in jobs]), ids, found) if with_rows else {},
+            refetched=[],
+            notices=[],
+        )
 
 
 def _rows(urls: pa.StringArray, ids: npt.NDArray[np.uint32], found: Found) -> dict[str, pa.Table]:
-    owners, targets = np.repeat(np.arange(len(ids)), found.counts), found.tasks.take(found.targets)
-    alike = [200, None, "A title", None, "text/html", 25_000, 0.1, 0, "default", *[None] * 4]
-    pages = [
-        pa.repeat(pa.scalar(value, spec.type), len(ids))
-        for value, spec in zip(alike, list(schemas.FETCHED)[2:-1], strict=True)
-    ]
-    marks = [pa.repeat(value, len(owners)) for value in (False, "html")]
-    links = [urls.take(owners), targets, pc.utf8_slice_codeunits(targets, -12), *marks, ids[owners]]
-    links.append(pa.nulls(len(owners), pa.string()))
+    pages = {"key": urls, "url": urls, "task": ids}
+    for name, value in _IN_EVERY_PAGE.items():
+        pages[name] = pa.repeat(pa.scalar(value, schemas.FETCHED.field(name).type), len(ids))
+    page_of_link = np.repeat(np.arange(len(ids)), found.counts)
+    targets = found.tasks.take(found.targets)
+    links = {
+        "source": urls.take(page_of_link),
+        "target": targets,
+        "text": pc.utf8_slice_codeunits(targets, -12),
+        "nofollow": pa.repeat(False, len(targets)),
+        "found_in": pa.repeat("html", len(targets)),
+        "task": ids[page_of_link],
+    }
     return {
-        "pages": pa.table([urls, urls, *pages, ids], schema=schemas.FETCHED),
-        "links": pa.table(links, schema=schemas.LINKS),
+        "pages": schemas.from_columns(pages, schemas.FETCHED),
+        "links": schemas.from_columns(links, schemas.LINKS),
         "bodies": schemas.BODIES.empty_table(),
     }

@@ -131,8 +131,11 @@ class Response:
         stated = self.headers.get("content-length", "")
         return int(stated) if stated.isdecimal() and len(stated) < 19 else None
 
+    def is_2xx(self) -> bool:
+        return 200 <= (self.status or 0) < 300
+
     def has_failed(self) -> bool:
-        """The transfer failed, or the server could not answer. A 404 is an answer."""
+        """Say whether the transfer failed, or the server could not answer. A 404 is an answer."""
         if self.status is None:
             return bool(self.error) or self.job.url != NO_URL
         return bool(self.error) or self.status >= 500 or self.status == 429

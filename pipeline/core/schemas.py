@@ -1,6 +1,21 @@
-"""The columns of each public table. `task` is the id that ties a task's rows together."""
+"""The columns of each table, declared once, and the two ways to build rows that fit them.
+
+To add a column, declare it anywhere in its schema, and fill it by name: for `pages`, in
+`steps/extract/columns.py`. It is null in rows that do not name it, and in older folders.
+To add a table, enter its schema in `PUBLIC`, and fill it in `steps/extract/batch.py`.
+
+Every table has the column `task`. It holds the task's id, which ties the rows of a task together,
+so that they can be replaced when the task runs again.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
+
+#: The values of one row, by column name.
+Row = dict[str, Any]
 
 PAGES = pa.schema(
     [
@@ -24,8 +39,8 @@ PAGES = pa.schema(
         ("parent", pa.string()),
     ]
 )
-#: A page as a worker knows it; the driver adds where it stands in the graph.
-FETCHED = pa.schema(list(PAGES)[:-2])
+#: A page as a worker knows it. The driver adds where the page stands in the graph.
+FETCHED = pa.schema([column for column in PAGES if column.name not in ("depth", "parent")])
 
 LINKS = pa.schema(
     [
@@ -56,11 +71,11 @@ BODIES = pa.schema(
         ("task", pa.uint32()),
     ]
 )
-#: Links out of scope that --check-external has asked for, or has `skipped` for this reason.
+#: The links out of scope that --check-external has checked. `skipped` says why one was not.
 EXTERNALS = pa.schema(
     [PAGES.field(name) for name in ("url", "status", "error", "redirect_to", "skipped", "task")]
 )
-#: Records as handlers yielded them. `order` is the task's key, and `fields` is from values.py.
+#: Records as handlers yielded them. `order` is the task's key, and values.py encodes `fields`.
 RECORDS = pa.schema(
     [
         ("name", pa.string()),
@@ -71,6 +86,7 @@ RECORDS = pa.schema(
     ]
 )
 
+#: The tables that users read, by the name of their folder.
 PUBLIC = {
     "pages": PAGES,
     "links": LINKS,
@@ -78,3 +94,36 @@ PUBLIC = {
     "bodies": BODIES,
     "externals": EXTERNALS,
 }
+
+
+class UnknownColumnError(Exception):
+    """The code has given a value to a column that the table's schema does not declare."""
+
+
+def from_rows(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
+    """Return a table of these rows. A column is null in each row that does not name it."""
+    if not rows:
+        return _empty_table(schema)
+    names = set[str]().union(*rows)
+    return from_columns({name: [row.get(name) for row in rows] for name in names}, schema)
+
+
+def from_columns(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    """Return a table of these lists or arrays, by name. A column that is not named is null."""
+    names = schema.names
+    if unknown := columns.keys() - names:
+        raise UnknownColumnError(
+            f"{min(unknown)!r} is not among the columns {', '.join(names)}; "
+            "correct the name, or declare it in pipeline/core/schemas.py"
+        )
+    length = max(map(len, columns.values()), default=0)
+    arrays = [
+        columns[name] if name in columns else pa.nulls(length, column_type)
+        for name, column_type in zip(names, schema.types, strict=True)
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+@functools.cache  # most batches have several empty tables, and those are slow to make
+def _empty_table(schema: pa.Schema) -> pa.Table:
+    return schema.empty_table()

@@ -1,4 +1,7 @@
-"""What the stored bodies say of themselves: their metadata, and fingerprints of their text."""
+"""Read the stored bodies again for the audit and the diff: their metadata, and their main text.
+
+The crawl does not do this as it goes, because that would slow every crawl, audited or not.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,15 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from lxml import etree
-from requests.utils import parse_header_links
-from w3lib.encoding import html_to_unicode
 from xxhash import xxh3_64_hexdigest
 
-from pipeline.core import urls
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.web import Flags, Web
 from pipeline.steps.extract import markup
@@ -26,21 +26,24 @@ from pipeline.store.parts import of_tasks, read_batches
 from pipeline.store.reader import FolderReader
 
 _UNSEEN = ("script", "style", "template", "noscript", "svg", etree.Comment)
-_FRAME = ("nav", "aside", "footer")
+_BOILERPLATE = ("nav", "aside", "footer")
 _INLINE = ("b", "i", "u", "em", "strong", "mark", "small", "code", "sub", "sup", "wbr")
-_FORWARDS = "//meta[translate(@http-equiv, 'REFSH', 'refsh') = 'refresh'][contains(@content, '=')]"
-_TEXTS = ("text/", "json", "xml")
-_COLUMNS = [
-    "task",
-    "description",
-    "canonicals",
-    "noindex",
-    "is_shell",  # next to empty until a script fills it
-    "is_page",  # HTML that does not only forward to another page
-    "body_hash",
-    "text_hash",
-    "words",
-]
+_TEXT_TYPES = ("text/", "json", "xml")
+_INDEXER = "googlebot"  # the crawler whose directives decide whether a page is indexed
+
+
+class _Facts(NamedTuple):
+    """What one body says. Each field but `task` is a column of `Content.facts`."""
+
+    task: int
+    canonicals: list[str]
+    description: str | None = None
+    noindex: bool = False
+    is_shell: bool = False  # next to empty until a script fills it
+    is_page: bool = False  # HTML that does not only forward to another page
+    body_hash: str | None = None
+    text_hash: str = ""  # `likeness.sketch` gives this and `words`, for a whole batch at once
+    words: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,18 @@ class Content:
 
 
 def read_content(reader: FolderReader, web: Web) -> Content:
+    """Parse the stored body of each page that answered 2xx, or its DOM if that is stored."""
     good = web.pages.filter((pc.field("status") >= 200) & (pc.field("status") < 300))
     batches = (
         of_tasks(rows, good["task"].to_numpy()) for rows in read_batches(reader.files, "bodies")
     )
-    rows, sketches = [], [likeness.sketch(pa.array([], pa.string()))[1]]
-    for own_rows, own_sketches in _in_threads(batches):
-        rows += own_rows
-        sketches.append(own_sketches)
-    facts = pd.DataFrame(rows, columns=_COLUMNS)
+    rows: list[_Facts] = []
+    _, no_sketches = likeness.sketch(pa.array([], pa.string()))
+    sketches = [no_sketches]
+    for batch_rows, batch_sketches in _read_in_threads(batches):
+        rows += batch_rows
+        sketches.append(batch_sketches)
+    facts = pd.DataFrame(rows, columns=_Facts._fields)
     facts.index = pd.Index(web.pages["task"].to_numpy()).get_indexer(facts.pop("task"))
     order = np.argsort(facts.index)
     return Content(facts.iloc[order], np.concatenate(sketches)[order])
@@ -69,83 +75,83 @@ def read_content(reader: FolderReader, web: Web) -> Content:
 def has_text(web: Web) -> Flags:
     """Say for each page whether it answered with HTML or other text, be that stored or not."""
     pages = web.pages.select(["status", "size", "content_type"]).to_pandas()
-    is_text = pages.content_type.fillna("").astype(str).str.contains("|".join(_TEXTS))
+    is_text = pages.content_type.fillna("").astype(str).str.contains("|".join(_TEXT_TYPES))
     return np.asarray(is_text & pages.status.between(200, 299) & (pages["size"] > 0), np.bool_)
 
 
-def _in_threads(batches: Iterator[pa.Table]) -> Iterator[tuple[list[list[Any]], likeness.Sketches]]:
-    """lxml, Arrow and numpy do most of this work without the GIL."""
-    threads, out = min(4, os.cpu_count() or 1), deque[Future[Any]]()
+def _read_in_threads(
+    batches: Iterator[pa.Table],
+) -> Iterator[tuple[list[_Facts], likeness.Sketches]]:
+    """Read a few batches at once, since lxml, Arrow and numpy mostly work without the GIL."""
+    threads = min(4, os.cpu_count() or 1)
+    running: deque[Future[Any]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for batch in batches:
-            out.append(pool.submit(_read_batch, batch))
-            if len(out) > threads:
-                yield out.popleft().result()
-        yield from (each.result() for each in out)
+            running.append(pool.submit(_read_batch, batch))
+            if len(running) > threads:
+                yield running.popleft().result()
+        for future in running:
+            yield future.result()
 
 
-def _read_batch(bodies: pa.Table) -> tuple[list[list[Any]], likeness.Sketches]:
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
-    rows, texts = [], []
+def _read_batch(bodies: pa.Table) -> tuple[list[_Facts], likeness.Sketches]:
+    parser = markup.new_parser()
+    rows: list[_Facts] = []
+    texts: list[str] = []
     for row in bodies.to_pylist():
         headers, body = dict(row["headers"]), row["body"]
-        kind = markup.media_type(headers) or ""
-        is_html = bool(body) and markup.is_html(kind, body)
-        if not (is_html or (body and any(mark in kind for mark in _TEXTS))):
+        if not body:
             continue
-        text = row["dom"] or html_to_unicode(headers.get("content-type"), body)[1]
-        source = text.encode("utf-8", "replace")
+        content_type = markup.media_type(headers) or ""
+        is_html = markup.is_html(content_type, body)
+        if not is_html and not any(part in content_type for part in _TEXT_TYPES):
+            continue
+        text = row["dom"] or markup.decode(headers, body)[1]
         if is_html:
-            root = etree.fromstring(source, parser) if source else None
-            root = parser.makeelement("html") if root is None else root
-            metadata, has_script = _metadata(root, row["url"], headers), root.find(".//script")
-            is_stub = bool(root.xpath(_FORWARDS))
-            text = _main_text(root)
-            is_shell = has_script is not None and len(text.split(None, 2)) <= 2
-            rows.append([row["task"], *metadata, is_shell, not is_stub, xxh3_64_hexdigest(source)])
+            facts, text = _read_html(row["task"], row["url"], headers, text, parser)
         else:
-            rows.append([row["task"], None, [], False, False, False, None])
+            facts = _Facts(row["task"], canonicals=[])
+        rows.append(facts)
         texts.append(text)
-    marks, sketches = likeness.sketch(pa.array(texts, pa.large_string()))
-    return [[*row, *mark] for row, mark in zip(rows, marks, strict=True)], sketches
+    summaries, sketches = likeness.sketch(pa.array(texts, pa.large_string()))
+    rows = [
+        facts._replace(text_hash=text_hash, words=words)
+        for facts, (text_hash, words) in zip(rows, summaries, strict=True)
+    ]
+    return rows, sketches
 
 
-def _metadata(root: Any, url: str, headers: dict[str, str]) -> tuple[str | None, list[str], bool]:
-    description, base, noindex = None, None, _says_noindex(headers.get("x-robots-tag", ""))
-    hrefs = []
-    for element in root.iter("meta", "link", "base"):
-        name = element.get("name", "").strip().lower()
-        if element.tag == "base":
-            base = element.get("href") if base is None else base
-        elif element.tag == "link":
-            if (
-                "canonical" in element.get("rel", "").lower().split()
-                and element.get("href") is not None
-            ):
-                hrefs.append(element.get("href"))
-        elif name == "description":
-            description = description or markup.tidy(element.get("content", "")) or None
-        elif name in ("robots", "googlebot"):
-            noindex |= _says_noindex(element.get("content", ""))
-    canonicals = set(map(urls.resolver(urls.base_of(url, base)), hrefs)) if hrefs else set()
-    for link in parse_header_links(headers.get("link", "")):
-        if "canonical" in link.get("rel", "").lower().split():
-            canonicals.add(urls.from_header(url, link["url"]))
-    return description, sorted(filter(None, canonicals)), noindex
+def _read_html(
+    task_id: int, url: str, headers: dict[str, str], html: str, parser: Any
+) -> tuple[_Facts, str]:
+    """Return the facts of an HTML page, and its main text."""
+    source = html.encode("utf-8", "replace")
+    root = markup.parse(source, parser)
+    metadata = markup.Metadata(url, headers, root.iter("base", "meta", "link"))
+    facts = _Facts(
+        task_id,
+        canonicals=metadata.canonicals(),
+        description=metadata.description(),
+        noindex=metadata.forbids("noindex", _INDEXER),
+        is_page=not metadata.forwards(),
+        body_hash=xxh3_64_hexdigest(source),
+    )
+    has_script = root.find(".//script") is not None
+    text = _main_text(root)  # last, since it takes the tree apart
+    has_few_words = len(text.split(maxsplit=2)) <= 2
+    return facts._replace(is_shell=has_script and has_few_words), text
 
 
-def _says_noindex(directives: str) -> bool:
-    return markup.says(directives, ("noindex", "none"), "googlebot")
-
-
-def _main_text(root: Any) -> str:
-    """That of the one `main` element if there is one, and without the site's frame."""
+def _main_text(root: markup.Element) -> str:
+    """Return the text of the only `main` element, or else all text but the site's boilerplate."""
     etree.strip_elements(root, "title", *_UNSEEN, with_tail=False)
     etree.strip_tags(root, *_INLINE)
     mains = root.xpath("//main | //*[@role='main']")
-    if len(mains) == 1 and (text := " ".join(mains[0].itertext())).strip():
-        return text
-    etree.strip_elements(root, *_FRAME, with_tail=False)
+    if len(mains) == 1:
+        text = " ".join(mains[0].itertext())
+        if text.strip():
+            return text
+    etree.strip_elements(root, *_BOILERPLATE, with_tail=False)
     for header in root.xpath("*/header"):  # without a <body> tag, libxml2 leaves it in the head
         header.clear(keep_tail=True)
     return " ".join(root.itertext())

@@ -1,14 +1,18 @@
-"""Pages that share a URL shape, scripts and skeleton most likely come from one template."""
+"""Sort pages into groups that most likely come from one template.
+
+`--render auto` renders a few pages of each group, to learn whether the rest need a browser. Pages
+are in one group if they agree in the shape of their URL, their scripts and their outer elements.
+"""
 
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from pipeline.core.messages import NO_SCRIPTS
-from pipeline.steps.extract.markup import Markup
+from pipeline.steps.extract.markup import Element
+from pipeline.steps.extract.page_reader import ParsedPage
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")
 _LITERALS = re.compile(r""""(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^A-Za-z_$]""")
@@ -16,30 +20,32 @@ _INLINE_START = 120  # data that differs from page to page tends to come later
 _REGIONS = {"div", "main", "nav", "aside", "header", "footer", "form", "table", "canvas"}
 
 
-def group_of(url: str, page: Markup) -> int:
-    body = None if page.root is None else page.root.find("body")
-    scripts = {_script(element) for element in page.scripts if _runs(element)}
+def group_of(url: str, page: ParsedPage) -> int:
+    """Return the fingerprint of a page's group, or NO_SCRIPTS if the page runs no script."""
+    body = next(page.root.iterchildren("body"), None)  # several times faster than `find`
+    scripts = {_script_mark(element) for element in page.scripts if _is_executable(element)}
     if body is not None and body.get("onload"):
         scripts.add("onload")
     if not scripts:
         return NO_SCRIPTS
     marks = [_shape(url), *sorted(scripts), *sorted(_skeleton(body)), str(bool(page.links))]
-    return xxh3_64_intdigest("\n".join(marks).encode()) | 2  # never one of the reserved values
+    return xxh3_64_intdigest("\n".join(marks).encode()) | 2  # never NOT_A_PAGE or NO_SCRIPTS
 
 
-def _runs(script: Any) -> bool:
+def _is_executable(script: Element) -> bool:
     kind = script.get("type", "").strip().lower()
     return not kind or kind == "module" or "script" in kind
 
 
-def _script(script: Any) -> str:
+def _script_mark(script: Element) -> str:
+    """Return the name or the start of a script, without what differs from page to page."""
     if source := script.get("src"):
         return _VARYING.sub("0", source.partition("?")[0].rpartition("/")[2])
     return _LITERALS.sub("", (script.text or "").lstrip()[:_INLINE_START])[:24]
 
 
 def _shape(url: str) -> str:
-    """The host, the first folder, the number of segments and the names in the query."""
+    """Return a URL's host, first folder and number of segments, and the names in its query."""
     address, _, query = url.partition("?")
     host, *segments = address.rstrip("/").split("/")[2:]
     section = _VARYING.sub("0", segments[0]) if len(segments) > 1 else ""
@@ -47,8 +53,8 @@ def _shape(url: str) -> str:
     return f"{host}/{section} {len(segments)} {names}"
 
 
-def _skeleton(body: Any) -> set[str]:
-    """The regions and custom elements of the top two levels."""
+def _skeleton(body: Element) -> set[str]:
+    """Return the regions and custom elements of the top two levels of a page."""
     top = [] if body is None else list(body.iterchildren("*"))[:50]
     second = [child for region in top for child in list(region.iterchildren("*"))[:50]]
     return {

@@ -1,4 +1,8 @@
-"""Call one handler, and gather all of its effects or none."""
+"""Call one handler, and gather all of its effects or none.
+
+This runs in the handler process. The parsed tree of a page stays there, so all that the worker
+needs from the tree is read here and sent back in `Handled`.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from pipeline.core.messages import NO_SCRIPTS, Response
 from pipeline.core.rules import HandlerCode, Rules
 from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.core.usercode import describe
+from pipeline.steps.extract import columns
 from pipeline.steps.extract.groups import group_of
 from pipeline.steps.extract.markup import is_html, media_type
 from pipeline.steps.handling import effects
@@ -23,41 +28,48 @@ from pipeline.steps.handling.comparing import combine
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.page import Page
 
+_MAX_TRACEBACK_LENGTH = 20_000
+
 
 class YieldError(Exception):
-    """What was yielded is unusable. The message begins with the file and line."""
+    """A handler has yielded something unusable. The message begins with the file and line."""
 
 
 def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[Any, str]]:
-    """Each thing that a function yields or returns, with where it did so."""
+    """Call a function, and yield each thing that it yields or returns, with the file and line."""
     result = function(*arguments)
     code = getattr(function, "__code__", None)
     place = f"{code.co_filename}, line {code.co_firstlineno}" if code else repr(function)
+    if inspect.iscoroutine(result):
+        result.close()  # or Python would warn that it was never awaited
     if inspect.iscoroutine(result) or inspect.isasyncgen(result):
-        getattr(result, "close", str)()
         raise YieldError(f"{place}: a handler is a plain function, without async")
-    line, single = 0, isinstance(result, Task | Record | str | dict)
-    for count, each in enumerate([result] if single else result or ()):
-        if (frame := getattr(result, "gi_frame", None)) and frame.f_lineno != line:
+    things = [result] if isinstance(result, Task | Record | str | dict) else result or ()
+    line = 0
+    for count, thing in enumerate(things):
+        frame = getattr(result, "gi_frame", None)  # only a generator has one
+        if frame and frame.f_lineno != line:
             line = frame.f_lineno
             place = f"{frame.f_code.co_filename}, line {line}"
         if count == limits.YIELDS:
             raise YieldError(f"{place}: it yields more than {limits.YIELDS:,} things, the limit")
-        yield each, place
+        yield thing, place
 
 
 class Caller:
+    """Calls the user's handlers. Whatever one raises becomes a result, free of any secret."""
+
     def __init__(self, rules: Rules, code: HandlerCode) -> None:
         self._rules = rules
         self._functions: dict[str, Handler] = pickle.loads(code.functions)
         self._secrets = code.secret_words
 
     def wants(self, response: Response) -> bool:
-        """Whether this response is for `call`. The others have only a row, or built-in handlers."""
+        """Say whether a response is for `call`. The extract step deals with the others alone."""
         name = tasks.handler_of(response.job.encoded_task)
         if response.error or response.job.for_render or name in (None, *BUILT_IN):
             return False
-        is_good = response.job.url == NO_URL or 200 <= (response.status or 0) < 300
+        is_good = response.job.url == NO_URL or response.is_2xx()
         if name == DEFAULT_HANDLER and name not in self._functions:
             return is_good and tasks.decode(response.job.encoded_task).render
         return is_good or response.status in self._rules.statuses.get(str(name), ())
@@ -67,9 +79,8 @@ class Caller:
         if self._waits_for_dom(response):
             return Handled(wants_dom=True)
         if response.compares and response.dom is not None:
-            return combine(
-                self._run(replace(response, dom=None)), self._run(response), response.dom
-            )
+            on_html = self._run(replace(response, dom=None))
+            return combine(on_html, self._run(response), response.dom)
         return self._run(response)
 
     def _waits_for_dom(self, response: Response) -> bool:
@@ -81,68 +92,75 @@ class Caller:
 
     def _run(self, response: Response) -> Handled:
         page = Page(response, self._rules.settings.user_agent, self._rules.link_policy)
-        handled = self._guarded(page, response)
+        handled = self._gather_or_explain(page, response)
         if page._lacks_body:
             return Handled(retry_after=0, wants_media=True)
         handled.has_read_links = page._has_read_links
         handled.group = page._group
         return handled
 
-    def _guarded(self, page: Page, response: Response) -> Handled:
+    def _gather_or_explain(self, page: Page, response: Response) -> Handled:
+        """Return the effects of a page's handler or, if that raises, the reason and no effects."""
         try:
             return self._gather(page, response)
         except Skip as skip:
-            return Handled(skipped=self._tidy(str(skip)) or "no reason given")
+            return Handled(skipped=self._redact(str(skip)) or "no reason given")
         except Retry as retry:
             if retry.after <= limits.RETRY_AFTER:
                 return Handled(retry_after=retry.after)
             asked = f"its handler asks to wait {retry.after:g} s"
             return Handled(error=f"{asked}; the limit is {limits.RETRY_AFTER:g} s")
         except (YieldError, Fail) as error:
-            return Handled(error=self._tidy(str(error)) or "no reason given")
+            return Handled(error=self._redact(str(error)) or "no reason given")
         except BaseException as error:  # `sys.exit` in a handler, too, ends that task alone
-            trace = "".join(traceback.format_exception(error))[-20_000:]
-            return Handled(error=self._tidy(describe(error)), traceback=self._tidy(trace))
+            trace = "".join(traceback.format_exception(error))[-_MAX_TRACEBACK_LENGTH:]
+            return Handled(error=self._redact(describe(error)), traceback=self._redact(trace))
 
     def _gather(self, page: Page, response: Response) -> Handled:
-        name, key = (
-            tasks.handler_of(response.job.encoded_task),
-            tasks.key_of(response.job.encoded_task),
-        )
+        name = tasks.handler_of(response.job.encoded_task)
+        key = tasks.key_of(response.job.encoded_task)
         function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))
-        markup = None if page.task.save_as else page._markup
-        if markup and _is_page(response, page.task) and not page.task.render:
+        parsed = None if page.task.save_as else page._parsed_body
+        handled = Handled(parsed)
+        if parsed:  # before the handler runs, since it may change the tree
+            handled.html_columns = columns.from_html(parsed)
+        if parsed and _is_page(response, page.task) and not page.task.render:
             # To render a stored page may mean to fetch it again, which only a GET allows.
-            page._group = NO_SCRIPTS if page.task.method else group_of(response.job.url, markup)
-        handled = Handled(markup)
-        for n, (each, place) in enumerate(yields(function, page)):
+            page._group = NO_SCRIPTS if page.task.method else group_of(response.job.url, parsed)
+        for number, (thing, place) in enumerate(yields(function, page)):
             try:
-                if isinstance(each, Record):
-                    handled.records.append(effects.stored_record(each))
-                elif not isinstance(each, Task):
-                    raise TypeError(f"a handler yields Task and Record, not {type(each).__name__}")
-                elif text := effects.stored_task(each, page._resolver, self._functions, (key, n)):
-                    handled.tasks.append(text)
-                    if each.same_depth:
-                        handled.level.add(text)
+                if isinstance(thing, Record):
+                    handled.records.append(effects.stored_record(thing))
+                elif isinstance(thing, Task):
+                    source = (key, number)
+                    encoded = effects.stored_task(thing, page._resolver, self._functions, source)
+                    if encoded:
+                        handled.tasks.append(encoded)
+                        if thing.same_depth:
+                            handled.same_depth.add(encoded)
+                else:
+                    raise TypeError(f"a handler yields Task and Record, not {type(thing).__name__}")
             except (InputError, TypeError) as error:
                 raise YieldError(f"{place}: {error}") from None
-        if handled.markup:  # a tree is large, and belongs to the thread that built it
-            handled.markup.root, handled.markup.scripts = None, []
-            handled.markup.followed = []  # only what the handler yields is followed
+        if parsed:
+            parsed.root = None  # lxml's elements cannot be pickled
+            parsed.scripts = []
+            parsed.followed = []  # only what the handler yields is followed
         return handled
 
-    def _tidy(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
+        """Return a text as it can be stored: without secrets, and as valid UTF-8."""
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text.encode(errors="replace").decode()
 
 
 def _is_page(response: Response, task: Task) -> bool:
-    return 200 <= (response.status or 0) < 300 and bool(response.body) and not task.save_as
+    return response.is_2xx() and bool(response.body) and not task.save_as
 
 
 def _follow(page: Page) -> Iterator[Task]:
+    """Follow every link. This is the default handler, unless the user registers one."""
     return map(Task, page.links)

@@ -12,7 +12,7 @@ import re
 from dataclasses import replace
 
 from pipeline.core.tasks import key_of
-from pipeline.steps.handling.effects import Row
+from pipeline.steps.handling.effects import StoredRecord
 from pipeline.steps.handling.handled import Handled
 
 _WORD = re.compile(r"\w+")
@@ -23,7 +23,7 @@ def combine(on_html: Handled, on_dom: Handled, dom: str) -> Handled:
     if not _has_succeeded(on_dom):
         return replace(on_html, gain=0, prefers_html=True)
     known = set(map(key_of, on_html.tasks))
-    new_tasks = [task for task in on_dom.tasks if key_of(task) not in known]
+    new_tasks = [encoded for encoded in on_dom.tasks if key_of(encoded) not in known]
     has_better_records = _are_richer(on_dom.records, on_html.records, dom)
     # A task that was skipped for its empty HTML stays skipped if the DOM gives nothing either.
     is_mended = on_html.error is not None
@@ -33,7 +33,7 @@ def combine(on_html: Handled, on_dom: Handled, dom: str) -> Handled:
     return replace(
         on_dom,
         tasks=[*on_dom.tasks, *on_html.tasks],
-        level=on_dom.level | on_html.level,
+        same_depth=on_dom.same_depth | on_html.same_depth,
         records=records,
         gain=max(1, len(new_tasks)),
         prefers_html=records != on_dom.records,
@@ -44,7 +44,7 @@ def _has_succeeded(handled: Handled) -> bool:
     return not (handled.error or handled.skipped) and handled.retry_after is None
 
 
-def _are_richer(on_dom: list[Row], on_html: list[Row], dom: str) -> bool:
+def _are_richer(on_dom: list[StoredRecord], on_html: list[StoredRecord], dom: str) -> bool:
     """Say whether there are more records, or they hold further words of the page.
 
     A word that is not on the page, such as the time of day, differs between any two runs.
@@ -55,8 +55,8 @@ def _are_richer(on_dom: list[Row], on_html: list[Row], dom: str) -> bool:
     return bool(new_words) and not new_words.isdisjoint(_WORD.findall(dom.lower()))
 
 
-def _words(records: list[Row]) -> set[str]:
-    return _words_in([json.loads(fields) for _, _, fields in records])
+def _words(records: list[StoredRecord]) -> set[str]:
+    return _words_in([json.loads(record.fields) for record in records])
 
 
 def _words_in(value: object) -> set[str]:

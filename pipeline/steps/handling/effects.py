@@ -1,4 +1,8 @@
-"""Check what a handler yields, and put it in the form in which it is stored."""
+"""Check the tasks and records that a handler yields, and put them in their stored form.
+
+Whatever cannot be stored, or would put a secret in the crawl's folder, raises InputError here. So
+it fails the task that yielded it, and never the commit of a whole batch.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import can_ada
 
@@ -17,23 +21,33 @@ from pipeline.core.settings import parse_headers, parse_values
 from pipeline.core.tasks import DEFAULT_HANDLER, Task
 
 _SECRET_HEADERS = {"Authorization", "Proxy-Authorization", "Cookie"}
-_OUR_HEADERS = {"Content-Length", "Transfer-Encoding", "Connection"}
-_KINDS: dict[str, Any] = {
+_TRANSPORT_HEADERS = {"Content-Length", "Transfer-Encoding", "Connection"}
+_FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("url", "key", "method", "referer", "save_as"), str),
     **dict.fromkeys(("priority", "retries"), int),
     **dict.fromkeys(("form", "headers"), dict),
     **dict.fromkeys(("timeout", "lifetime"), int | float),
     **dict.fromkeys(("force", "render", "same_depth"), bool),
 }
+_RECORD_NAME = re.compile(r"[^\W_][\w-]{0,99}", re.ASCII)
 
-#: A record's name, the value of its key as JSON, and its fields.
-Row = tuple[str, str | None, str]
+
+class StoredRecord(NamedTuple):
+    """A record as the table of records holds it."""
+
+    name: str
+    key: str | None  # the field by which records are merged, with its value, as JSON
+    fields: str  # as JSON
 
 
 def stored_task(
     task: Task, resolve: Callable[[str], str | None], known: Collection[str], source: object
 ) -> str | None:
-    """Encode a task, or give None if it is not for the web. `source` names this one yield."""
+    """Check and encode a task. Return None if its URL is not http(s).
+
+    `known` has the names of the user's handlers. `source` identifies this one yield, and goes into
+    the key of a forced task.
+    """
     if tasks.is_plain(task) and task.url and "@" not in task.url:
         return resolve(task.url)
     _check(task, known)
@@ -44,7 +58,8 @@ def stored_task(
         if "@" in task.url and can_ada.can_parse(task.url) and can_ada.parse(task.url).password:
             raise InputError("a task's URL is stored, so give its password to handlers.host()")
     has_body = task.form is not None or task.json is not None
-    method, key = (task.method or ("POST" if has_body else "GET")).upper(), task.key
+    method = (task.method or ("POST" if has_body else "GET")).upper()
+    key = task.key
     if key is None and url is None:
         key = f"{task.handler} {tasks.digest(task.data)}"
     elif key is None and (method != "GET" or has_body):
@@ -55,38 +70,39 @@ def stored_task(
     task = replace(
         task,
         url=url,
-        same_depth=False,  # that is of the edge
+        same_depth=False,  # the edge to the task carries this
         key=None if key == url else key,
         handler=None if is_default else task.handler,
         method=None if method == "GET" else method,
         headers=_headers(task.headers),
         referer=task.referer and resolve(task.referer),
     )
-    if len(text := tasks.encode(task)) > limits.TASK_BYTES and " " in text:
+    encoded_task = tasks.encode(task)
+    is_bare_url = " " not in encoded_task  # the frontier judges the length of those
+    if len(encoded_task) > limits.TASK_BYTES and not is_bare_url:
         raise InputError(f"a task is over the limit of {limits.TASK_BYTES:,} bytes")
-    return text
+    return encoded_task
 
 
-def hop(text: str, status: int | None, target: str) -> str:
-    """The task that a redirect leads to, which carries on the work of this one."""
-    if " " not in text or len(target) > limits.URL_LENGTH:
+def redirected_task(encoded_task: str, status: int | None, target: str) -> str:
+    """Return the encoded task that a redirect leads to, which carries on the work of this one."""
+    if " " not in encoded_task or len(target) > limits.URL_LENGTH:
         return target
-    task = tasks.decode(text)
-    if task.method != "HEAD" and (
-        status == 303 or (status in (301, 302) and task.method == "POST")
-    ):
+    task = tasks.decode(encoded_task)
+    becomes_get = status == 303 or (status in (301, 302) and task.method == "POST")
+    if becomes_get and task.method != "HEAD":
         task = replace(task, method=None, form=None, json=None)
     if task.url and urls.origin_of(task.url) != urls.origin_of(target):
         task = replace(task, headers=None)
     # A task with an identity of its own must reach its handler, even by way of a known URL.
-    own = task.key or (task.save_as and task.url)
-    return tasks.encode(replace(task, url=target, key=f"{own} > {target}" if own else None))
+    identity = task.key or (task.url if task.save_as else None)
+    key = f"{identity} > {target}" if identity else None
+    return tasks.encode(replace(task, url=target, key=key))
 
 
-def stored_record(record: Record) -> Row:
-    if not isinstance(record.name, str) or not re.fullmatch(
-        r"[^\W_][\w-]{0,99}", record.name, re.A
-    ):
+def stored_record(record: Record) -> StoredRecord:
+    """Check and encode a record."""
+    if not isinstance(record.name, str) or not _RECORD_NAME.fullmatch(record.name):
         raise InputError(f"{record.name!r} cannot name records; use letters, digits, _ and -")
     if not isinstance(record.fields, Mapping) or not record.fields:
         raise InputError("a record's fields are a dict with at least one member")
@@ -95,14 +111,16 @@ def stored_record(record: Record) -> Row:
         if record.fields.get(record.key) is None:
             raise InputError(f"key={record.key!r} must name a field of the record that has a value")
         key = values.dumps({record.key: record.fields[record.key]})
-    if len(fields := values.dumps(record.fields)) > limits.RECORD_BYTES:
+    fields = values.dumps(record.fields)
+    if len(fields) > limits.RECORD_BYTES:
         raise InputError(f"a record is over the limit of {limits.RECORD_BYTES:,} bytes")
-    return record.name, key, fields
+    return StoredRecord(record.name, key, fields)
 
 
 def _check(task: Task, known: Collection[str]) -> None:
-    for name, kind in _KINDS.items():
-        if (value := getattr(task, name)) is not None and not isinstance(value, kind):
+    for name, expected in _FIELD_TYPES.items():
+        value = getattr(task, name)
+        if value is not None and not isinstance(value, expected):
             raise InputError(f"a task's {name} cannot be a {type(value).__name__}")
     if task.handler not in (None, DEFAULT_HANDLER, *known):
         raise InputError(unknown_handler(task.handler, known))
@@ -117,9 +135,10 @@ def _check(task: Task, known: Collection[str]) -> None:
     if task.priority is None or abs(task.priority) >= 2**31:
         raise InputError("a task's priority must lie within 2**31 of 0")
     if task.save_as is not None:
-        _check_name(task.save_as, task.render)
+        _check_save_as(task.save_as, task.render)
     own = {"timeout": task.timeout, "retries": task.retries, "cache_lifetime": task.lifetime}
-    if given := {name: value for name, value in own.items() if value is not None}:
+    given = {name: value for name, value in own.items() if value is not None}
+    if given:
         parse_values(given, lambda name: f"a task's {name.removeprefix('cache_')}")
     try:
         json.dumps([task.data, task.form, task.json])
@@ -128,7 +147,7 @@ def _check(task: Task, known: Collection[str]) -> None:
         raise InputError(f"a task's data, form and json must be JSON values: {error}") from None
 
 
-def _check_name(name: str, render: bool) -> None:
+def _check_save_as(name: str, render: bool) -> None:
     if render:
         raise InputError("a download cannot be rendered")
     parts = name.split("/")
@@ -138,9 +157,10 @@ def _check_name(name: str, render: bool) -> None:
 
 
 def _headers(given: Mapping[str, str] | None) -> dict[str, str] | None:
+    """Check the headers of a task, and drop those that the transport sets itself."""
     if not given:
         return None
     headers = parse_headers(parse_values({"header": given}, lambda _: "a task's header")["header"])
     if secret := _SECRET_HEADERS & headers.keys():
         raise InputError(f"a task's headers are stored, so give {min(secret)} to handlers.host()")
-    return {name: value for name, value in headers.items() if name not in _OUR_HEADERS}
+    return {name: value for name, value in headers.items() if name not in _TRANSPORT_HEADERS}

@@ -1,30 +1,32 @@
-"""What one call of a handler has given."""
+"""The result of one call of a handler, which travels from the handler process to the worker."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from pipeline.core.messages import NOT_A_PAGE
-from pipeline.steps.extract.markup import Markup
-from pipeline.steps.handling.effects import Row
+from pipeline.core.schemas import Row
+from pipeline.steps.extract.page_reader import ParsedPage
+from pipeline.steps.handling.effects import StoredRecord
 
 
 @dataclass
 class Handled:
     """All the effects of a handler, or the reason why it has none."""
 
-    markup: Markup | None = None  # of the body, without its tree
-    tasks: list[str] = field(default_factory=list)
-    level: set[str] = field(default_factory=set)  # those of them with `same_depth`
-    records: list[Row] = field(default_factory=list)
+    parsed: ParsedPage | None = None  # the body as the server sent it, without its tree
+    html_columns: Row = field(default_factory=dict)  # what `columns.from_html` read from the tree
+    tasks: list[str] = field(default_factory=list)  # encoded
+    same_depth: set[str] = field(default_factory=set)  # those of `tasks` that add no depth
+    records: list[StoredRecord] = field(default_factory=list)
     error: str | None = None
     traceback: str | None = None
-    skipped: str | None = None
-    retry_after: float | None = None
-    wants_dom: bool = False  # it has not run, since its page is to be rendered first
-    wants_media: bool = False  # it has asked for a body that was skipped
-    has_read_links: bool = False
-    group: int = NOT_A_PAGE  # of like pages, for `--render auto`
+    skipped: str | None = None  # the reason that the handler gave to `Skip`
+    retry_after: float | None = None  # in seconds
+    wants_dom: bool = False  # the handler has not run, since its page is to be rendered first
+    wants_media: bool = False  # the handler has asked for a body that was skipped
+    has_read_links: bool = False  # the handler has asked for `page.links`
+    group: int = NOT_A_PAGE  # of pages with one template, for `--render auto`
     #: After a run on both the HTML and the DOM: how much the DOM added, and whether the records
     #: are nevertheless those of the HTML.
     gain: int | None = None

@@ -1,4 +1,8 @@
-"""What a handler gets."""
+"""The `Page` that a handler gets: a response, with selectors and links.
+
+Each part is worked out when a handler first asks for it. The members with an underscore are hidden
+from users, and `calling.py` reads some of them.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +16,19 @@ import lxml.html
 from cssselect import HTMLTranslator
 from lxml import etree
 from requests.structures import CaseInsensitiveDict
-from w3lib.encoding import html_to_unicode
 
 from pipeline.core import tasks, urls
 from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import NOT_A_PAGE, Response
 from pipeline.steps.extract import markup, sitemaps
+from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.handling.text import visible_text
 
 _PSEUDO = re.compile(r"::(?:text|attr\(\s*([\w:-]+)\s*\))(?=\s*(?:,|$))")
 
 
 class BodySkipped(BaseException):
-    """Ends a handler that asks for a body which was not downloaded, so that it can be."""
+    """Ends a handler that asks for a body which was skipped, so that the task can fetch it."""
 
 
 class Page:
@@ -44,11 +48,16 @@ class Page:
         self, response: Response, user_agent: str, policy: LinkPolicy | None = None
     ) -> None:
         self.task = tasks.decode(response.job.encoded_task)
-        self.url, self.status, self.path = self.task.url, response.status, response.path
+        self.url = self.task.url
+        self.status = response.status
+        self.path = response.path
         self.headers: Mapping[str, str] = CaseInsensitiveDict(response.headers)
-        self._response, self._user_agent, self._policy = response, user_agent, policy
-        # The caller learns these from the page, however the handler ends.
-        self._has_read_links = self._lacks_body = False
+        self._response = response
+        self._user_agent = user_agent
+        self._policy = policy
+        # `Caller` reads these three afterwards, however the handler has ended.
+        self._has_read_links = False
+        self._lacks_body = False
         self._group = NOT_A_PAGE
 
     def __repr__(self) -> str:
@@ -71,10 +80,11 @@ class Page:
     @functools.cached_property
     def text(self) -> str:
         """The body, decoded; of a page that was rendered, the DOM as HTML."""
-        return self._response.dom or html_to_unicode(self.headers.get("content-type"), self.body)[1]
+        return self._response.dom or markup.decode(self._response.headers, self.body)[1]
 
     @property
     def title(self) -> str | None:
+        """The title of an HTML page, or None if there is none."""
         return self._shown.title if self._shown else None
 
     @property
@@ -86,20 +96,22 @@ class Page:
         return list(self._shown.followed) if self._shown else []
 
     def json(self) -> Any:
+        """Return the body parsed as JSON."""
         return json.loads(self.text)
 
     def xpath(self, expression: str, **options: Any) -> Any:
-        """A list of lxml elements or strings, or the one value of, say, ``string(//h1)``."""
+        """Return a list of lxml elements or strings, or the one value of, say, ``string(//h1)``."""
         return self._root.xpath(expression, smart_strings=False, **options)
 
     def css(self, selector: str) -> list[Any]:
-        """A list of lxml elements; of strings if it ends in ``::text`` or ``::attr(name)``.
+        """Return a list of lxml elements, or of strings for ``::text`` and ``::attr(name)``.
 
         ``::text`` gives one string for each element, as a browser would show it: with line
         breaks between blocks and tabs between cells, and without scripts or hidden parts.
         """
-        elements = list(self.xpath(_translate(_PSEUDO.sub("", selector))))
-        if not (endings := set(_PSEUDO.findall(selector))):
+        elements = list(self.xpath(_css_to_xpath(_PSEUDO.sub("", selector))))
+        endings = set(_PSEUDO.findall(selector))  # an attribute's name, or "" for ::text
+        if not endings:
             return elements
         if len(endings) > 1:
             raise ValueError("the selectors of one list must agree in ::text or ::attr(name)")
@@ -108,25 +120,25 @@ class Page:
         return [visible_text(each) for each in elements]
 
     def resolve(self, href: str) -> str:
-        """The URL that a link on this page leads to. One that is not http(s) is given back."""
+        """Return the URL that a link on this page leads to, or `href` if that is not http(s)."""
         if not isinstance(href, str):
             raise TypeError(f"resolve takes a link's text, not a {type(href).__name__}")
         return self._resolver(href) or href
 
     @functools.cached_property
-    def _markup(self) -> markup.Markup | None:
-        """Of the body as it came, if that is HTML."""
+    def _parsed_body(self) -> ParsedPage | None:
+        """The body as the server sent it, if that is HTML."""
         response = self._response
-        if response.is_body_skipped or not markup.is_html(
-            markup.media_type(response.headers), response.body
-        ):
+        content_type = markup.media_type(response.headers)
+        if response.is_body_skipped or not markup.is_html(content_type, response.body):
             return None
         return self._reader().read(response.job.url, response.headers, response.body)
 
     @functools.cached_property
-    def _shown(self) -> markup.Markup | None:
+    def _shown(self) -> ParsedPage | None:
+        """The page that the handler sees, which is the DOM if it was rendered."""
         if self._response.dom is None:
-            return self._markup
+            return self._parsed_body
         headers = self._response.headers | {"content-type": "text/html; charset=utf-8"}
         return self._reader().read(self._response.job.url, headers, self._response.dom.encode())
 
@@ -138,6 +150,7 @@ class Page:
 
     @functools.cached_property
     def _root(self) -> Any:
+        """The tree that selectors search. XML is parsed as such, and all else as HTML."""
         root: Any = self._shown.root if self._shown else None
         if root is None and self._response.body.strip():
             if (markup.media_type(self._response.headers) or "").endswith("xml"):
@@ -147,10 +160,10 @@ class Page:
                 root = etree.fromstring(self.text.encode(), lxml.html.HTMLParser(encoding="utf-8"))
         return lxml.html.HTMLParser().makeelement("html") if root is None else root
 
-    def _reader(self) -> markup.MarkupReader:
-        return markup.MarkupReader(self._user_agent, self._policy, lxml.html.HTMLParser)
+    def _reader(self) -> PageReader:
+        return PageReader(self._user_agent, self._policy, lxml.html.HTMLParser)
 
 
 @functools.lru_cache(maxsize=1024)
-def _translate(selector: str) -> str:
+def _css_to_xpath(selector: str) -> str:
     return HTMLTranslator().css_to_xpath(selector)

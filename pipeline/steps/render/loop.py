@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from pipeline.core.messages import Document, Rendered, RenderReport
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets
-from pipeline.steps.extract.markup import MarkupReader
+from pipeline.steps.extract.page_reader import PageReader
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.client import HttpClient
@@ -36,7 +36,7 @@ class RenderLoop:
     def __init__(self, rules: Rules, secrets: Secrets, path: str, heartbeat: Heartbeat) -> None:
         self._rules, self._path, self._heartbeat = rules, path, heartbeat
         self._secrets = secrets
-        self._reader = MarkupReader(rules.settings.user_agent, rules.link_policy)
+        self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
         self._interceptor: Interceptor  # of that browser
         self._client = HttpClient(rules)

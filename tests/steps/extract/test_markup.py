@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pipeline.core import limits, urls
 from pipeline.steps.extract import markup
+from pipeline.steps.extract.page_reader import PageReader
 from tests.support.web import anchors
 
 SITE = "http://a.test"
@@ -14,7 +15,7 @@ SITE = "http://a.test"
 def read(body, content_type="text/html", **headers):
     data = body.encode() if isinstance(body, str) else body
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    reader = markup.MarkupReader("Wavecrawl/1")
+    reader = PageReader("Wavecrawl/1")
     return reader.read(f"{SITE}/dir/page", {"content-type": content_type} | headers, data)
 
 

@@ -12,7 +12,7 @@ import trustme
 
 from pipeline.core.rules import Orders, Pace, Rules
 from pipeline.core.settings import Settings
-from pipeline.steps.extract.markup import MarkupReader
+from pipeline.steps.extract.page_reader import PageReader
 from pipeline.steps.fetch.cookies import Jars
 from pipeline.steps.render.socks_proxy import open_socks_proxy
 from tests.support.chromium import both_browsers, document, paths_found, renderer
@@ -183,14 +183,14 @@ def test_a_script_that_is_never_answered_is_an_error(host):
 
 @pytest.mark.parametrize("raised", [BaseException, OSError])
 def test_a_page_that_cannot_be_read_still_has_a_result(host, monkeypatch, raised):
-    read = MarkupReader.read
+    read = PageReader.read
 
     def panicking(self, url, headers, body):
         if b"panic" in body:
             raise raised("the decoder panicked")
         return read(self, url, headers, body)
 
-    monkeypatch.setattr(MarkupReader, "read", panicking)
+    monkeypatch.setattr(PageReader, "read", panicking)
     with renderer(host.url) as render:
         [rendered] = render(document(host.url + "/", page(title="panic")))
     assert rendered.error == f"{raised.__name__}: the decoder panicked"

@@ -1,0 +1,230 @@
+"""Read the title and the links of an HTML page, as a browser without scripts would find them.
+
+This is most of what a worker does for a page, so the tree is walked only once.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from lxml import etree
+
+from pipeline.core import limits, urls
+from pipeline.core.agents import product_token
+from pipeline.core.links import (
+    TELLING_ATTRIBUTES,
+    Hazards,
+    LinkPolicy,
+    Links,
+    hazard_of,
+    hazards_among,
+)
+from pipeline.core.messages import Headers
+from pipeline.steps.extract import markup
+from pipeline.steps.extract.markup import Element, raw_text_of, rel_says_nofollow, tidy
+
+_TAGS = ("a", "area", "frame", "iframe", "base", "meta", "title", "script", "template")
+_REFRESH = re.compile(
+    r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?P<quote>['\"]?)(?P<href>.+)",
+    re.IGNORECASE | re.DOTALL,
+)
+_TELLING_ATTRIBUTES = frozenset(TELLING_ATTRIBUTES)
+
+#: The `href`, text and `rel` of a link that is not yet resolved. A plain tuple is fastest to make.
+_Anchor = tuple[str, str, str | None]
+
+
+@dataclass(slots=True)
+class ParsedPage:
+    """What the crawl has read from the HTML of one page."""
+
+    encoding: str
+    #: The lxml tree. Of a page that is too deep for lxml, it holds only the tags in `_TAGS`.
+    root: Element
+    base: str = ""  # the URL against which the links resolve
+    title: str | None = None
+    links: Links = field(default_factory=dict)
+    unsafe: Hazards = field(default_factory=dict)
+    followed: list[str] = field(default_factory=list)  # the targets that a crawl goes on to
+    nofollow: bool = False  # said of the whole page
+    cut_short: bool = False  # the page has more links than the limit
+    scripts: list[Element] = field(default_factory=list)
+
+
+def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
+    """Add a link. Links to one target become one, with the first text, and followed if any is."""
+    if target in links:
+        known_text, known_nofollow = links[target]
+        links[target] = known_text or text, known_nofollow and nofollow
+    else:
+        links[target] = text, nofollow
+
+
+class PageReader:
+    """Reads pages for one crawler under one link policy. Only one thread may use a reader."""
+
+    def __init__(
+        self,
+        user_agent: str,
+        policy: LinkPolicy | None = None,
+        parser_class: Any = etree.HTMLParser,
+    ) -> None:
+        self.policy = policy or LinkPolicy()
+        self._agent = product_token(user_agent)
+        self._parser = markup.new_parser(parser_class)
+
+    def read(self, url: str, headers: Headers, body: bytes) -> ParsedPage:
+        encoding, text = markup.decode(headers, body)
+        page = ParsedPage(encoding, self._parse(text.encode("utf-8", "replace")))
+        elements = _wanted_elements(page.root)
+        anchors: list[_Anchor] = []
+        metadata_elements = []
+        in_templates: set[Element] = set()  # a browser leaves these inert
+        may_have_hazards = False
+        for element in elements:
+            tag = element.tag
+            if in_templates and element in in_templates:
+                continue
+            if tag == "a" or tag == "area":
+                href = element.get("href")
+                if href is None:
+                    href = element.get("xlink:href")
+                    if not href:
+                        continue
+                words = raw_text_of(element) if len(element) else element.text
+                names = element.keys()
+                rel = element.get("rel") if "rel" in names else None
+                anchors.append((href, words or _alt_text(element), rel))
+                may_have_hazards = may_have_hazards or not _TELLING_ATTRIBUTES.isdisjoint(names)
+            elif tag == "script":
+                page.scripts.append(element)
+            elif tag in ("meta", "title", "base"):
+                metadata_elements.append(element)
+                if tag == "meta" and markup.is_refresh(element):
+                    anchors += _refresh_anchors(element.get("content", ""))
+            elif tag == "template":
+                if element.get("shadowrootmode") is None:
+                    in_templates.update(element.iter(*_TAGS))
+            elif source := element.get("src"):  # a frame
+                anchors.append((source, element.get("title", ""), None))
+        for href, _, _ in _refresh_anchors(headers.get("refresh", "")):
+            anchors.append((urls.from_header(url, href) or url, "", None))
+
+        metadata = markup.Metadata(url, headers, metadata_elements)
+        page.title = metadata.title()
+        page.base = metadata.base()
+        page.nofollow = metadata.forbids("nofollow", self._agent)
+        _add_links(page, anchors)
+        marked = _marked_as_unsafe(page, elements) if may_have_hazards else {}
+        page.unsafe = self.policy.hazards(page.links, marked)
+        page.followed = self.policy.followed(url, page.links, page.unsafe)
+        return page
+
+    def says_nofollow(self, directives: str) -> bool:
+        """Say whether directives to robots tell this crawler to follow no link."""
+        return markup.says(directives, ("nofollow", "none"), self._agent)
+
+    def _parse(self, source: bytes) -> Element:
+        root = markup.parse(source, self._parser)
+        if source and any(error.level_name == "FATAL" for error in self._parser.error_log):
+            builder: Any = _FlatTreeBuilder()
+            parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, target=builder)
+            return etree.fromstring(source, parser)
+        return root
+
+
+class _FlatTreeBuilder:
+    """Builds a flat tree of the tags in `_TAGS`, since libxml2 builds none deeper than 2,048."""
+
+    def __init__(self) -> None:
+        self._root = etree.HTMLParser().makeelement("html")
+        self._open: Element = None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in _TAGS:
+            self._open = etree.SubElement(self._root, tag)
+            for name, value in attributes.items():
+                if name.replace("-", "").isalpha() and name.isascii():
+                    self._open.set(name, _printable(value))
+
+    def data(self, text: str) -> None:
+        if self._open is not None and len(self._open.text or "") < limits.TEXT_LENGTH:
+            self._open.text = (self._open.text or "") + _printable(text)
+
+    def end(self, tag: str) -> None:
+        if tag in _TAGS:
+            self._open = None
+
+    def close(self) -> Element:
+        return self._root
+
+
+def _printable(text: str) -> str:
+    """Remove the characters that lxml refuses to put in a tree."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text)
+
+
+def _wanted_elements(root: Element) -> list[Element]:
+    elements: list[Element] = []
+    while root is not None:  # what follows </html> lands in further roots
+        elements += root.iter(*_TAGS)
+        root = root.getnext()
+    return elements
+
+
+def _alt_text(anchor: Element) -> str:
+    """Return the text of a link that is a picture."""
+    described = next(anchor.iter("img", "area"), None)
+    return "" if described is None else described.get("alt", "")
+
+
+def _refresh_anchors(content: str) -> list[_Anchor]:
+    """Return the one link in a value such as "0; url=/next", or no link if it names no URL."""
+    match = _REFRESH.match(content)
+    if match is None:
+        return []
+    href = match["href"].partition(match["quote"])[0] if match["quote"] else match["href"]
+    return [(href, "", None)]
+
+
+def _marked_as_unsafe(page: ParsedPage, elements: list[Element]) -> Hazards:
+    """Return the targets whose links have attributes that make them unsafe to follow."""
+    anchors = [each for each in elements if each.tag in ("a", "area") and each.get("href")]
+    hazards = [hazard_of(anchor.attrib) for anchor in anchors]
+    if not any(hazards):
+        return {}
+    resolve = urls.resolver(page.base, page.encoding)
+    return hazards_among(
+        (resolve(anchor.get("href")), hazard)
+        for anchor, hazard in zip(anchors, hazards, strict=True)
+        if not anchor.get("href").startswith("#")
+    )
+
+
+def _add_links(page: ParsedPage, anchors: list[_Anchor]) -> None:
+    """Resolve the anchors into `page.links`, up to the limit for a page."""
+    resolve = urls.resolver(page.base, page.encoding)
+    links = page.links
+    # Manuals link to one page many times, with different fragments. Once such a link has a text
+    # and no `rel`, the later ones can change nothing, and are not resolved.
+    complete = set()
+    for href, text, rel in anchors:
+        if "#" in href:
+            href = href[: href.index("#") + 1]
+            if href in complete:
+                continue
+            if rel is None and text.strip():
+                complete.add(href)
+        target = resolve(href)
+        if target is None:
+            continue
+        nofollow = page.nofollow or (rel is not None and rel_says_nofollow(rel))
+        if target in links:
+            add_link(links, target, tidy(text), nofollow)
+        elif len(links) < limits.LINKS_PER_PAGE:
+            links[target] = tidy(text), nofollow
+        else:
+            page.cut_short = True
+            break
