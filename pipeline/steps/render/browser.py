@@ -1,4 +1,8 @@
-"""One Chromium process, which takes its temporary profile with it however it ends."""
+"""Start and end one Chromium process.
+
+Chromium exits when its pipe closes, and a shell around it then removes its temporary profile. So
+neither outlives the worker, however that ends.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,11 @@ import fcntl
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 
 from pipeline.core.rules import Rules
@@ -19,11 +25,12 @@ from pipeline.steps.render.socks_proxy import open_socks_proxy
 
 _PROFILE_PREFIX = "wavecrawl-browser-"
 _START_SECONDS = 60
-_SHARED_BYTES = 1 << 30  # containers often have 64 MB, in which tabs crash
+_MAX_MESSAGE_BYTES = 1 << 28
+_MIN_SHARED_MEMORY = 1 << 30  # containers often have 64 MB, in which tabs crash
 # Chromium wants its pipes as descriptors 3 and 4. The shell stays, to tidy up after it.
 _WRAPPER = '"$@" 3<&0 4>&1 </dev/null >/dev/null; rm -rf -- "$TMPDIR"; kill -9 0'
 _FEATURES_OFF = (
-    "LocalNetworkAccessChecks",  # the socks_proxy decides that
+    "LocalNetworkAccessChecks",  # our SOCKS proxy decides which addresses are allowed
     "BackForwardCache",
     "Prerender2",  # it would fetch pages outside the pacing
     "Reporting",  # reports are sent by the network service, which interception does not see
@@ -75,16 +82,18 @@ _FLAGS = (
 
 
 class StartError(Exception):
-    pass
+    """Chromium does not start. The message says why."""
 
 
 class Browser:
+    """A running Chromium, and the channel to it. Use it from the event loop that started it."""
+
     channel: Channel
 
     def __init__(self) -> None:
-        self.gone = asyncio.Event()
-        self.visits = 0
-        self.users = 0
+        self.gone = asyncio.Event()  # set once it has crashed or was closed
+        self.visits = 0  # the renders that it has begun
+        self.users = 0  # those of them that are under way
         self._cleanup = contextlib.ExitStack()
 
     @classmethod
@@ -106,32 +115,50 @@ class Browser:
         flags = [*_FLAGS, f"--user-data-dir={profile}", f"--user-agent={rules.settings.user_agent}"]
         if os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
             flags.append("--no-sandbox")
-        if not os.path.isdir("/dev/shm") or shutil.disk_usage("/dev/shm").free < _SHARED_BYTES:
+        if not os.path.isdir("/dev/shm") or shutil.disk_usage("/dev/shm").free < _MIN_SHARED_MEMORY:
             flags.append("--disable-dev-shm-usage")  # files on a disk stand in, which is slower
-        process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _WRAPPER, "wavecrawl-browser", path, *flags),
-            *await self._proxy_flags(rules),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
+        flags += await self._proxy_flags(rules)
+        # With asyncio's own subprocesses, there is no public way to close the pipes.
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", _WRAPPER, "wavecrawl-browser", path, *flags],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env=os.environ | {"TMPDIR": profile},
             start_new_session=True,
-            limit=1 << 28,
         )
         self._cleanup.callback(_kill, process)
         assert process.stdin and process.stdout and process.stderr
-        self.channel = Channel.over(process.stdout, process.stdin, self.gone.set)
-        self._last_words = asyncio.create_task(_last_line(process.stderr))
+        messages = await self._open_reader(process.stdout)
+        self._last_error_line = asyncio.create_task(
+            _last_line(await self._open_reader(process.stderr))
+        )
+        commands = await self._open_writer(process.stdin)
+        self.channel = Channel.over(messages, commands, self.gone.set)
         try:
             async with asyncio.timeout(_START_SECONDS):
                 await self.channel.call("Browser.getVersion")
         except (ProtocolError, TimeoutError):
-            _kill(process)
-            raise StartError(
-                f"{path} did not start: {await self._last_words or 'no answer'}"
-            ) from None
+            self.close()  # which ends the stream of errors too
+            reason = await self._last_error_line or "no answer"
+            raise StartError(f"{path} did not start: {reason}") from None
+
+    async def _open_reader(self, pipe: IO[bytes]) -> asyncio.StreamReader:
+        reader = asyncio.StreamReader(limit=_MAX_MESSAGE_BYTES)
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), pipe
+        )
+        self._cleanup.callback(transport.close)
+        return reader
+
+    async def _open_writer(self, pipe: IO[bytes]) -> asyncio.WriteTransport:
+        transport, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, pipe)
+        self._cleanup.callback(transport.close)
+        return transport
 
     async def _proxy_flags(self, rules: Rules) -> list[str]:
+        """Return the flags for the user's proxy, or for ours that refuses private addresses."""
         if rules.settings.proxy:
             parts = urlsplit(rules.settings.proxy)
             proxy = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
@@ -144,6 +171,7 @@ class Browser:
         return [f"--proxy-server={proxy}", "--proxy-bypass-list=<-loopback>"]
 
     def _make_profile(self) -> str:
+        """Make a folder for the profile, locked so that no other worker sweeps it away."""
         _sweep_profiles()
         profile = tempfile.mkdtemp(prefix=_PROFILE_PREFIX)
         descriptor = os.open(profile, os.O_RDONLY)
@@ -153,12 +181,11 @@ class Browser:
         return profile
 
 
-def _kill(process: asyncio.subprocess.Process) -> None:
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    for number in range(3):  # or the collector would close them after their loop has ended
-        process._transport.get_pipe_transport(number).close()  # type: ignore[attr-defined]
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Kill the shell, Chromium and all its helpers, which are one process group."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 async def _last_line(stream: asyncio.StreamReader) -> str:
@@ -169,10 +196,11 @@ async def _last_line(stream: asyncio.StreamReader) -> str:
 
 
 def _sweep_profiles() -> None:
-    """Remove the profiles that no worker holds: a kill of every process at once leaves those."""
+    """Remove the profiles that no worker has locked, as are left if all processes are killed."""
     for profile in Path(tempfile.gettempdir()).glob(f"{_PROFILE_PREFIX}*"):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            stack.callback(os.close, descriptor := os.open(profile, os.O_RDONLY))
+            descriptor = os.open(profile, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             if time.time() - os.fstat(descriptor).st_mtime > 1:  # a new one is not yet locked
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 shutil.rmtree(profile)

@@ -31,6 +31,11 @@ from pipeline.steps.render.traffic import Traffic
 WIDTH, HEIGHT = 1024, 768
 _STORAGE = "cookies,local_storage,indexeddb,cache_storage,file_systems,service_workers"
 _MAX_POPUPS = 100
+#: The crawl's own jars write "HttpOnly". A cookie from a user's session has its server's spelling,
+#: which http.cookiejar compares with regard to case.
+_HTTP_ONLY_SPELLINGS = [
+    http + only for http in ("Http", "http", "HTTP") for only in ("Only", "only", "ONLY")
+]
 _READ = resources.files(__package__).joinpath("read.js").read_text()
 
 
@@ -230,10 +235,9 @@ class Tab:
 
 def _cookie(cookie: Cookie, page_url: str) -> Message:
     """Return the parameters of `Network.setCookie` for a cookie of the page's site."""
-    # http.cookiejar keeps the letter case of an attribute, and has no public way to list them.
-    attributes = {name.lower() for name in cookie._rest}  # type: ignore[attr-defined]
+    is_http_only = any(map(cookie.has_nonstandard_attr, _HTTP_ONLY_SPELLINGS))
     fields: Message = {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
-    fields |= {"secure": cookie.secure, "httpOnly": "httponly" in attributes}
+    fields |= {"secure": cookie.secure, "httpOnly": is_http_only}
     if cookies.is_given(cookie):  # so that another site's frame cannot use the login
         fields["sameSite"] = "Lax"
     name = cookie.domain
