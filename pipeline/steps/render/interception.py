@@ -166,6 +166,8 @@ class Interceptor:
         is_awaited = event["resourceType"] in AWAITED and frame.parent is None
         if is_awaited:
             page.traffic.asked(event, url)
+        elif event["resourceType"] == "Other":
+            page.traffic.may_be_worker(url)
         needs_relay = "Host" in secrets or self._may_need_ca_file(origin)
         if needs_relay and event["resourceType"] == "Media":  # it would be downloaded whole
             return self._refuse(event)

@@ -11,6 +11,7 @@ import time
 
 from pipeline.core import urls
 from pipeline.steps.render.devtools import Message
+from pipeline.steps.render.readonly import headers_of
 
 AWAITED = ("Script", "Stylesheet", "Image", "Font")
 
@@ -25,7 +26,15 @@ class Traffic:
         self._failures: dict[str, str] = {}  # the reason, by such a URL
         self._begun: set[str] = set()  # those URLs whose responses began as scripts should
         self._all_scripts: set[str] = set()  # of any site
+        self._page_url = page_url
+        self._worker_urls: set[str] = set()
         self._progress = asyncio.Event()
+
+    def may_be_worker(self, url: str) -> None:
+        """Note a request of the type "Other", as which Chromium asks for a web worker's script."""
+        # A favicon has that type too, and may have a URL that the page itself gives as Referer.
+        if url != self._page_url and not url.endswith("/"):
+            self._worker_urls.add(url)
 
     def asked(self, event: Message, url: str) -> None:
         """Note a request for `url` that is about to go out."""
@@ -36,10 +45,19 @@ class Traffic:
                 self._own_scripts[key] = self._own_scripts[earlier]
             self.dropped(earlier)
         elif event["resourceType"] == "Script":
-            self.scripts.append(event["request"]["url"])
+            if not self._is_from_worker(event):
+                self.scripts.append(event["request"]["url"])
             self._all_scripts.add(url)
             if urls.site_of(urls.host_of(url)) == self._site:
                 self._own_scripts[key] = url
+
+    def _is_from_worker(self, event: Message) -> bool:
+        """Say whether a web worker imports this script, which the page would never see arrive.
+
+        Only the Referer tells. Where that is cut short, the page waits until its time is up.
+        """
+        referer = headers_of(event["request"]).get("Referer")
+        return referer in self._worker_urls and referer not in self._all_scripts
 
     def is_own_script(self, key: str) -> bool:
         return key in self._own_scripts

@@ -25,15 +25,6 @@ def test_a_picture_that_a_script_adds_is_awaited(crawl, host):
     assert crawl(render="all").screenshot("/").getpixel((900, 600)) == (0, 0, 0)
 
 
-def test_a_script_that_a_web_worker_loads_does_not_hold_the_page(crawl, host):
-    host.routes = {
-        "/": scripted("new Worker('/w.js'); setTimeout(() => add('/too-late'), 3000)"),
-        "/w.js": reply("importScripts('/more.js')", kind="text/javascript"),
-        "/more.js": reply("", kind="text/javascript"),
-    }
-    assert crawl(render="all").pages().keys() == {"/"}
-
-
 def test_a_service_worker_fetches_no_page(crawl, host):
     register = "navigator.serviceWorker.register('/sw.js'); setTimeout(() => add('/a'), 1000)"
     worker = reply("onfetch = e => e.respondWith(fetch(e.request))", kind="text/javascript")

@@ -9,11 +9,14 @@ import threading
 
 import pytest
 import trustme
+from requests.cookies import create_cookie
 
+from pipeline.core import limits
 from pipeline.core.rules import Orders, Pace, Rules
 from pipeline.core.settings import Settings
 from pipeline.steps.extract.page_reader import PageReader
 from pipeline.steps.fetch.cookies import Jars
+from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.socks_proxy import open_socks_proxy
 from tests.support.chromium import both_browsers, document, paths_found, renderer
 from tests.support.web import page, redirect, reply, scripted, text
@@ -83,6 +86,43 @@ def test_cookies_of_a_dotless_name_or_an_address_reach_the_page(serve):
         url = "http://intranet:8000/"  # the page comes from memory, so the name is not looked up
         shown = scripted("add('/' + document.cookie)")
         assert paths_found(render(document(url, shown, _cookies(url, *lines)))[0]) == {"/open=1"}
+
+
+def test_a_cookie_of_a_session_is_hidden_from_scripts_however_httponly_is_spelt(host):
+    attributes = {"open": {}, "lower": {"httponly": None}, "upper": {"HTTPOnly": None}}
+    cookies = [
+        create_cookie(name, "1", domain=host.address, rest=rest)
+        for name, rest in attributes.items()
+    ]
+    shown = document(host.url + "/", scripted("add('/' + document.cookie)"), cookies)
+    with renderer(host.url) as render:
+        assert paths_found(render(shown)[0]) == {"/open=1"}
+
+
+def test_a_script_that_a_web_worker_loads_does_not_hold_the_page(host, monkeypatch):
+    """The page never sees that script arrive, so a render that waits for it finds `/too-late`."""
+    monkeypatch.setattr(limits, "SETTLE_SECONDS", 120)
+    host.routes = {
+        "/w.js": _script("importScripts('/more.js')"),
+        "/more.js": _script("postMessage('/imported')"),
+    }
+    code = """new Worker('/w.js').onmessage = ({data}) => {
+        add(data);
+        setTimeout(() => add('/too-late'), 60000);
+    }"""
+    with renderer(host.url, timeout=600, wait_for="a") as render:
+        [rendered] = render(document(host.url + "/", scripted(code)))
+    assert (rendered.error, paths_found(rendered)) == (None, {"/imported"})
+    assert rendered.screenshot
+
+
+def test_a_browser_that_does_not_start_gives_its_last_words(tmp_path):
+    program = tmp_path / "chromium"
+    program.write_text("#!/bin/sh\necho first >&2; echo libnss3.so is missing >&2; exit 1")
+    program.chmod(0o755)
+    rules = Rules(Settings(allow_private=True), frozenset(), Orders(Pace(0, 1, None, {})))
+    with pytest.raises(StartError, match=r"did not start: libnss3\.so is missing"):
+        asyncio.run(Browser.start(str(program), rules))
 
 
 @both_browsers
