@@ -12,13 +12,13 @@ class InputError(WavecrawlError, ValueError):
 class FieldError(InputError):
     """One argument of a command to a running crawl is unusable."""
 
-    def __init__(self, field: str, fault: str) -> None:
-        super().__init__(f"{field} {fault}")
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field} {problem}")
         self.field = field
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """What a library has wrapped in errors of its own."""
+    """Return the first error of a chain, which libraries have wrapped in errors of their own."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return error

@@ -1,4 +1,8 @@
-"""What users write crawls with."""
+"""The classes with which users write their own crawls.
+
+`Handlers` only collects functions and rules for hosts, and checks them as they are given. A run
+reads them from its attributes, whose underscores hide them from users.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +60,7 @@ class Retry(Exception):
     """Raise this in a handler to pause the host and run the task again, using no attempt."""
 
     def __init__(self, after: float) -> None:
-        """`after` is in seconds."""
+        """Ask for a pause of `after` seconds."""
         if math.isnan(after):
             raise ValueError("Retry takes a number of seconds")
         super().__init__(after)
@@ -64,9 +68,9 @@ class Retry(Exception):
 
 
 Handler = Callable[[Any], Iterable[Task | Record] | Task | Record | None]
-H = TypeVar("H", bound=Handler)
-S = TypeVar("S", bound=Callable[[], Iterable[Task] | None])
-E = TypeVar("E", bound=Callable[[Any], object])
+_HandlerT = TypeVar("_HandlerT", bound=Handler)
+_StartHookT = TypeVar("_StartHookT", bound=Callable[[], Iterable[Task] | None])
+_EndHookT = TypeVar("_EndHookT", bound=Callable[[Any], object])
 
 
 class Handlers:
@@ -88,7 +92,7 @@ class Handlers:
         self._secrets: dict[str, Headers] = {}  # by origin, or by origin and path
         self._hooks: dict[str, Callable[..., Any]] = {}
 
-    def on(self, name: str, *, statuses: Iterable[int] = ()) -> Callable[[H], H]:
+    def on(self, name: str, *, statuses: Iterable[int] = ()) -> Callable[[_HandlerT], _HandlerT]:
         """Register a function that gets a `Page`, and yields tasks and records.
 
         Seeds go to "default", which follows links unless you register one. A handler gets
@@ -101,18 +105,19 @@ class Handlers:
         if not all(isinstance(status, int) and 100 <= status < 1000 for status in wanted):
             raise InputError("statuses must be numbers, such as [403, 404]")
 
-        def register(function: H) -> H:
-            self._functions[name], self._statuses[name] = function, wanted
+        def register(function: _HandlerT) -> _HandlerT:
+            self._functions[name] = function
+            self._statuses[name] = wanted
             return function
 
         return register
 
-    def on_start(self, function: S) -> S:
+    def on_start(self, function: _StartHookT) -> _StartHookT:
         """Register a function that the driver calls as each run begins. It may yield seed tasks."""
         self._hooks["start"] = function
         return function
 
-    def on_end(self, function: E) -> E:
+    def on_end(self, function: _EndHookT) -> _EndHookT:
         """Register a function that the driver calls with the `Crawl`, unless it was interrupted."""
         self._hooks["end"] = function
         return function
@@ -149,21 +154,24 @@ class Handlers:
         given = {"delay": delay, "per_host": per_host}
         values = parse_values({name: value for name, value in given.items() if value is not None})
         if cooldown is not None:
-            values["cooldown"] = parse_values({"timeout": cooldown}, lambda _: "cooldown")[
-                "timeout"
-            ]
+            # No setting has this name, so it is checked as a timeout is.
+            as_timeout = parse_values({"timeout": cooldown}, lambda _: "cooldown")
+            values["cooldown"] = as_timeout["timeout"]
         if robots is not None:
             values["robots"] = bool(robots)
         secrets = parse_headers(parse_values({"header": headers})["header"])
-        secrets |= {"Authorization": seed.authorization} if seed.authorization else {}
-        place = seed.url.partition("?")[0].rstrip("/")
-        for each in (place, f"https:{place.partition(':')[2]}"):
+        if seed.authorization:
+            secrets["Authorization"] = seed.authorization
+        prefix = seed.url.partition("?")[0].rstrip("/")
+        secure_prefix = f"https:{prefix.partition(':')[2]}"  # where http may be redirected
+        for each in (prefix, secure_prefix):
             self._secrets[each] = self._secrets.get(each, {}) | secrets
         host = urls.host_of(seed.url)
         self._hosts[host] = replace(self._hosts.get(host, HostRule()), **values)
 
 
 def unknown_handler(name: object, known: Iterable[str]) -> str:
+    """Return the message for a handler's name that is not among the `known` ones."""
     names = sorted({*known, DEFAULT_HANDLER})
     near = difflib.get_close_matches(str(name), names, n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(names)}"

@@ -1,4 +1,14 @@
-"""What crosses a boundary: between frontier and store, and between driver and workers."""
+"""The data that passes between the driver and the workers, in the order in which a task meets it.
+
+| Step    | The driver sends             | The worker answers                                   |
+|---------|------------------------------|------------------------------------------------------|
+| fetch   | a `Feed` of `Job`s           | a `FetchReport`, and keeps each `Response`           |
+| extract | the ids of those jobs        | `Extracted`: rows, and the tasks that were `Found`   |
+| render  | `Document`s                  | a `RenderReport`, with a `Rendered` for each of them |
+
+All of it is pickled, so it holds only plain data, numpy arrays and Arrow tables. A field named `id`
+is the id of a task. Bodies and cookies are kept out of `repr`, which may end up in a log.
+"""
 
 from __future__ import annotations
 
@@ -24,61 +34,24 @@ Headers = dict[str, str]
 
 
 def fingerprints(keys: Iterable[str]) -> Fingerprints:
+    """Return the 64-bit hash of each key, by which the frontier recognises its task."""
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, keys)), np.uint64)
 
 
-class Edge(enum.IntEnum):
-    """How one task leads to another. The values are stored."""
-
-    LINK = 0
-    HOP = 1  # a redirect, or a sitemap named by another: adds no depth
-    START = 2  # a page named by a sitemap: depth 0
-    LEVEL = 3  # a task with `same_depth`
-
-
-#: Encoded tasks, with the kind of edge to them all or to each.
-Edges = tuple[Edge | list[Edge], list[str]]
-
-
-@dataclass(frozen=True)
-class Found:
-    """The distinct tasks that a batch led to, and which task of the batch led to which."""
-
-    tasks: pa.StringArray
-    fingerprints: Fingerprints
-    counts: Ids  # edges of each task of the batch, in its order
-    targets: Ids  # positions in `tasks`
-    kinds: npt.NDArray[np.uint8]
-
-    @classmethod
-    def of(cls, edges: Iterable[Edges]) -> Found:
-        """Deduplicate and hash the encoded tasks that each task of a batch led to."""
-        kinds, counts, flat = bytearray(), [], []
-        for kind, targets in edges:
-            kinds += bytes(kind) if isinstance(kind, list) else bytes([kind]) * len(targets)
-            counts.append(len(targets))
-            flat += targets
-        distinct = pa.array(flat, pa.string()).dictionary_encode()
-        return cls(
-            distinct.dictionary,
-            fingerprints(map(key_of, distinct.dictionary.to_pylist())),
-            np.array(counts, np.uint32),
-            distinct.indices.to_numpy().astype(np.uint32),
-            np.frombuffer(kinds, np.uint8),
-        )
+# Fetching
 
 
 class Job(NamedTuple):
-    """One attempt at a task. A tuple, because thousands are pickled each second."""
+    """One attempt at a task. It is a tuple, because thousands are pickled each second."""
 
     id: int
     url: str
     encoded_task: str
     attempt: int = 0
-    has_row: bool = False
-    for_render: bool = False  # only its body is wanted
+    has_row: bool = False  # the task is in `pages` already
+    for_render: bool = False  # the page is fetched again only for a browser, and gets no new row
     conditions: Headers | None = None  # validators of an earlier response, and a Range
-    offset: int = 0  # how much of a download the driver has
+    offset: int = 0  # how many bytes of a download the driver already has
     is_start: bool = False  # a seed, or where a seed's redirects lead
 
 
@@ -89,10 +62,11 @@ class Feed:
     jobs: list[Job] = field(default_factory=list, repr=False)
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)  # by site
-    #: Counts the driver's recalls. Jobs from before the latest are handed back unless started.
+    #: How often the driver has recalled its jobs, as it does when a command changes the rules.
+    #: The worker hands back the jobs from before the latest recall, unless they have started.
     recalls: int = 0
-    orders: Orders | None = field(default=None, repr=False)  # until that recall is confirmed
-    share: int | None = None  # of --concurrency
+    orders: Orders | None = field(default=None, repr=False)  # sent until a recall is confirmed
+    share: int | None = None  # this worker's share of --concurrency
     #: For each origin that has answered before, a URL by which to test whether it is up.
     witnesses: dict[str, str] = field(default_factory=dict)
     #: Whether a host that has never answered can be tried from another worker.
@@ -105,23 +79,23 @@ class Feed:
 
 @dataclass(slots=True)
 class Response:
-    """The end of one transfer. Header names are in lower case and values are Latin-1."""
+    """The result of one transfer. Header names are in lower case, and values are Latin-1."""
 
     job: Job
     status: int | None = None
     headers: Headers = field(default_factory=dict)
     body: bytes = b""
     error: str | None = None
-    started_at: float = 0.0
+    started_at: float = 0.0  # in Unix time
     seconds: float = 0.0
     changed_cookies: bool = False
     reused: str | None = None  # "cache" or "unchanged", if the body did not come from the server
-    dom: str | None = None  # as a browser showed it, for its handler
-    size: int | None = None  # of a download
-    path: str | None = None  # where that lies
+    dom: str | None = None  # the HTML as a browser showed it, for the page's handler
+    size: int | None = None  # the size of a download, and None for any other response
+    path: str | None = None  # where the download is stored
     is_body_skipped: bool = False  # a video or the like, of which the headers are enough
     is_rendered: bool = False  # a browser has had its turn, even if that gave no `dom`
-    #: Whether its handler runs on both the body and the `dom`, to see which gives it more.
+    #: Whether the handler runs on both the body and the `dom`, to see which gives more.
     compares: bool = False
 
     def length(self) -> int | None:
@@ -143,12 +117,12 @@ class Response:
 
 @dataclass(frozen=True)
 class Piece:
-    """Part of a download. It replaces whatever lies at and after its offset."""
+    """A part of a download, which replaces whatever the file holds from `offset` on."""
 
     id: int
     offset: int
     data: bytes = field(repr=False)
-    validator: str | None  # without one, the download cannot be resumed
+    validator: str | None  # an ETag or a date, without which the download cannot be resumed
 
 
 class Outage(NamedTuple):
@@ -162,29 +136,121 @@ class Outage(NamedTuple):
 class FetchReport:
     """What a fetch loop has finished. The responses to `fetched` stay on the worker."""
 
-    number: int = 0  # counts a session's reports from 1; one that is 0 is empty
-    fetched: list[int] = field(default_factory=list)
-    size: int = 0
-    retry: list[tuple[int, str]] = field(default_factory=list)
-    refused: list[tuple[int, str]] = field(default_factory=list)
-    returned: list[int] = field(default_factory=list)
+    number: int = 0  # a session's reports count from 1, and an empty one has 0
+    fetched: list[int] = field(default_factory=list)  # task ids
+    size: int = 0  # of their bodies, in bytes
+    retry: list[tuple[int, str]] = field(default_factory=list)  # task id and reason
+    refused: list[tuple[int, str]] = field(default_factory=list)  # task id and reason
+    returned: list[int] = field(default_factory=list)  # the ids of jobs that are handed back
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     gaps: dict[str, float] = field(default_factory=dict)  # Crawl-delay, by host
     given_up: dict[str, str] = field(default_factory=dict)  # reason, by origin
     outages: dict[str, Outage] = field(default_factory=dict)  # by origin
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
     notices: list[str] = field(default_factory=list)
-    answered: bool = False
-    recalls: int = 0  # confirms a recall
+    answered: bool = False  # some server has answered
+    recalls: int = 0  # confirms `Feed.recalls`
     in_flight: int = 0
-    oldest: list[tuple[str, float]] = field(default_factory=list)  # of those: URL and seconds
+    oldest: list[tuple[str, float]] = field(default_factory=list)  # in flight: URL and seconds
     pieces: list[Piece] = field(default_factory=list)
     #: Responses that only the driver can complete: whole downloads, and "not modified".
     deferred: list[Response] = field(default_factory=list, repr=False)
 
     def is_worth_sending(self) -> bool:
+        """Say whether the report holds anything that the driver should act on at once."""
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
         return bool(ended or self.pauses or self.recalls or self.outages)
+
+
+# Extracting
+
+
+class Edge(enum.IntEnum):
+    """The way in which one task leads to another. The values are stored."""
+
+    LINK = 0
+    HOP = 1  # a redirect, or a sitemap named by another: adds no depth
+    START = 2  # a page named by a sitemap: depth 0
+    LEVEL = 3  # a task with `same_depth`
+
+
+#: The edges from one task: their kind, once for all or once for each, and the encoded targets.
+Edges = tuple[Edge | list[Edge], list[str]]
+
+
+@dataclass(frozen=True)
+class Found:
+    """The distinct tasks that a batch led to, and which task of the batch led to which.
+
+    The edges of the batch's first task come first in `targets` and `kinds`, then those of the
+    second, and so on.
+    """
+
+    tasks: pa.StringArray  # encoded
+    fingerprints: Fingerprints  # of their keys
+    counts: Ids  # the number of edges from each task of the batch
+    targets: Ids  # for each edge, a position in `tasks`
+    kinds: npt.NDArray[np.uint8]  # for each edge, its `Edge`
+
+    @classmethod
+    def of(cls, edges: Iterable[Edges]) -> Found:
+        """Deduplicate and hash the encoded tasks that each task of a batch led to."""
+        kinds = bytearray()
+        counts: list[int] = []
+        all_targets: list[str] = []
+        for kind, targets in edges:
+            kinds += bytes(kind) if isinstance(kind, list) else bytes([kind]) * len(targets)
+            counts.append(len(targets))
+            all_targets += targets
+        distinct = pa.array(all_targets, pa.string()).dictionary_encode()
+        return cls(
+            tasks=distinct.dictionary,
+            fingerprints=fingerprints(map(key_of, distinct.dictionary.to_pylist())),
+            counts=np.array(counts, np.uint32),
+            targets=distinct.indices.to_numpy().astype(np.uint32),
+            kinds=np.frombuffer(kinds, np.uint8),
+        )
+
+
+#: Two reserved values of `Extracted.groups`.
+NOT_A_PAGE = 0  # a response that a browser cannot show
+NO_SCRIPTS = 1  # a page that runs no script
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """The results of a batch. `ids`, `failed`, `groups` and `found.counts` are in one order."""
+
+    ids: Ids
+    failed: npt.NDArray[np.bool_]
+    groups: Fingerprints  # pages in one group most likely share a template
+    found: Found
+    changed_cookies: list[int]  # the tasks whose responses changed a cookie
+    rows: dict[str, pa.Table] = field(repr=False)  # by the name of their table
+    refetched: list[Response] = field(repr=False)  # the responses to `for_render` jobs
+    notices: list[str]  # warnings for the user
+    skipped: list[int] = field(default_factory=list)  # the tasks whose handlers raised `Skip`
+    #: The jobs that must run again, each with the seconds to wait first.
+    postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)
+    #: The responses that must be rendered before their handlers run.
+    to_render: list[Response] = field(default_factory=list, repr=False)
+    #: The tasks that were handled after their render. For one whose response `compares`, the value
+    #: counts what its handler got from the DOM alone.
+    shown: dict[int, int | None] = field(default_factory=dict)
+    has_read_links: bool = False  # some handler has asked for `page.links`
+    wants_media: bool = False  # some handler has asked for a body that was skipped
+    #: If some handlers of the batch still run, the name by which to ask for their results.
+    rest: str | None = None
+    seconds: float = 0.0  # how long the worker took
+
+    def settled(self) -> set[int]:
+        """Return the ids of the jobs that the worker is done with."""
+        others = [job for job, _ in self.postponed]
+        others += (response.job for response in (*self.refetched, *self.to_render))
+        return {*self.ids.tolist(), *(job.id for job in others)}
+
+
+# Rendering
 
 
 @dataclass(frozen=True)
@@ -199,51 +265,18 @@ class Document:
     for_handler: bool = False  # its task has no row yet, since its handler waits for the DOM
 
 
-#: `Extracted.groups` for what a browser cannot show, and for a page that runs no script.
-NOT_A_PAGE, NO_SCRIPTS = 0, 1
-
-
-@dataclass(frozen=True)
-class Extracted:
-    """A batch of results. `ids`, `failed`, `groups` and `found.counts` are in one order."""
-
-    ids: Ids
-    failed: npt.NDArray[np.bool_]
-    groups: Fingerprints
-    found: Found
-    changed_cookies: list[int]
-    rows: dict[str, pa.Table] = field(repr=False)  # by table
-    refetched: list[Response] = field(repr=False)  # the responses to `for_render` jobs
-    notices: list[str]
-    skipped: list[int] = field(default_factory=list)
-    postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)  # for seconds
-    to_render: list[Response] = field(default_factory=list, repr=False)  # before their handlers run
-    #: The tasks that were handled after their render. For one whose response `compares`, the value
-    #: counts what its handler got from the DOM alone.
-    shown: dict[int, int | None] = field(default_factory=dict)
-    has_read_links: bool = False  # some handler has asked for `page.links`
-    wants_media: bool = False  # some handler has asked for a body that was skipped
-    rest: str | None = None  # under which the worker holds the responses that are still handled
-    seconds: float = 0.0
-
-    def settled(self) -> set[int]:
-        """The jobs that the worker is done with."""
-        others = [job for job, _ in self.postponed]
-        others += (response.job for response in (*self.refetched, *self.to_render))
-        return {*self.ids.tolist(), *(job.id for job in others)}
-
-
-#: How the error begins of a page that was read although `--wait-for` did not match.
+#: The start of the error for a page that was read although `--wait-for` did not match.
 WAIT_FOR_MISSED = "nothing matched --wait-for"
 
 
 def is_failed_render(error: str | None) -> bool:
+    """Say whether a render with this error has failed. A missed `--wait-for` is no failure."""
     return error is not None and not error.startswith(WAIT_FOR_MISSED)
 
 
 @dataclass(frozen=True)
 class Rendered:
-    """One page's visit to a browser. `links` and `found` hold only what its HTML lacked."""
+    """The result of one page's render. `links` and `found` hold only what its HTML lacked."""
 
     id: int
     url: str
@@ -261,7 +294,7 @@ class Rendered:
 
 @dataclass(frozen=True)
 class RenderReport:
-    """What a worker's browser has finished."""
+    """The renders that a worker's browser has finished since the last report."""
 
     rendered: list[Rendered]
     tabs: int  # how many documents it would like to have at once

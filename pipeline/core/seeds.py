@@ -1,4 +1,7 @@
-"""Start URLs as people type them."""
+"""Turn a start URL, as a person types it, into its stored form.
+
+A user name and password are taken out of the URL, so that they are neither stored nor shown.
+"""
 
 from __future__ import annotations
 
@@ -12,23 +15,27 @@ import can_ada
 from pipeline.core import limits, urls
 from pipeline.core.errors import InputError
 
+#: A number after the colon is a port, as in "localhost:8000", and what precedes it no scheme.
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Seed:
+    """A start URL in its stored form, and the Authorization header that goes with it, if any."""
+
     url: str
     authorization: str | None = field(default=None, repr=False)  # from user:password@
 
 
 def parse_seed(text: str) -> Seed:
-    """Raises InputError, which never repeats a password."""
+    """Return the seed that a text means, or raise an InputError that repeats no password."""
     typed = text.strip() if isinstance(text, str) else repr(text)
     shown = repr(re.sub(r"[^/]*@", "", typed)[:100])
     full = typed if _SCHEME.match(typed) else f"https://{typed.removeprefix('//')}"
     if not full.lower().startswith(("http:", "https:")):
         raise InputError(f"{shown} is not a web address; it must begin with http:// or https://")
-    url = None if typed[:1] in "./" and typed[:2] != "//" else urls.absolute(full)
+    is_path = typed.startswith((".", "/")) and not typed.startswith("//")
+    url = None if is_path or not typed else urls.absolute(full)
     if url is None or not re.fullmatch(r"[\w.:\[\]-]+", urls.host_of(url)):
         raise InputError(f"{shown} is not a valid URL; write it like https://example.org/")
     if len(url) > limits.URL_LENGTH:

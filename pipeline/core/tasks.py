@@ -1,4 +1,9 @@
-"""A task, and the text in which it travels and is stored."""
+"""A task, and the string in which it travels and is stored.
+
+An *encoded task* is the task's URL, followed by a space and a JSON object if any other field is
+set. A stored URL has no spaces. Most tasks are bare URLs, so the functions here read those without
+parsing anything.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +17,10 @@ from urllib.parse import urlencode
 from xxhash import xxh3_64_hexdigest
 
 DEFAULT_HANDLER = "default"
-#: Built-in handlers whose tasks lead to pages but have no row: an origin's list of sitemaps,
-#: and one sitemap.
-SITEMAP_LIST, SITEMAP = ":sitemaps", ":sitemap"
-#: And one that only asks whether a link out of scope works.
-CHECK = ":check"
+#: The built-in handlers, whose tasks have no row in `pages`.
+SITEMAP_LIST = ":sitemaps"  # finds the sitemaps of an origin
+SITEMAP = ":sitemap"  # reads one sitemap
+CHECK = ":check"  # asks whether a link out of scope works
 BUILT_IN = (SITEMAP_LIST, SITEMAP, CHECK)
 #: Stands for the URL of a task that only computes, wherever one is needed to queue it.
 NO_URL = "task://-/"
@@ -81,16 +85,15 @@ class Task:
     same_depth: bool = False
 
 
-_OPTIONS = [(spec.name, spec.default) for spec in fields(Task)[1:]]
-
-
+#: The name and default of each field but the URL.
+_OPTIONS = [(spec.name, spec.default) for spec in fields(Task) if spec.name != "url"]
 _options_of = operator.attrgetter(*(name for name, _ in _OPTIONS))
-_PLAIN = _options_of(Task())
+_DEFAULT_OPTIONS = _options_of(Task())
 
 
 def is_plain(task: Task) -> bool:
-    """Whether it is a URL and no more, as most are."""
-    return type(task.url) is str and task.data is None and _options_of(task) == _PLAIN
+    """Say whether a task is a URL and no more, as most are."""
+    return type(task.url) is str and task.data is None and _options_of(task) == _DEFAULT_OPTIONS
 
 
 def is_repeatable(task: Task) -> bool:
@@ -99,6 +102,7 @@ def is_repeatable(task: Task) -> bool:
 
 
 def internal(handler: str, url: str) -> Task:
+    """Return a task for one of the built-in handlers."""
     return Task(
         url,
         key=f"{handler} {url}",
@@ -109,42 +113,48 @@ def internal(handler: str, url: str) -> Task:
 
 
 def encode(task: Task) -> str:
-    """The URL, then a space and JSON if any other field is set. A URL has no spaces."""
+    """Return the string in which a task is stored."""
     values = zip(_OPTIONS, _options_of(task), strict=True)
-    rest = {name: value for (name, default), value in values if value != default}
-    return f"{task.url or NO_URL} {json.dumps(rest)}" if rest else str(task.url)
+    options = {name: value for (name, default), value in values if value != default}
+    return f"{task.url or NO_URL} {json.dumps(options)}" if options else str(task.url)
 
 
-def decode(text: str) -> Task:
-    url, _, rest = text.partition(" ")
-    return Task(None if url == NO_URL else url, **json.loads(rest)) if rest else Task(url)
+def decode(encoded_task: str) -> Task:
+    url, _, options = encoded_task.partition(" ")
+    return Task(None if url == NO_URL else url, **json.loads(options)) if options else Task(url)
 
 
-def key_of(text: str) -> str:
-    if " " not in text:
-        return text
-    url, _, rest = text.partition(" ")
-    return json.loads(rest)["key"] if rest.startswith('{"key": ') else url  # it is the first field
+def key_of(encoded_task: str) -> str:
+    """Return the key by which a crawl tells a task from all others."""
+    if " " not in encoded_task:
+        return encoded_task
+    url, _, options = encoded_task.partition(" ")
+    has_key = options.startswith('{"key": ')  # `encode` writes the key first
+    return json.loads(options)["key"] if has_key else url
 
 
-def name_of(text: str) -> str:
-    """Its URL or, lacking one, its key."""
-    return key_of(text) if text.startswith(NO_URL) else text.partition(" ")[0]
+def name_of(encoded_task: str) -> str:
+    """Return the URL of a task or, if it has none, its key."""
+    if encoded_task.startswith(NO_URL):
+        return key_of(encoded_task)
+    return encoded_task.partition(" ")[0]
 
 
-def handler_of(text: str) -> str | None:
-    if " " not in text:
+def handler_of(encoded_task: str) -> str | None:
+    """Return the name of a task's handler, or None for a download that names none."""
+    if " " not in encoded_task:
         return DEFAULT_HANDLER
-    task = decode(text)
+    task = decode(encoded_task)
     return task.handler or (None if task.save_as else DEFAULT_HANDLER)
 
 
 def body_of(task: Task) -> tuple[str, bytes] | None:
-    """The request's content type and body."""
+    """Return the content type and the body of a task's request, or None if it has no body."""
     if task.form is not None:
         return "application/x-www-form-urlencoded", urlencode(task.form, doseq=True).encode()
     return None if task.json is None else ("application/json", json.dumps(task.json).encode())
 
 
 def digest(*values: object) -> str:
+    """Return a hash of JSON values that is the same in every process."""
     return xxh3_64_hexdigest(json.dumps(values, sort_keys=True).encode())

@@ -1,4 +1,6 @@
-"""URLs in their stored form: WHATWG serialisation, without fragment or credentials.
+"""Resolve URLs into their stored form, and take such URLs apart.
+
+The stored form is the WHATWG serialisation, without fragment or credentials.
 
 An *origin* is scheme, name and port. A *host* is name and port, so a site's http and https
 share one. A *site* is the registrable domain.
@@ -19,13 +21,13 @@ _ASCII = "".join(map(chr, range(128)))
 
 
 def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
-    """Make a function that gives the stored form of a link, or None if it is not http(s)."""
+    """Return a function that gives the stored form of a link, or None if it is not http(s)."""
     parsed = can_ada.parse(base)
-    legacy = not encoding.startswith("utf")
+    is_legacy_encoding = not encoding.startswith("utf")
 
     def resolve(reference: str) -> str | None:
         try:
-            if legacy and not reference.isascii():
+            if is_legacy_encoding and not reference.isascii():
                 reference = _encode_query(reference, encoding)
             url = parsed + reference
         except (ValueError, TypeError):  # TypeError: a lone surrogate
@@ -42,7 +44,7 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
 
 
 def _encode_query(reference: str, encoding: str) -> str:
-    """Browsers send a link's query in the encoding of its page, and the rest in UTF-8."""
+    """Encode a link's query in the encoding of its page, as browsers do. The path stays UTF-8."""
     path, mark, query = reference.partition("#")[0].partition("?")
     encoded = (
         quote(char.encode(encoding, "ignore"), safe=_ASCII) or f"%26%23{ord(char)}%3B"
@@ -52,7 +54,7 @@ def _encode_query(reference: str, encoding: str) -> str:
 
 
 def absolute(url: str) -> str | None:
-    """The stored form of an absolute http(s) URL, or None."""
+    """Return the stored form of an absolute http(s) URL, or None for any other text."""
     return _without_base(url)
 
 
@@ -60,7 +62,7 @@ _without_base = resolver("about:blank")
 
 
 def base_of(url: str, href: str | None) -> str:
-    """What the links of a page resolve against, given the href of its <base>."""
+    """Return the URL against which a page's links resolve, given the href of its <base>."""
     if href is None:
         return url
     try:
@@ -71,12 +73,12 @@ def base_of(url: str, href: str | None) -> str:
 
 
 def from_header(base: str, value: str) -> str | None:
-    """Resolve a URL from a header read as Latin-1. Its bytes go back out as they came."""
+    """Resolve a URL from a header that was read as Latin-1, and keep its bytes as they came."""
     return resolver(base)(quote(value, safe=_ASCII, encoding="latin-1"))
 
 
 def origin_of(url: str) -> str:
-    return url[: url.index("/", 8)]
+    return url[: url.index("/", 8)]  # the first slash after "https://"
 
 
 def host_of(url_or_origin: str) -> str:
@@ -84,7 +86,7 @@ def host_of(url_or_origin: str) -> str:
 
 
 def name_of(host: str) -> str:
-    """The name or address in a host, without port or brackets."""
+    """Return the name or address in a host, without port or brackets."""
     return host[1 : host.index("]")] if host.startswith("[") else host.partition(":")[0]
 
 
@@ -108,5 +110,6 @@ def _suffixes() -> PublicSuffixList:
 
 @functools.lru_cache(maxsize=65536)
 def site_of(host: str) -> str:
+    """Return the registrable domain of a host or, if it has none, its name or address."""
     name = name_of(host)
     return name if is_address(name) else _suffixes().privatesuffix(name) or name

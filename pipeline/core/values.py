@@ -1,4 +1,8 @@
-"""A record's fields as JSON. A value that JSON lacks is an object with one member named "$..."."""
+"""Store the fields of a record as JSON, and read them back with their types.
+
+A value of a type that JSON lacks becomes an object with one member, such as {"$date": "..."}. A
+user's dict that looks like one of those is wrapped in "$dict", so that it is not mistaken.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def dumps(fields: Mapping[str, Any]) -> str:
-    """Raises TypeError, which names the field."""
+    """Return the fields as JSON, or raise a TypeError that names a field of an unfit type."""
     text = json.dumps(_plain(fields, ""), ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="replace").decode()  # JSON from a site may hold half a surrogate pair
 
@@ -31,6 +35,7 @@ def loads(text: str) -> Any:
 
 
 def _plain(value: Any, path: str) -> Any:
+    """Return a value in the types that JSON has. `path` names its field in an error."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -56,6 +61,8 @@ def _plain(value: Any, path: str) -> Any:
 
 
 def _revive(members: dict[str, Any]) -> Any:
-    if len(members) == 1 and (mark := next(iter(members))) in _READERS:
-        return _READERS[mark](members[mark])
+    if len(members) == 1:
+        [(name, value)] = members.items()
+        if name in _READERS:
+            return _READERS[name](value)
     return members

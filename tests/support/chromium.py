@@ -1,4 +1,4 @@
-"""A real Chromium: in a render loop of its own, or with a mouse and a keyboard."""
+"""A real Chromium: in a render loop of its own, or as a tab with a mouse and a keyboard."""
 
 import asyncio
 import base64
@@ -41,18 +41,22 @@ def paths_found(rendered):
 @contextlib.contextmanager
 def renderer(seed, browser=None, **settings):
     """Yield a function that renders documents at the same time, and returns the results."""
-    hosts, orders = frozenset([urls.host_of(seed)]), Orders(Pace(0, 1, None, {}))
-    path, heartbeat = find_browser(browser), Heartbeat(lambda: False)
+    hosts = frozenset([urls.host_of(seed)])
+    orders = Orders(Pace(0, 1, None, {}))
+    heartbeat = Heartbeat(lambda: False)
+    path = find_browser(browser)
     assert path, f"{browser} is not installed"
     loop = RenderLoop(Rules(Settings(**settings), hosts, orders), Secrets(), path, heartbeat)
 
     def render(*documents):
-        results, waiting = [], list(documents)
+        results = []
+        unsent = list(documents)
         while len(results) < len(documents):
             heartbeat.renew()
-            report = loop.exchange(waiting, 1)
+            report = loop.exchange(unsent, 1)
             assert not report.broken
-            results, waiting = results + report.rendered, []
+            results += report.rendered
+            unsent = []
         return results
 
     try:
@@ -63,6 +67,8 @@ def renderer(seed, browser=None, **settings):
 
 
 class Tab:
+    """A tab that a test drives as a user would. Each method blocks until the browser answers."""
+
     def __init__(self, width=1400, height=1000):
         self.faults = []  # uncaught exceptions, and what the browser refused to load
         self._loop = asyncio.new_event_loop()
@@ -81,6 +87,7 @@ class Tab:
         self.until("document.readyState == 'complete' && location.href != 'about:blank'")
 
     def value(self, script):
+        """Return the value of a script, or None if it throws."""
         answer = self.call(
             "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
         )
@@ -96,7 +103,7 @@ class Tab:
         wait_until(lambda: words in self.text(selector))
 
     def point(self, selector, text=""):
-        """The middle of the first element that matches and holds this text."""
+        """Return the middle of the first element that matches and holds this text."""
         return self.until(f"""(() => {{
             const node = [...document.querySelectorAll({json.dumps(selector)})]
                 .find((each) => each.textContent.includes({json.dumps(text)}) && !each.disabled);

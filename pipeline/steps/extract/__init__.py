@@ -1,1 +1,1 @@
-"""The extract step: responses in, Arrow out."""
+"""The extract step, which turns responses into Arrow rows and the tasks that they lead to."""

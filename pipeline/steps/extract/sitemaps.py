@@ -20,32 +20,40 @@ from w3lib.encoding import read_bom
 
 from pipeline.core import limits, urls
 
-_PIECE = 1 << 18
+_PIECE_BYTES = 1 << 18
 _TOKEN = re.compile(
-    r"<!--.*?-->|<!\[CDATA\[(?P<raw>.*?)\]\]>|<(?!!--|!\[CDATA\[)(?P<tag>[^<>]*)>|(?P<text>[^<]+)(?=<)"
-    r"|<(?!!--|!\[CDATA\[)(?=[^<>]*<)",
+    r"<!--.*?-->"
+    r"|<!\[CDATA\[(?P<raw>.*?)\]\]>"
+    r"|<(?!!--|!\[CDATA\[)(?P<tag>[^<>]*)>"
+    r"|(?P<text>[^<]+)(?=<)"
+    r"|<(?!!--|!\[CDATA\[)(?=[^<>]*<)",  # a stray "<"
     re.DOTALL,
 )
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
-_BARE = (("item", "link"), ("sitemap", "sitemap"))  # entries whose URL is in no <loc>
+#: The entries that need no <loc>, each with the element that holds its URL instead.
+_BARE = (("item", "link"), ("sitemap", "sitemap"))
 _ROOTS = ("urlset", "sitemapindex", "rss", "feed", "rdf")
 _ROOT_TAG = re.compile(rf"<(?:[\w.-]+:)?(?:{'|'.join(_ROOTS)})[\s>]", re.IGNORECASE)
 #: A server may print warnings before the XML. PHP and Xdebug mark theirs up with these tags.
 _WARNING_TAGS = ("br", "b", "i", "font", "span", "table", "tr", "th", "td")
-_HEAD = 1 << 16  # characters within which the root element must begin
+_HEAD_LENGTH = 1 << 16  # characters within which the root element must begin
 _UNREADABLE = (ValueError, OSError, EOFError, zlib.error)
 
 
 @dataclass
 class Sitemap:
+    """The distinct URLs that a sitemap lists, as far as it could be read."""
+
     urls: list[str] = field(default_factory=list)
-    is_index: bool = False
+    is_index: bool = False  # the URLs are those of further sitemaps
     fault: str | None = None  # why the rest was not read
 
 
 def read(url: str, body: bytes) -> Sitemap:
-    sitemap, found = Sitemap(), dict[str, None]()
+    """Read the sitemap in a body. One that is broken or too large gives the URLs before that."""
+    sitemap = Sitemap()
+    found: dict[str, None] = {}  # an ordered set
     try:
         pieces = _text(body)
         head = _head(body)
@@ -68,7 +76,7 @@ def is_sitemap(body: bytes) -> bool:
 
     Warnings may stand before it, but no other markup, so a page that quotes one is not taken.
     """
-    for token in _tokens(iter([_head(body)[:_HEAD]])):
+    for token in _tokens(iter([_head(body)[:_HEAD_LENGTH]])):
         tag = (token["tag"] or "").lower()
         if tag.split()[:2] == ["!doctype", "html"]:
             return False
@@ -84,16 +92,16 @@ def _head(body: bytes) -> str:
     with contextlib.suppress(*_UNREADABLE):
         for piece in _text(body):
             head = (head + piece).lstrip()
-            if len(head) >= _HEAD:
+            if len(head) >= _HEAD_LENGTH:
                 break
     return head
 
 
 def _text(body: bytes) -> Iterator[str]:
-    stream = (
-        gzip.GzipFile(fileobj=io.BytesIO(body)) if body[:2] == b"\x1f\x8b" else io.BytesIO(body)
-    )
-    piece = stream.read1(_PIECE)
+    """Yield the text of a body in pieces, so that a gzip bomb is never unpacked whole."""
+    is_gzipped = body.startswith(b"\x1f\x8b")
+    stream = gzip.GzipFile(fileobj=io.BytesIO(body)) if is_gzipped else io.BytesIO(body)
+    piece = stream.read1(_PIECE_BYTES)
     encoding, mark = read_bom(piece)
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")("replace")
     piece = piece.removeprefix(mark or b"")
@@ -101,7 +109,7 @@ def _text(body: bytes) -> Iterator[str]:
         if stream.tell() > limits.SITEMAP_BYTES:
             raise ValueError(f"it is larger than {limits.SITEMAP_BYTES:,} bytes")
         yield decoder.decode(piece)
-        piece = stream.read1(_PIECE)
+        piece = stream.read1(_PIECE_BYTES)
 
 
 def _lines(pieces: Iterator[str]) -> Iterator[str]:
@@ -114,9 +122,11 @@ def _lines(pieces: Iterator[str]) -> Iterator[str]:
 
 
 def _tokens(pieces: Iterator[str]) -> Iterator[re.Match[str]]:
+    """Yield each comment, CDATA section, tag and text, even where it spans two pieces."""
     rest = ""
     for piece in pieces:
-        rest, at = rest + piece, 0
+        rest += piece
+        at = 0
         while token := _TOKEN.match(rest, at):
             at = token.end()
             yield token
@@ -124,29 +134,36 @@ def _tokens(pieces: Iterator[str]) -> Iterator[re.Match[str]]:
 
 
 def _bounded(rest: str) -> str:
-    if len(rest) > 4 * _PIECE:
-        raise ValueError(f"it has an entry of more than {4 * _PIECE:,} characters")
+    """Return the unfinished end of a piece, or raise ValueError if it keeps growing."""
+    if len(rest) > 4 * _PIECE_BYTES:
+        raise ValueError(f"it has an entry of more than {4 * _PIECE_BYTES:,} characters")
     return rest
 
 
 def _locations(pieces: Iterator[str], sitemap: Sitemap) -> Iterator[str]:
-    root, prefix, entry = "", "", ""
-    text: list[str] = []
+    """Yield the URL of each entry in an XML sitemap or a feed, and set `sitemap.is_index`."""
+    root = ""  # the name of the root element, once it is found
+    prefix = ""  # the namespace prefix that the sitemap's own elements have
+    entry = ""  # the name of the open entry, or "extension" within its image or video
+    text: list[str] = []  # since the last tag
     for token in _tokens(pieces):
-        if (tag := token["tag"]) is None:
+        tag = token["tag"]
+        if tag is None:
             text.append(token["raw"] or _unescape(token["text"] or ""))
             continue
-        words, text = "".join(text).strip(), []
+        content = "".join(text).strip()
+        text = []
         full = (tag.strip("/").split() or ["?"])[0].lower()
-        space, _, name = full.rpartition(":")
+        tag_prefix, _, name = full.rpartition(":")
         closes = tag.startswith("/")
         if not root:
             if name == "html":
                 raise ValueError("it is an HTML page")
             if name in _ROOTS:
-                root, prefix = name, space if name != "rdf" else ""
+                root = name
+                prefix = "" if name == "rdf" else tag_prefix
                 sitemap.is_index = name == "sitemapindex"
-        elif space != prefix:  # an extension, such as image:loc
+        elif tag_prefix != prefix:  # an extension, such as image:loc
             continue
         elif name in ("url", "sitemap", "item", "entry") and not closes:
             entry = name
@@ -155,10 +172,10 @@ def _locations(pieces: Iterator[str], sitemap: Sitemap) -> Iterator[str]:
                 yield from _atom_link(tag)
         elif name in ("image", "video"):
             entry = "url"
-        elif words and (entry != "extension" if name == "loc" else (entry, name) in _BARE):
-            yield words
-        if name in ("image", "video") and not closes and space == prefix and entry == "url":
-            entry = "extension"  # the same, with a default namespace in place of a prefix
+        elif content and ((name == "loc" and entry != "extension") or (entry, name) in _BARE):
+            yield content
+        if name in ("image", "video") and not closes and tag_prefix == prefix and entry == "url":
+            entry = "extension"  # one that has a default namespace in place of a prefix
 
 
 def _atom_link(tag: str) -> Iterator[str]:
@@ -168,5 +185,5 @@ def _atom_link(tag: str) -> Iterator[str]:
 
 
 def _unescape(text: str) -> str:
-    """Only XML's entities: in HTML, the "&copy" of "?a&copy=1" would be one too."""
+    """Replace only the entities of XML. In HTML, the "&copy" of "?a&copy=1" would be one too."""
     return _ENTITY.sub(lambda match: html.unescape(match[0]), text) if "&" in text else text

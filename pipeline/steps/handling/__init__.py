@@ -1,1 +1,6 @@
-"""The user's handlers: the page that they get, what they yield, and their deadlines."""
+"""Run the user's handlers in a child process of the worker, where a deadline can end them.
+
+On the worker, `handler_pool` takes batches, `supervisor` keeps the deadlines, and `process` holds
+the child. In the child, `child` runs the threads, `calling` calls a handler with a `page`, and
+`effects` checks what it yields.
+"""

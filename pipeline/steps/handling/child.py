@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 #: On this signal the process writes the stacks of its threads, which needs no GIL.
 DUMP_SIGNAL = signal.SIGUSR2
 #: Another thread starts when every running handler has taken this many seconds.
-_SLOW = 0.4
+_SLOW_SECONDS = 0.4
 _MAX_THREADS = 8
 _HEARTBEAT_INTERVAL = 0.1
 
@@ -50,7 +50,8 @@ class HandlerThreads:
     """
 
     def __init__(self, caller: Caller, channel: Channel) -> None:
-        self._caller, self._channel = caller, channel
+        self._caller = caller
+        self._channel = channel
         self._lock = threading.Lock()  # guards all below
         self._waiting: deque[tuple[int, Response]] = deque()
         self._started_at: dict[int, float] = {}  # by thread
@@ -67,16 +68,18 @@ class HandlerThreads:
     def grow(self) -> None:
         """Start a thread if calls are waiting and every thread is held up by a slow handler."""
         with self._lock:
-            if self._waiting and self._threads == self._count_slow() < _MAX_THREADS:
+            are_all_slow = self._count_slow() == self._threads
+            if self._waiting and are_all_slow and self._threads < _MAX_THREADS:
                 self._threads += 1
                 threading.Thread(target=self._work, name="wavecrawl-handler", daemon=True).start()
 
     def _count_slow(self) -> int:
         now = time.monotonic()
-        return sum(now - since > _SLOW for since in self._started_at.values())
+        return sum(now - since > _SLOW_SECONDS for since in self._started_at.values())
 
     def _work(self) -> None:
-        thread_id, result = threading.get_ident(), b""
+        thread_id = threading.get_ident()
+        result = b""  # it goes out with the start of the next call, which saves a write
         with contextlib.suppress(ConnectionError):  # the worker has gone; `main` sees that too
             while call := self._next_call(thread_id):
                 call_id, response = call
@@ -89,7 +92,7 @@ class HandlerThreads:
         with self._lock:
             now = time.monotonic()
             since = self._started_at.pop(thread_id, None)
-            was_quick = since is not None and now - since < _SLOW
+            was_quick = since is not None and now - since < _SLOW_SECONDS
             is_spare = was_quick and self._threads - self._count_slow() > 1
             if is_spare or not self._waiting:
                 self._threads -= 1
@@ -107,7 +110,8 @@ class HandlerThreads:
 
 
 def _serve(channel: Channel) -> None:
-    gc.disable()
+    """Act on the worker's messages, and send it a heartbeat at least every interval."""
+    gc.disable()  # imports are faster without it, and `settle` turns it on again
     from pipeline.steps.handling.calling import Caller
 
     settle()
@@ -123,6 +127,7 @@ def _serve(channel: Channel) -> None:
             elif threads and isinstance(message, Drain):
                 threads.drop_waiting()
         now, cpu = time.monotonic(), time.process_time()
+        # This thread wakes late if a handler holds the GIL, even one that uses no CPU.
         lateness = now - last_time - _HEARTBEAT_INTERVAL
         channel.send(encode(Alive(max(cpu - last_cpu, lateness))))
         last_time, last_cpu = now, cpu

@@ -26,10 +26,10 @@ def combine(on_html: Handled, on_dom: Handled, dom: str) -> Handled:
     new_tasks = [encoded for encoded in on_dom.tasks if key_of(encoded) not in known]
     has_better_records = _are_richer(on_dom.records, on_html.records, dom)
     # A task that was skipped for its empty HTML stays skipped if the DOM gives nothing either.
-    is_mended = on_html.error is not None
-    if not (new_tasks or has_better_records or is_mended):
+    has_recovered = on_html.error is not None
+    if not (new_tasks or has_better_records or has_recovered):
         return replace(on_html, gain=0, prefers_html=True)
-    records = on_dom.records if has_better_records or is_mended else on_html.records
+    records = on_dom.records if has_better_records or has_recovered else on_html.records
     return replace(
         on_dom,
         tasks=[*on_dom.tasks, *on_html.tasks],

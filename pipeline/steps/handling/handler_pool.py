@@ -20,86 +20,95 @@ from pipeline.steps.handling.supervisor import Call, Supervisor
 from pipeline.steps.heartbeat import PATIENCE, Heartbeat
 
 #: Results are handed over at least this often.
-_SLICE = 0.4
-#: Deadlines, and the end of the session, are checked at least this often.
-_TICK = 0.05
+_HANDOVER_SECONDS = 0.4
+#: Deadlines, and the end of the heartbeat, are checked at least this often.
+_TICK_SECONDS = 0.05
 #: Results gather for this long between two reads, since waking for each costs more than its work.
-_GATHERING = 0.005
+_GATHERING_SECONDS = 0.005
 
-Ended = list[tuple[Response, Handled | None]]
+#: Responses, each with the result of its handler, or with None if it needed no handler.
+Results = list[tuple[Response, Handled | None]]
 
 
 @dataclass
 class _Batch:
-    left: int = 0
-    ended: Ended = field(default_factory=list)
+    pending: int = 0  # the calls that have not ended
+    results: Results = field(default_factory=list)  # those that have not been taken
 
 
 class HandlerPool:
-    """The handlers of one session. Their process ends when the session does."""
+    """Runs the handlers for one crawl on one worker. Their process ends with the heartbeat."""
 
     def __init__(self, rules: Rules, code: HandlerCode, heartbeat: Heartbeat) -> None:
-        """Raise whatever loading the handlers raises."""
-        self._timeout, self._heartbeat = rules.settings.timeout, heartbeat
+        """Start the handler process, and raise whatever loading the handlers raises."""
+        self._timeout = rules.settings.timeout
+        self._heartbeat = heartbeat
         self._changed = threading.Condition()  # guards all below
         self._batches: dict[str, _Batch] = {}
-        self._fault: BaseException | None = None
+        self._error: BaseException | None = None
         self._supervisor = Supervisor(rules, code)  # first, so that both processes import at once
         try:
             self._caller = Caller(rules, code)
         except BaseException:
             self._supervisor.process.kill()
             raise
-        self._thread = threading.Thread(target=self._supervise, name="wavecrawl-crew", daemon=True)
+        self._thread = threading.Thread(
+            target=self._supervise, name="wavecrawl-supervisor", daemon=True
+        )
         self._thread.start()
 
     def add(self, responses: list[Response]) -> str:
         """Queue the responses, and return the name under which to take their results."""
-        batch, name, calls = _Batch(), f"batch {uuid.uuid4().hex}", []
+        name = f"batch {uuid.uuid4().hex}"
+        batch = _Batch()
+        calls = []
         deliver = functools.partial(self._deliver, batch)
         for response in responses:
             if self._caller.wants(response):
                 timeout = tasks.decode(response.job.encoded_task).timeout or self._timeout
                 calls.append(Call(response, timeout, deliver))
             else:
-                batch.ended.append((response, None))
+                batch.results.append((response, None))
         with self._changed:
-            batch.left, self._batches[name] = len(calls), batch
+            batch.pending = len(calls)
+            self._batches[name] = batch
             self._supervisor.submit(calls)
         return name
 
-    def take(self, name: str) -> tuple[Ended, bool]:
-        """Return what of a batch has ended by now, and whether there is more to come."""
+    def take(self, name: str) -> tuple[Results, bool]:
+        """Wait briefly for new results of a batch. Return them, and whether more will come."""
         with self._changed:
-            batch, deadline = self._batches[name], time.monotonic() + PATIENCE
-            while batch.left and time.monotonic() < deadline:
-                self._changed.wait_for(lambda: not batch.left, _SLICE)
-                if self._fault:
-                    raise self._fault
-                if batch.ended:
+            batch = self._batches[name]
+            deadline = time.monotonic() + PATIENCE
+            while batch.pending and time.monotonic() < deadline:
+                self._changed.wait_for(lambda: not batch.pending, _HANDOVER_SECONDS)
+                if self._error:
+                    raise self._error
+                if batch.results:
                     break
-            ended, batch.ended = batch.ended, []
-            if not batch.left:
+            results, batch.results = batch.results, []
+            if not batch.pending:
                 del self._batches[name]
-            return ended, bool(batch.left)
+            return results, bool(batch.pending)
 
     def close(self) -> None:
-        """End the session's contact, and wait until the handler process has gone."""
+        """End the heartbeat, and wait until the handler process has gone."""
         self._heartbeat.end()
         self._thread.join()
 
     def _deliver(self, batch: _Batch, response: Response, handled: Handled) -> None:
-        batch.ended.append((response, handled))
-        batch.left -= 1
-        if not batch.left:
+        batch.results.append((response, handled))
+        batch.pending -= 1
+        if not batch.pending:
             self._changed.notify_all()
 
     def _supervise(self) -> None:
+        """Pass the process's messages to the supervisor. `take` raises any error of this thread."""
         supervisor = self._supervisor
         try:
             while not self._heartbeat.ended:
                 try:
-                    messages = supervisor.process.receive(_TICK)
+                    messages = supervisor.process.receive(_TICK_SECONDS)
                 except EOFError:
                     with self._changed:
                         supervisor.on_exit()
@@ -107,8 +116,8 @@ class HandlerPool:
                     with self._changed:
                         supervisor.update(messages)
                     if messages:
-                        time.sleep(_GATHERING)
-        except BaseException as fault:
-            self._fault = fault
+                        time.sleep(_GATHERING_SECONDS)
+        except BaseException as error:
+            self._error = error
         finally:
             supervisor.process.kill()

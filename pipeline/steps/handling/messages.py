@@ -41,7 +41,7 @@ class Drain:
 
 @dataclass(frozen=True)
 class Started:
-    """Is sent before a handler runs, since the process may never be heard from again."""
+    """Announces a call before its handler runs, since the process may then hang or die."""
 
     call_id: int
     thread_id: int

@@ -1,4 +1,4 @@
-"""A handler process as its worker holds it: start it, talk to it, read its stacks and kill it."""
+"""The worker's hold on a handler process: start it, talk to it, read its stacks and kill it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from pipeline.steps.handling.messages import Channel, Load, encode
 #: The handler process cannot watch for that itself while a handler holds the GIL.
 _WATCHDOG = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
 #: The longest wait for the stacks of a process, or for the exit status of one that has hung up.
-_GRACE = 2.0
+_GRACE_SECONDS = 2.0
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -75,7 +75,7 @@ class HandlerProcess:
     def exit_status(self) -> int:
         """Return the exit status after `receive` has raised EOFError."""
         try:
-            return self._process.wait(_GRACE)
+            return self._process.wait(_GRACE_SECONDS)
         except subprocess.TimeoutExpired:  # a handler has closed the socket
             self._process.kill()
             return self._process.wait()
@@ -87,7 +87,7 @@ class HandlerProcess:
             self._process.send_signal(child.DUMP_SIGNAL)
         # The main thread comes last, so a blank line follows the frames of every other.
         section = re.compile(rf"hread 0x0*{thread_id:x} .*\n((?:  .*\n)+)\n")
-        deadline = time.monotonic() + _GRACE
+        deadline = time.monotonic() + _GRACE_SECONDS
         while True:
             is_last_look = self._process.poll() is not None or time.monotonic() > deadline
             found = section.search(os.pread(self._stacks.fileno(), 1 << 20, 0).decode("latin-1"))
@@ -101,7 +101,7 @@ class HandlerProcess:
 
     def kill(self) -> None:
         """End the process and all that it has started, and release what was held for it."""
-        if self._watchdog.returncode is not None:  # this has been done, and the id is free again
+        if self._watchdog.returncode is not None:  # killed before, so the group's id may be reused
             return
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._watchdog.pid, signal.SIGKILL)

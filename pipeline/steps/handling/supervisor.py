@@ -1,8 +1,8 @@
 """Keep handlers to their deadlines, and find the one to blame when their process hangs or dies.
 
 A thread cannot be stopped, so the process is replaced once a handler in it is overdue. It first
-drains: it starts no further call, and those under way may end. A call fails only if the fault is
-surely its own. Any other call that is cut short runs again alone, where nothing can cut it short
+drains: it starts no further call, and those under way may end. A call fails only if it is
+surely to blame. Any other call that is cut short runs again alone, where nothing can cut it short
 a second time.
 """
 
@@ -57,7 +57,7 @@ class _Attempt:
 
 
 class Supervisor:
-    """Runs calls in a handler process, and replaces that whenever it must. It is not thread-safe.
+    """Runs calls in a handler process, and replaces the process as needed. It is not thread-safe.
 
     Every call that is submitted is in `_waiting`, `_suspects` or `_sent` until it is delivered.
     """
@@ -119,7 +119,7 @@ class Supervisor:
     def _dispatch(self) -> None:
         if self._is_draining or any(call.runs_alone for call in self._sent.values()):
             return
-        if self._suspects:  # they come of a replacement, so nothing else has been sent
+        if self._suspects:  # only a replacement makes these, so the process is empty
             self._send([self._suspects.popleft()])
             return
         while self._waiting and len(self._sent) <= _CALLS_PER_MESSAGE:
@@ -155,6 +155,7 @@ class Supervisor:
             attempt.has_company = len(self._attempts) > 1
 
     def _on_overdue(self, call_id: int, attempt: _Attempt, silence: float) -> None:
+        """Begin to drain, and fail the call unless other handlers may have taken its time."""
         attempt.is_overdue = True
         if not self._is_draining:
             self._is_draining = True
@@ -176,10 +177,12 @@ class Supervisor:
             raise WavecrawlError(f"the process that runs the handlers does not start: it {ending}")
 
     def _replace_process(self) -> None:
+        """Kill the process, and queue its calls again. Those that had started will run alone."""
         self.process.kill()
         for call_id, call in reversed(self._sent.items()):
             call.runs_alone = call.runs_alone or call_id in self._attempts
-            (self._suspects if call.runs_alone else self._waiting).appendleft(call)
+            queue = self._suspects if call.runs_alone else self._waiting
+            queue.appendleft(call)
         self._sent.clear()
         self._attempts.clear()
         self._is_draining = False

@@ -63,7 +63,7 @@ class _End:
 
 
 def _lay_out(root: Any, white_space: str, is_html: bool) -> str:
-    """Walk the tree with a stack of our own, since a page may be deeper than Python's allows."""
+    """Return the text of a tree. This does not recurse, since a page may be too deep for that."""
     lines = _Lines()
     stack: list[Any] = []
     _enter(root, white_space, is_html, lines, stack)
@@ -78,7 +78,8 @@ def _lay_out(root: Any, white_space: str, is_html: bool) -> str:
         if display == "none":
             lines.write(element.tail, white_space)
             continue
-        tag, line_breaks = _html_tag(element, is_html), 0
+        tag = _html_tag(element, is_html)
+        line_breaks = 0
         if tag == "br":
             lines.separate("\n")
         elif display in _BLOCK_DISPLAYS:
@@ -102,11 +103,13 @@ def _enter(element: Any, white_space: str, is_html: bool, lines: _Lines, stack: 
         return
     # XML has no layout. Fields stand on lines of their own, and markup within text is inline.
     has_fields = tag is None and not _has_own_text(element)
-    children, has_cell = [], False
+    children = []
+    has_cell = False
     for child in element:
         display = _display(child, _html_tag(child, is_html), has_fields)
         if display == "table-cell":
-            display, has_cell = "later-cell" if has_cell else "first-cell", True
+            display = "later-cell" if has_cell else "first-cell"  # a tab precedes a later one
+            has_cell = True
         children.append((child, display))
     stack.extend(reversed(children))
 
@@ -127,13 +130,15 @@ def _has_own_text(element: Any) -> bool:
 
 
 def _display(element: Any, tag: str | None, is_field: bool) -> str:
+    """Return the CSS `display` of a node. `is_field` says that it is a field of XML data."""
     if element.tag is etree.Comment or element.tag is etree.ProcessingInstruction:
         return "none"
     if tag is None:
         return "block" if is_field else "inline"
     if tag == "template" and element.get("shadowrootmode") is not None:
         return "inline"
-    default, style = _DISPLAYS.get(tag, "inline"), _style(element)
+    default = _DISPLAYS.get(tag, "inline")
+    style = _style(element)
     if default == "none" or style.get("visibility") in ("hidden", "collapse"):
         return "none"
     is_hidden = element.get("hidden") not in (None, "until-found")
@@ -205,4 +210,5 @@ class _Lines:
         elif self._has_pending_space and self._may_take_space:
             self._pieces.append(" ")
         self._pieces.append(text)
-        self._pending_breaks, self._has_pending_space = 0, False
+        self._pending_breaks = 0
+        self._has_pending_space = False

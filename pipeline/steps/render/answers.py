@@ -1,4 +1,7 @@
-"""The ways in which an intercepted request can end. `event` is Chromium's news of the request."""
+"""The ways in which an intercepted request can end: it proceeds, fails, or is answered by us.
+
+In each function, `event` is the `Fetch.requestPaused` event by which Chromium told of the request.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,17 @@ from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Page
 from pipeline.steps.render.readonly import headers_of
 
-# The body is decoded and whole, and is to be shown rather than saved.
+#: Chromium does not get these headers, since the body is decoded and is to be shown, not saved.
 _WITHHELD = {"content-encoding", "content-length", "transfer-encoding", "content-disposition"}
 #: Chromium fails a request that is given one of these, or a `Proxy-` header.
 _RESERVED = {"Content-Length", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
 
 def proceed(channel: Channel, event: Message, secrets: Headers, *, is_awaited: bool) -> None:
-    """Let Chromium make the request. It does not carry `secrets` over to a redirect."""
+    """Let Chromium make the request, and report its response if `is_awaited`.
+
+    Chromium does not carry `secrets` over to a redirect.
+    """
     changes: Message = {"interceptResponse": True} if is_awaited else {}
     if secrets:
         allowed = {name: value for name, value in secrets.items() if not _is_reserved(name)}

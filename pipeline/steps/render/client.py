@@ -18,8 +18,6 @@ from pipeline.steps import addresses
 from pipeline.steps.fetch import decoding
 from pipeline.steps.fetch.transport import Transfer
 
-_Order = tuple[Transfer, Future[Transfer]]
-
 
 class HttpClient:
     """Runs transfers in a thread of its own, which starts with the first request."""
@@ -40,7 +38,9 @@ class HttpClient:
             return transfer
         transfer.request_headers = headers | {"Accept-Encoding": decoding.ACCEPTED}
         if method != "GET":
-            transfer.task, transfer.method, transfer.payload = Task(url), method, body
+            transfer.task = Task(url)
+            transfer.method = method
+            transfer.payload = body
         if self._thread is None or not self._thread.is_alive():
             self._thread = _TransportThread(self._rules)
         await asyncio.wrap_future(self._thread.submit(transfer))
@@ -52,19 +52,21 @@ class HttpClient:
 
 
 class _TransportThread(threading.Thread):
+    """Drives a curl transport, whose polling would block the event loop."""
+
     def __init__(self, rules: Rules) -> None:
         from pipeline.steps.fetch.curl import CurlTransport
 
         super().__init__(name="wavecrawl-render-client", daemon=True)
         self._transport = CurlTransport(rules.settings)
-        self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
+        self._submitted: queue.SimpleQueue[tuple[Transfer, Future[Transfer]]] = queue.SimpleQueue()
         self._stopping = False
         self.start()
 
     def submit(self, transfer: Transfer) -> Future[Transfer]:
         future: Future[Transfer] = Future()
         future.set_running_or_notify_cancel()  # so that it cannot be cancelled under the thread
-        self._orders.put((transfer, future))
+        self._submitted.put((transfer, future))
         self._transport.wake()
         return future
 
@@ -76,8 +78,8 @@ class _TransportThread(threading.Thread):
         running: dict[Transfer, Future[Transfer]] = {}
         try:
             while not self._stopping:
-                while len(running) < self._transport.capacity and not self._orders.empty():
-                    transfer, future = self._orders.get()
+                while len(running) < self._transport.capacity and not self._submitted.empty():
+                    transfer, future = self._submitted.get()
                     running[transfer] = future
                     self._transport.start(transfer)
                 for transfer in self._transport.poll(60):

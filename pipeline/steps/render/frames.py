@@ -1,4 +1,8 @@
-"""Which page a frame belongs to, and whose documents have had a say in it."""
+"""Track which page each frame belongs to, and which origins have had a say in it.
+
+A request gets the user's secrets only if no third party may be behind it, and this is how
+interception knows.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from pipeline.steps.render.traffic import Traffic
 
 @dataclass(eq=False)
 class Page:
-    """One document's stay in a tab."""
+    """The state of one document while a tab shows it."""
 
     document: Document
     encoding: str
@@ -20,8 +24,8 @@ class Page:
     is_supplied: bool = False  # the browser has been given the document
     is_over: bool = False  # it has been read, and may make no further request
     is_alone: bool = True  # it has started no frame and no worker
-    left_for: list[str] = field(default_factory=list)  # where it tried to send its reader
-    #: By request, the origins that it has been to so far. Each may have redirected it.
+    left_for: list[str] = field(default_factory=list)  # the URLs that it tried to navigate to
+    #: For each request id, the origins in its chain of redirects. Each has chosen the next.
     routes: dict[str, set[str]] = field(default_factory=dict)
 
 
@@ -40,7 +44,7 @@ class Frame:
 
 
 class Frames:
-    """The frames of all tabs of one browser, by their DevTools id."""
+    """Holds the frames of all tabs of one browser, by their DevTools id."""
 
     def __init__(self) -> None:
         self._frames: dict[str, Frame] = {}
@@ -64,7 +68,7 @@ class Frames:
         self._frames = {key: each for key, each in self._frames.items() if each.page is not page}
 
     async def wait_for(self, frame_id: str, seconds: float) -> Frame | None:
-        """Return a frame once it is known. Its first request can overtake the news of it."""
+        """Return a frame once it is known. Its first request can arrive before its event."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while frame_id not in self._frames:

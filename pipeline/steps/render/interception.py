@@ -1,4 +1,4 @@
-"""What happens to a browser's requests: a page comes from memory, stays put, and only reads.
+"""Decide on each request of a browser, so that a page comes from memory, stays put and only reads.
 
 Requests are intercepted for the browser as a whole. A tab's own interception would miss the
 frames that run in other processes, and would let go of what a page sends as its tab closes.
@@ -41,15 +41,18 @@ class Interceptor:
         self.frames = Frames()
         self.pages: dict[str, Page] = {}  # by browser context
         self._channel = channel
-        self._rules, self._client, self._robots = rules, client, robots
+        self._rules = rules
         self._secrets = secrets
-        self._not_in_ca_file: set[str] = set()  # origins
+        self._client = client
+        self._robots = robots
+        self._not_in_ca_file: set[str] = set()  # origins that --ca-file does not vouch for
         self._tasks: set[asyncio.Task[None]] = set()
-        self._channel.on("Fetch.requestPaused", self._paused)
-        self._channel.on("Fetch.authRequired", self._challenged)
+        self._channel.on("Fetch.requestPaused", self._on_paused)
+        self._channel.on("Fetch.authRequired", self._on_auth_required)
         self._channel.tell("Fetch.enable", handleAuthRequests=bool(rules.settings.proxy))
 
-    def _paused(self, event: Message) -> None:
+    def _on_paused(self, event: Message) -> None:
+        """Take a request that is about to go out, or the start of an awaited response."""
         if "responseStatusCode" in event or "responseErrorReason" in event:
             self._note_response(event)
             self._channel.tell("Fetch.continueRequest", requestId=event["requestId"])
@@ -57,22 +60,27 @@ class Interceptor:
             self._spawn(self._decide_or_refuse(event))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        """Run a coroutine in a task, and hold the task, since asyncio does not."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     def _note_response(self, event: Message) -> None:
-        key, frame = event["requestId"], self.frames.get(event["frameId"])
+        request_id = event["requestId"]
+        frame = self.frames.get(event["frameId"])
         if frame is None:
             return
-        traffic, reason = frame.page.traffic, event.get("responseErrorReason")
+        traffic = frame.page.traffic
+        reason = event.get("responseErrorReason")
         if reason is None:
             headers = {
                 each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())
             }
-            traffic.answered(key, event["responseStatusCode"], headers.get("content-type", ""))
-        elif reason == "Aborted" or not traffic.is_own_script(key):
-            traffic.dropped(key)
+            traffic.answered(
+                request_id, event["responseStatusCode"], headers.get("content-type", "")
+            )
+        elif reason == "Aborted" or not traffic.is_own_script(request_id):
+            traffic.dropped(request_id)
         else:
             self._spawn(self._explain_failure(event, frame))
 
@@ -82,19 +90,20 @@ class Interceptor:
         Chromium gives one and the same reason for a lost connection, for an address that the
         guard refused, and for another origin's 404 page, which it hides from the page.
         """
-        key, traffic = event["requestId"], frame.page.traffic
+        request_id = event["requestId"]
+        traffic = frame.page.traffic
         url = urls.absolute(event["request"]["url"]) or ""
-        secrets = self._secret_headers(url, frame.authors() | frame.page.routes[key])
+        secrets = self._secret_headers(url, frame.authors() | frame.page.routes[request_id])
         response = await self._client.request(url, _wire_headers(event) | secrets, _PROBE_BYTES)
         status, content_type = response.status, response.headers.get("content-type", "")
         if response.refused:
-            traffic.dropped(key)
+            traffic.dropped(request_id)
         elif status is None:
-            traffic.failed(key, response.error or "no reply")
+            traffic.failed(request_id, response.error or "no reply")
         elif status < 400 and (status in urls.REDIRECTS or "html" not in content_type):
-            traffic.failed(key, "a network or TLS error in the browser")
+            traffic.failed(request_id, "a network or TLS error in the browser")
         else:
-            traffic.answered(key, status, content_type)
+            traffic.answered(request_id, status, content_type)
 
     async def _decide_or_refuse(self, event: Message) -> None:
         try:
@@ -104,28 +113,34 @@ class Interceptor:
             raise
 
     async def _decide(self, event: Message) -> None:
-        request, kind = event["request"], event["resourceType"]
-        url, headers = urls.absolute(request["url"]), headers_of(request)
-        if "prefetch" in headers.get("Sec-Purpose", headers.get("Purpose", "")):
-            return self._refuse(event)
-        frame = await self._frame_of(event)
+        request, resource_type = event["request"], event["resourceType"]
+        url = urls.absolute(request["url"])
+        headers = headers_of(request)
+        is_prefetch = "prefetch" in headers.get("Sec-Purpose", headers.get("Purpose", ""))
+        frame = None if is_prefetch else await self._frame_of(event)
         if frame is None or frame.page.is_over or url is None or "Service-Worker" in headers:
-            return self._refuse(event)
-        if kind == "Document" and frame.parent is None:
-            return self._navigate(event, frame.page, url)
-        if not frame.page.is_supplied:  # the page before it in the tab is still there
-            return self._refuse(event)
-        if not only_reads(request, kind):
+            self._refuse(event)
+        elif resource_type == "Document" and frame.parent is None:
+            self._navigate(event, frame.page, url)
+        elif not frame.page.is_supplied:  # the request is from the tab's previous page
+            self._refuse(event)
+        elif not only_reads(request, resource_type):
             self._drop_redirect(event)
-            return answers.fulfil_with_nothing(self._channel, event)
+            answers.fulfil_with_nothing(self._channel, event)
+        elif await self._may_load(url, resource_type, headers):
+            await self._send(event, frame, url)
+        else:
+            self._refuse(event)
+
+    async def _may_load(self, url: str, resource_type: str, headers: Headers) -> bool:
+        """Say whether the address guard allows a URL and, for a frame, robots.txt does too."""
         host = urls.host_of(url)
         if not self._rules.may_be_private(host) and addresses.is_plainly_private(host):
-            return self._refuse(event)
-        if kind == "Document" and not await self._robots.allows(url, headers.get("Cookie")):
-            return self._refuse(event)
-        await self._send(event, frame, url)
+            return False
+        return resource_type != "Document" or await self._robots.allows(url, headers.get("Cookie"))
 
     async def _frame_of(self, event: Message) -> Frame | None:
+        """Return the frame that has made a request, or None if it belongs to no open page."""
         frame_id = event["frameId"]
         if frame := self.frames.get(frame_id):
             return frame
@@ -147,15 +162,18 @@ class Interceptor:
         """Supply the document to its main frame, and keep the frame from going anywhere else."""
         if not page.is_supplied:
             page.is_supplied = True
-            return answers.fulfil_with_page(self._channel, event, page)
+            answers.fulfil_with_page(self._channel, event, page)
+            return
         if event["request"]["method"] == "GET" and len(page.left_for) < _MAX_LEFT_FOR:
             page.left_for.append(url)
         self._refuse(event)
 
     async def _send(self, event: Message, frame: Frame, url: str) -> None:
-        key, page, origin = event["requestId"], frame.page, urls.origin_of(url)
+        """Let a request go out, with the secret headers that its authors may use."""
+        page = frame.page
+        origin = urls.origin_of(url)
         route = page.routes.get(event.get("redirectedRequestId", ""), set()) | {origin}
-        page.routes[key] = route
+        page.routes[event["requestId"]] = route
         if event["resourceType"] == "Document":
             frame.origins.add(origin)
         headers = headers_of(event["request"])
@@ -170,7 +188,8 @@ class Interceptor:
             page.traffic.may_be_worker(url)
         needs_relay = "Host" in secrets or self._may_need_ca_file(origin)
         if needs_relay and event["resourceType"] == "Media":  # it would be downloaded whole
-            return self._refuse(event)
+            self._refuse(event)
+            return
         if needs_relay and await self._relay(event, page, url, secrets):
             return
         answers.proceed(self._channel, event, secrets, is_awaited=is_awaited)
@@ -181,9 +200,9 @@ class Interceptor:
 
     def _secret_headers(self, url: str, authors: set[str]) -> Headers:
         """Return the secret headers for `url`, unless a third party is among the authors."""
-        rules = self._rules
+        seed_hosts = self._rules.seed_hosts
         for origin in authors - {urls.origin_of(url)}:
-            if origin not in self._secrets.headers or urls.host_of(origin) not in rules.seed_hosts:
+            if origin not in self._secrets.headers or urls.host_of(origin) not in seed_hosts:
                 return {}
         return self._secrets.headers_for(url) or {}
 
@@ -193,27 +212,26 @@ class Interceptor:
         Return False if the CA file does not vouch for the server, so that Chromium should try
         its own authorities.
         """
-        key, request = event["requestId"], event["request"]
+        request_id, request = event["requestId"], event["request"]
         headers = _wire_headers(event) | secrets
-        max_bytes, body = self._rules.settings.max_bytes, body_of(request) or b""
+        max_bytes = self._rules.settings.max_bytes
+        body = body_of(request) or b""
         response = await self._client.request(url, headers, max_bytes, request["method"], body)
-        if (
-            response.error
-            and response.status is None
-            and not response.transient
-            and "Host" not in secrets
-        ):
+        is_untrusted = response.error and response.status is None and not response.transient
+        if is_untrusted and "Host" not in secrets:
             self._not_in_ca_file.add(urls.origin_of(url))
             return False
         if response.too_large:
             response.fail(f"larger than {max_bytes:,} bytes (--max-bytes)", transient=False)
         if response.error or response.status is None:
             if response.error:
-                page.traffic.failed(key, response.error)
-            page.traffic.dropped(key)
+                page.traffic.failed(request_id, response.error)
+            page.traffic.dropped(request_id)
             self._refuse(event, "Failed")
         else:
-            page.traffic.answered(key, response.status, response.headers.get("content-type", ""))
+            page.traffic.answered(
+                request_id, response.status, response.headers.get("content-type", "")
+            )
             cookies = [("set-cookie", value) for value in response.set_cookies]
             pairs = [*response.headers.items(), *cookies]
             answers.fulfil(self._channel, event, response.status, pairs, response.body)
@@ -228,7 +246,8 @@ class Interceptor:
         if frame := self.frames.get(event["frameId"]):
             frame.page.traffic.dropped(event.get("redirectedRequestId", ""))
 
-    def _challenged(self, event: Message) -> None:
+    def _on_auth_required(self, event: Message) -> None:
+        """Give the proxy its credentials, and cancel any login that a site asks for."""
         proxy = urlsplit(self._rules.settings.proxy or "")
         answer = {"response": "CancelAuth"}
         if event["authChallenge"].get("source") == "Proxy" and proxy.username:

@@ -22,10 +22,12 @@ _NAMES = (
 
 
 def find_browser(given: str | None) -> str | None:
+    """Return the path of the `given` program or else of any Chromium, or None if there is none."""
     return next(filter(None, map(shutil.which, [given] if given else _NAMES)), None)
 
 
 def not_found(given: str | None) -> str:
+    """Return the message for when `find_browser` has found nothing."""
     if given:
         return f"--browser {given} is not a program; give the path of a Chromium"
     return f"Chromium was not found; {INSTALL}"

@@ -1,4 +1,8 @@
-"""The resident render loop: one browser for the worker, and a few tabs that are reused."""
+"""The render loop, which stays on a worker between Dask's tasks, with one browser and a few tabs.
+
+It runs asyncio in a thread of its own. Every document that it is given gets a result, whatever
+the page or the browser does, unless the browser does not start at all.
+"""
 
 from __future__ import annotations
 
@@ -24,32 +28,35 @@ from pipeline.steps.render.tab_limit import TabLimit
 from pipeline.steps.render.targets import watch_shared_workers
 
 #: Tabs and browsers grow with use, so each is replaced after this many pages.
-_TAB_VISITS, _BROWSER_VISITS = 125, 500
+_MAX_TAB_VISITS = 125
+_MAX_BROWSER_VISITS = 500
 _CLEARING_SECONDS = 5.0  # a page that takes longer to unload loses its tab
-_IDLE_TAB_SECONDS = 1.0  # after which its page is unloaded
-_ATTEMPTS = 4
+_IDLE_TAB_SECONDS = 1.0  # after this long, the page in an idle tab is unloaded
+_MAX_ATTEMPTS = 4
 
 
 class RenderLoop:
-    """The driver decides how many documents are here at once; each gets a tab at once."""
+    """Renders each document at once, in a tab of its own. The driver limits how many come."""
 
     def __init__(self, rules: Rules, secrets: Secrets, path: str, heartbeat: Heartbeat) -> None:
-        self._rules, self._path, self._heartbeat = rules, path, heartbeat
+        self._rules = rules
         self._secrets = secrets
+        self._path = path
+        self._heartbeat = heartbeat
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
         self._interceptor: Interceptor  # of that browser
         self._client = HttpClient(rules)
         self._robots = RobotsCache(rules, secrets, self._client)
-        self._retired: list[Browser] = []
+        self._retired: list[Browser] = []  # each is closed once its last render ends
         self._starting = asyncio.Lock()
-        self._idle: dict[Tab, float] = {}  # since when
-        self._visits: dict[asyncio.Task[None], float] = {}  # when each began
-        self._room = TabLimit()
+        self._idle: dict[Tab, float] = {}  # with the time since which each is idle
+        self._renders: dict[asyncio.Task[None], float] = {}  # when each began
+        self._tab_limit = TabLimit()
         self._changed = threading.Condition()  # guards the three below
         self._rendered: list[Rendered] = []
-        self._broken: str | None = None
-        self._drains = 0
+        self._start_error: str | None = None
+        self._turn = 0  # an `exchange` stops waiting when this changes
         self._loop = asyncio.new_event_loop()
         # pyppeteer leaves failed futures behind whenever a tab or the browser goes away.
         self._loop.set_exception_handler(lambda *_: None)
@@ -58,30 +65,36 @@ class RenderLoop:
         self._thread.start()
 
     def exchange(self, documents: list[Document], patience: float) -> RenderReport:
+        """Begin to render the documents, and return the renders that have ended.
+
+        This waits up to `patience` seconds for one to end, or until another call takes over.
+        """
         self._loop.call_soon_threadsafe(self._begin, documents)
         with self._changed:
-            self._drains = turn = self._drains + 1
+            self._turn += 1
+            turn = self._turn
             self._changed.notify_all()
             self._changed.wait_for(
-                lambda: self._rendered or self._broken or self._drains != turn, patience
+                lambda: self._rendered or self._start_error or self._turn != turn, patience
             )
             rendered, self._rendered = self._rendered, []
-            tabs = self._room.tabs(self._visits.copy().values())
-            return RenderReport(rendered, tabs, self._broken)
+            tabs = self._tab_limit.tabs(self._renders.copy().values())
+            return RenderReport(rendered, tabs, self._start_error)
 
     def close(self) -> None:
-        with contextlib.suppress(RuntimeError):  # it has expired by itself
+        with contextlib.suppress(RuntimeError):  # the loop has closed with the heartbeat
             self._loop.call_soon_threadsafe(self._ended.set)
         self._thread.join(10)
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._keep_house())
+            runner.run(self._tidy_until_ended())
         with self._changed:
-            self._drains += 1
+            self._turn += 1
             self._changed.notify_all()
 
-    async def _keep_house(self) -> None:
+    async def _tidy_until_ended(self) -> None:
+        """Unload idle tabs and close retired browsers. When the heartbeat ends, close all."""
         while not self._heartbeat.ended:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._ended.wait(), _IDLE_TAB_SECONDS / 2)
@@ -99,20 +112,22 @@ class RenderLoop:
 
     def _begin(self, documents: list[Document]) -> None:
         for document in documents:
-            self._visits[visit := self._loop.create_task(self._render(document))] = time.monotonic()
-            visit.add_done_callback(self._visits.pop)
+            render = self._loop.create_task(self._render(document))
+            self._renders[render] = time.monotonic()
+            render.add_done_callback(self._renders.pop)
 
     async def _render(self, document: Document) -> None:
         """Report a result for the document, or else that the browser does not start."""
         try:
             page = self._reader.read(document.url, document.headers, document.body)
-            for _ in range(_ATTEMPTS):
-                if await self._attempt(document, page.encoding, visit := Visit()):
+            for _ in range(_MAX_ATTEMPTS):
+                visit = Visit()
+                if await self._attempt(document, page.encoding, visit):
                     break
             rendered = outcome(document.id, document.url, visit, page, self._reader)
         except StartError as error:
             with self._changed:
-                self._broken = str(error)
+                self._start_error = str(error)
                 self._changed.notify_all()
             return
         except asyncio.CancelledError:  # the loop is closing
@@ -126,8 +141,9 @@ class RenderLoop:
             self._changed.notify_all()
 
     async def _attempt(self, document: Document, encoding: str, visit: Visit) -> bool:
-        """False if it failed in a way that may not be the page's doing."""
-        timeout, tab = self._rules.settings.timeout, None
+        """Render into `visit`. Return False after a failure that may not be the page's doing."""
+        timeout = self._rules.settings.timeout
+        tab = None
         async with self._using_browser() as (browser, interceptor):
             try:
                 tab = await self._cleared_tab(browser, document.url)
@@ -147,11 +163,11 @@ class RenderLoop:
                 visit.error = "the browser crashed on this page" if crashed else str(error)
                 return False
             finally:
-                if tab and tab.is_responsive and tab.visits < _TAB_VISITS:
+                if tab and tab.is_responsive and tab.visits < _MAX_TAB_VISITS:
                     self._idle[tab] = self._loop.time()
                 elif tab:
                     tab.close()
-            # The page before may have been in the way.
+            # If a reused tab never got to show this page, its previous page may be to blame.
             return tab is not None and (tab.has_page or tab.visits == 1)
 
     async def _cleared_tab(self, browser: Browser, url: str) -> Tab | None:
@@ -170,8 +186,10 @@ class RenderLoop:
 
     @contextlib.asynccontextmanager
     async def _using_browser(self) -> AsyncIterator[tuple[Browser, Interceptor]]:
+        """Yield the browser, after starting a new one if the last has crashed or is worn out."""
         async with self._starting:
-            if (old := self._browser) and (old.gone.is_set() or old.visits >= _BROWSER_VISITS):
+            old = self._browser
+            if old and (old.gone.is_set() or old.visits >= _MAX_BROWSER_VISITS):
                 self._retired.append(old)
                 self._browser = None
             browser = self._browser or await self._start_browser()
@@ -194,14 +212,14 @@ class RenderLoop:
         return browser
 
 
-async def _unless_crashed(tab: Tab, showing: asyncio.Task[None]) -> None:
-    """A crashed tab answers nothing, not even with an error."""
+async def _unless_crashed(tab: Tab, work: asyncio.Task[None]) -> None:
+    """Wait for work in a tab, or raise ProtocolError if it crashes and so would never answer."""
     alarms = [asyncio.create_task(event.wait()) for event in (tab.crashed, tab.browser.gone)]
     try:
-        await asyncio.wait([showing, *alarms], return_when=asyncio.FIRST_COMPLETED)
-        if not showing.done():
+        await asyncio.wait([work, *alarms], return_when=asyncio.FIRST_COMPLETED)
+        if not work.done():
             raise ProtocolError("crashed")
-        showing.result()
+        work.result()
     finally:
-        for task in (showing, *alarms):
+        for task in (work, *alarms):
             task.cancel()

@@ -1,9 +1,11 @@
 // Reads a page's title and links, from a world that the page's scripts cannot alter.
-(most, textLength, hasShadows, telling) => {
-  const own = (type, name) => Object.getOwnPropertyDescriptor(type.prototype, name).get.call(document);
+// Each link is [href, text, rel, attributes], with those attributes that may mark it as unsafe.
+({ maxLinks, maxTextLength, hasShadows, hazardAttributes }) => {
+  // An element such as <img name="title"> would hide a property of `document`.
+  const ofDocument = (type, name) => Object.getOwnPropertyDescriptor(type.prototype, name).get.call(document);
   const links = [];
-  const listed = new Set();
-  const roots = [document];
+  const withText = new Set(); // a further link like one of these would add nothing
+  const roots = [document]; // shadow roots are appended as they are found
   const wanted = hasShadows ? "*" : "a, area, iframe, frame"; // a walk of all elements is slow
   for (const root of roots) {
     const type = root === document ? Document : DocumentFragment;
@@ -11,29 +13,30 @@
       if (element.shadowRoot instanceof ShadowRoot) roots.push(element.shadowRoot);
       const tag = element.localName;
       const isFrame = tag === "iframe" || tag === "frame";
-      if (!(isFrame || tag === "a" || tag === "area") || links.length > most) continue;
+      if (!(isFrame || tag === "a" || tag === "area") || links.length > maxLinks) continue;
       const href = isFrame
         ? element.getAttribute("src") || null
         : (element.getAttribute("href") ?? element.getAttribute("xlink:href"));
       if (href === null) continue;
       const rel = element.getAttribute("rel") ?? "";
-      const marks = element
+      const attributes = element
         .getAttributeNames()
-        .filter((name) => telling.includes(name))
-        .map((name) => [name, element.getAttribute(name).slice(0, textLength).toWellFormed()]);
-      const likeness = `${rel} ${marks} ${href.slice(0, href.indexOf("#") + 1) || href}`;
-      if (listed.has(likeness)) continue;
-      const described = isFrame ? element.title : (element.querySelector("img") ?? element).alt;
-      const text = (!isFrame && element.textContent.trim()) || described || "";
-      if (text) listed.add(likeness);
-      links.push([href.toWellFormed(), text.slice(0, textLength).toWellFormed(), rel, marks]);
+        .filter((name) => hazardAttributes.includes(name))
+        .map((name) => [name, element.getAttribute(name).slice(0, maxTextLength).toWellFormed()]);
+      const upToFragment = href.slice(0, href.indexOf("#") + 1) || href;
+      const key = `${rel} ${attributes} ${upToFragment}`;
+      if (withText.has(key)) continue;
+      const altText = isFrame ? element.title : (element.querySelector("img") ?? element).alt;
+      const text = (!isFrame && element.textContent.trim()) || altText || "";
+      if (text) withText.add(key);
+      links.push([href.toWellFormed(), text.slice(0, maxTextLength).toWellFormed(), rel, attributes]);
     }
   }
   const robots = Document.prototype.querySelectorAll.call(document, "meta[name=robots i]");
   return JSON.stringify({
-    title: own(Document, "title").slice(0, textLength).toWellFormed(),
-    base: own(Node, "baseURI"),
-    height: own(Document, "scrollingElement")?.scrollHeight ?? 0,
+    title: ofDocument(Document, "title").slice(0, maxTextLength).toWellFormed(),
+    base: ofDocument(Node, "baseURI"),
+    height: ofDocument(Document, "scrollingElement")?.scrollHeight ?? 0,
     robots: Array.from(robots, (meta) => meta.content).join(),
     links,
   });

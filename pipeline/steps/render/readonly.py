@@ -54,14 +54,17 @@ def headers_of(request: Message) -> Headers:
 def body_of(request: Message) -> bytes | None:
     """Return the body of an intercepted request, or None if Chromium does not show all of it."""
     entries = request.get("postDataEntries", [])
-    if (request.get("hasPostData") and not entries) or any("bytes" not in e for e in entries):
+    is_withheld = request.get("hasPostData") and not entries
+    if is_withheld or any("bytes" not in entry for entry in entries):
         return None
     return b"".join(base64.b64decode(entry["bytes"]) for entry in entries)
 
 
 def only_reads(request: Message, resource_type: str) -> bool:
     """Return whether nothing in an intercepted request says that it changes the site."""
-    method, headers, body = request["method"].upper(), headers_of(request), body_of(request)
+    method = request["method"].upper()
+    headers = headers_of(request)
+    body = body_of(request)
     is_script_post = method == "POST" and resource_type in _SCRIPT_REQUESTS
     if resource_type in _REPORTS or body is None or not (method in _SAFE_METHODS or is_script_post):
         return False

@@ -1,4 +1,4 @@
-"""robots.txt for the frames of rendered pages.
+"""Hold the frames of rendered pages to robots.txt.
 
 The worker that renders a page may not be the one that fetched it, and a frame may come from any
 origin. So the render loop reads robots.txt itself, when a frame first needs it.
@@ -24,8 +24,9 @@ class RobotsCache:
     """Reads each origin's robots.txt once, however many frames ask at the same time."""
 
     def __init__(self, rules: Rules, secrets: Secrets, client: HttpClient) -> None:
-        self._rules, self._client = rules, client
+        self._rules = rules
         self._secrets = secrets
+        self._client = client
         self._readings: dict[str, asyncio.Task[Robots | None]] = {}  # by origin
         self._expiry: dict[str, float] = {}
 
@@ -42,14 +43,15 @@ class RobotsCache:
             self._expiry[origin] = time.monotonic() + limits.ROBOTS_LIFETIME
             self._readings[origin] = asyncio.create_task(self._read(origin, cookie))
         reading = self._readings[origin]
-        patience = min(limits.SETTLE_SECONDS, self._rules.settings.timeout / 5)
-        await asyncio.wait([reading], timeout=patience)
+        max_wait = min(limits.SETTLE_SECONDS, self._rules.settings.timeout / 5)
+        await asyncio.wait([reading], timeout=max_wait)
         robots = reading.result() if reading.done() else None
         return robots is not None and robots.allows(url)
 
     async def _read(self, origin: str, cookie: str | None) -> Robots | None:
-        """Follow RFC 9309: a missing file allows all, and one out of reach (None) nothing."""
-        url, user_agent = f"{origin}/robots.txt", self._rules.settings.user_agent
+        """Return an origin's rules, or None if they are out of reach, as RFC 9309 defines that."""
+        url = f"{origin}/robots.txt"
+        user_agent = self._rules.settings.user_agent
         has_left = False  # another host's redirect must not choose where secrets go
         for _ in range(limits.ROBOTS_REDIRECTS + 1):
             has_left |= urls.host_of(url) != urls.host_of(origin)

@@ -16,8 +16,10 @@
   }
 
   const { setTimeout, clearTimeout } = window;
+  // Stops the page's timers and takes away its ways to store. Returns whether that has worked.
   const seal = () => {
     isSealed = true;
+    // Timer ids count up, so a new one is above all that the page has set.
     for (let timer = setTimeout(() => {}); timer > 0; timer--) clearTimeout(timer);
     const writers = {
       IDBFactory: "open",

@@ -1,4 +1,4 @@
-"""How many pages a worker renders at once.
+"""Decide how many pages a worker renders at once.
 
 On the real web most of a render is waiting, which more tabs hide. On a busy machine they only
 make each page paint more frames and reuse less.
@@ -11,22 +11,38 @@ from collections.abc import Iterable
 
 import psutil
 
-FEWEST, MOST = 2, 4
-_LOOK_SECONDS, _STUCK_SECONDS = 1.0, 3.0
-_BUSY, _SLACK = 0.1, 0.25  # the share of the machine's time that is idle
+FEWEST = 2
+MOST = 4
+_SAMPLE_SECONDS = 1.0
+_STUCK_SECONDS = 3.0
+#: Below the first share of idle processor time the limit falls, and above the second it rises.
+_BUSY_BELOW = 0.1
+_IDLE_ABOVE = 0.25
 
 
 class TabLimit:
+    """Keeps the limit between `FEWEST` and `MOST` tabs, by how idle the machine is."""
+
     def __init__(self) -> None:
         self._tabs = FEWEST
-        self._looked, self._idle = time.monotonic(), psutil.cpu_times().idle
+        self._sampled_at = time.monotonic()
+        self._idle_seconds = psutil.cpu_times().idle
 
     def tabs(self, starts: Iterable[float]) -> int:
-        """`starts` has the time at which each open render began."""
+        """Return the limit, given when each open render began. A stuck one adds a tab."""
         now = time.monotonic()
-        if now - self._looked > _LOOK_SECONDS:
-            idle = psutil.cpu_times().idle
-            share = (idle - self._idle) / (now - self._looked) / (psutil.cpu_count() or 1)
-            self._tabs = MOST if share > _SLACK else FEWEST if share < _BUSY else self._tabs
-            self._looked, self._idle = now, idle
-        return min(MOST, self._tabs + sum(now - start > _STUCK_SECONDS for start in starts))
+        if now - self._sampled_at > _SAMPLE_SECONDS:
+            self._sample(now)
+        stuck = [start for start in starts if now - start > _STUCK_SECONDS]
+        return min(MOST, self._tabs + len(stuck))
+
+    def _sample(self, now: float) -> None:
+        idle_seconds = psutil.cpu_times().idle
+        all_seconds = (now - self._sampled_at) * (psutil.cpu_count() or 1)
+        idle_share = (idle_seconds - self._idle_seconds) / all_seconds
+        if idle_share > _IDLE_ABOVE:
+            self._tabs = MOST
+        elif idle_share < _BUSY_BELOW:
+            self._tabs = FEWEST
+        self._sampled_at = now
+        self._idle_seconds = idle_seconds

@@ -11,10 +11,9 @@ from importlib import resources
 from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Frames
 
-_BEACONS, _STORAGE, _WATCH = (
-    resources.files(__package__).joinpath(name).read_text()
-    for name in ("beacons.js", "storage.js", "watch.js")
-)
+_BEACONS = resources.files(__package__).joinpath("beacons.js").read_text()
+_STORAGE = resources.files(__package__).joinpath("storage.js").read_text()
+_WATCH = resources.files(__package__).joinpath("watch.js").read_text()
 _AUTO_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 
 
@@ -54,7 +53,12 @@ def watch_shared_workers(browser: Channel) -> None:
 
 
 def _start_worker(worker: Channel) -> None:
-    worker.on("Target.attachedToTarget", lambda e: _start_worker(worker.of_session(e["sessionId"])))
+    """Prepare a web worker and any that it starts, and let it run."""
+
+    def target_attached(event: Message) -> None:
+        _start_worker(worker.of_session(event["sessionId"]))
+
+    worker.on("Target.attachedToTarget", target_attached)
     worker.tell("Target.setAutoAttach", **_AUTO_ATTACH)
     worker.tell("Runtime.evaluate", expression=_BEACONS)
     worker.tell("Runtime.runIfWaitingForDebugger")

@@ -1,47 +1,49 @@
 // Runs before a page's own scripts, and counts the work that may still add links:
-// short timers, and replies whose bodies are being read.
+// short timers, API calls, and responses whose bodies are being read.
+// tab.py calls `__wavecrawlSettle` to wait until that work is done.
 (() => {
-  const LONGEST_DELAY = 1500;
-  const LONGEST_CHAIN = 4; // a timer that keeps setting itself is a clock, not work
+  const MAX_DELAY = 1500; // in milliseconds; a longer timer is not waited for
+  const MAX_CHAIN_LENGTH = 4; // a timer that keeps setting itself is a clock, not work
   const { setTimeout, setInterval, clearTimeout, Promise, performance, MutationObserver } = window;
-  const pending = new Set();
-  const opened = [];
-  let chain = 0;
+  const pending = new Set(); // timer ids, promises and XMLHttpRequests
+  const opened = []; // the URLs given to `window.open`
+  let chainLength = 0; // how many timers in a row have led to the code that is running
 
-  const watched = (set) => (callback, delay, ...rest) => {
+  const trackTimers = (set) => (callback, delay, ...rest) => {
     if (typeof callback !== "function") return set(callback, delay, ...rest);
-    let link = chain;
+    let depth = chainLength;
     const id = set(function (...values) {
       pending.delete(id);
-      chain = ++link;
+      depth += 1; // an interval's chain grows with each tick
+      chainLength = depth;
       try {
         return callback.apply(this, values);
       } finally {
-        chain = 0;
+        chainLength = 0;
       }
     }, delay, ...rest);
-    if (link < LONGEST_CHAIN && !(delay > LONGEST_DELAY)) pending.add(id);
+    if (depth < MAX_CHAIN_LENGTH && !(delay > MAX_DELAY)) pending.add(id);
     return id;
   };
-  window.setTimeout = watched(setTimeout);
-  window.setInterval = watched(setInterval);
+  window.setTimeout = trackTimers(setTimeout);
+  window.setInterval = trackTimers(setInterval);
   window.clearTimeout = window.clearInterval = (id) => {
     pending.delete(id);
     clearTimeout(id);
   };
 
-  const awaited = (owner, name) => {
-    const plain = owner[name];
+  const trackPromises = (owner, name) => {
+    const original = owner[name];
     owner[name] = function (...values) {
-      const promise = plain.apply(this, values);
+      const promise = original.apply(this, values);
       const done = () => pending.delete(promise);
       pending.add(promise);
       promise.then(done, done);
       return promise;
     };
   };
-  awaited(window, "fetch");
-  for (const name of ["json", "text", "blob", "arrayBuffer"]) awaited(Response.prototype, name);
+  trackPromises(window, "fetch");
+  for (const name of ["json", "text", "blob", "arrayBuffer"]) trackPromises(Response.prototype, name);
 
   const send = XMLHttpRequest.prototype.send;
   XMLHttpRequest.prototype.send = function (...values) {
@@ -56,18 +58,19 @@
     return null;
   };
 
+  // read.js looks for shadow roots only if the page may have some, since that is slow.
   let hasShadows = false;
-  const noted = (owner, name) => {
-    const plain = owner[name];
+  const trackShadows = (owner, name) => {
+    const original = owner[name];
     owner[name] = function (...values) {
       hasShadows = true;
-      return plain.apply(this, values);
+      return original.apply(this, values);
     };
   };
-  noted(Element.prototype, "attachShadow");
+  trackShadows(Element.prototype, "attachShadow");
   if (Document.parseHTMLUnsafe) {
-    noted(Element.prototype, "setHTMLUnsafe");
-    noted(Document, "parseHTMLUnsafe");
+    trackShadows(Element.prototype, "setHTMLUnsafe");
+    trackShadows(Document, "parseHTMLUnsafe");
   }
 
   // A service worker would answer for the next page, and fetch it outside the pacing.
@@ -75,7 +78,7 @@
     ServiceWorkerContainer.prototype.register = () => new Promise(() => {});
   }
 
-  // Interception sees a reply begin, so only the page can tell that a script broke off.
+  // Interception only sees a response begin. The page alone can tell that a script broke off.
   // A wrong hash or a missing CORS header gives the same event, so such scripts are left out.
   const brokenScripts = [];
   addEventListener("error", ({ target }) => {
@@ -85,7 +88,7 @@
     if (!needsCors) brokenScripts.push(`${isModule ? "module" : "classic"} ${target.src}`);
   }, true);
 
-  const arrived = new Set();
+  const arrived = new Set(); // the URLs of the resources that have loaded whole
   new PerformanceObserver((list) => {
     for (const entry of list.getEntries()) arrived.add(entry.name.split("#")[0]);
   }).observe({ type: "resource" });
@@ -94,45 +97,47 @@
     Array.from(document.images).every((image) => image.complete || image.loading === "lazy");
 
   const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-  const loaded = () => document.readyState === "complete";
+  const isLoaded = () => document.readyState === "complete";
   const until = async (condition, deadline) => {
     while (!condition() && performance.now() < deadline) await sleep(10);
     return condition();
   };
 
   // Frameworks finish their work in tasks of their own, so wait until the DOM holds still.
-  const stillness = async () => {
-    let changed;
+  const untilDomIsStill = async () => {
+    let changed = true;
     const observer = new MutationObserver(() => (changed = true));
     observer.observe(document, { childList: true, subtree: true });
-    for (let turn = 0; turn < 10 && changed !== false; turn++) {
+    for (let turn = 0; turn < 10 && changed; turn++) {
       changed = false;
       await sleep(5);
     }
     observer.disconnect();
   };
 
-  let restBy;
-  // Both limits are in milliseconds: for loading, from the start; for the rest, from loading.
-  const settle = async (loadLimit, restLimit, selector, scripts) => {
-    while (!loaded() && performance.now() < loadLimit) {
+  let settleBy;
+  // Waits until the page has loaded, `selector` matches, `scripts` have arrived and no work is
+  // pending. `loadLimit` counts from the navigation and `settleLimit` from the end of loading, both
+  // in milliseconds. A later call keeps the deadline of the first.
+  const settle = async ({ loadLimit, settleLimit, selector, scripts }) => {
+    while (!isLoaded() && performance.now() < loadLimit) {
       await new Promise((resolve) => {
         addEventListener("load", resolve);
         setTimeout(resolve, 200); // a page can stop its loading, or drop our listener
       });
     }
-    if (!loaded()) restBy = 0;
+    if (!isLoaded()) settleBy = 0;
     const found = !selector || (await until(() => !!document.querySelector(selector), loadLimit));
-    restBy ??= performance.now() + restLimit;
+    settleBy ??= performance.now() + settleLimit;
     const isIdle = () => !pending.size && scripts.every((url) => arrived.has(url)) && isPainted();
     do {
-      await until(isIdle, restBy);
-      await stillness();
-    } while (!isIdle() && performance.now() < restBy);
+      await until(isIdle, settleBy);
+      await untilDomIsStill();
+    } while (!isIdle() && performance.now() < settleBy);
     return {
       found,
       hasShadows,
-      left: restBy - performance.now(),
+      millisecondsLeft: settleBy - performance.now(),
       opened: opened.join("\n"),
       brokenScripts: brokenScripts.join("\n"),
     };

@@ -1,3 +1,5 @@
+"""A page's links, title and directives are read as a browser would, whatever its bytes are."""
+
 import html
 
 import pytest

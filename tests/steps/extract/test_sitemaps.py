@@ -1,3 +1,5 @@
+"""Sitemaps are read in every form that sites serve, and within bounds."""
+
 import gzip
 from unittest import mock
 from xml.sax.saxutils import escape
@@ -68,7 +70,7 @@ def test_entries_are_bounded(monkeypatch):
 @given(st.lists(st.text("ab&<>;#é/?=", max_size=8), max_size=10), st.integers(40, 90))
 def test_the_size_of_the_pieces_does_not_matter(paths, piece):
     listed = [f"http://a.test/{path}" for path in paths]
-    with mock.patch.object(sitemaps, "_PIECE", piece):
+    with mock.patch.object(sitemaps, "_PIECE_BYTES", piece):
         found = read(sitemap(*map(escape, listed)))
     assert found == sitemaps.Sitemap(list(dict.fromkeys(map(urls.absolute, listed))))
 

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of handlers."""
+
 import pytest
 
 import pipeline
