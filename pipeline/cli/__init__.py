@@ -1,4 +1,4 @@
-"""The command line: `python -m pipeline`, also installed as `wavecrawl`."""
+"""The command line is `python -m pipeline`, which is also installed as `wavecrawl`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pipeline.core.logs import printable
 
 
 def main() -> NoReturn:
+    """Run the command in `sys.argv` and exit. An expected error is printed as one line."""
     try:
         arguments = parse(sys.argv[1:])
         status = getattr(commands, arguments.command)(arguments)

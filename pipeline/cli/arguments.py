@@ -1,24 +1,29 @@
-"""The flags of each command. Those of `run` derive from the settings."""
+"""The arguments of each command.
+
+The flags of `run`, and those that `map` and `rake` share with it, derive from the settings.
+"""
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from pipeline.core.errors import InputError
-from pipeline.core.settings import VERSION, Settings, flag_of, number
+from pipeline.core.parsers import number
+from pipeline.core.settings import DECLARATIONS, VERSION, flag_of, names_for
+from pipeline.core.steering import STEERED
 from pipeline.results.analysis.checks import FAULTS
 from pipeline.results.exporting import FORMATS
 
+#: The usage of each action of `control`, with its help.
 _ACTIONS = {
     "show": "counts, settings, rules, hosts, errors",
     "page": "print the control page's address",
     "pause|resume|stop": "",
     "add URL ...": "put at the front, and into scope",
-    "set NAME=VALUE ...": "delay, per_host, concurrency, follow",
+    "set NAME=VALUE ...": ", ".join([*STEERED, "follow"]),
     "host HOST allow|disable|purge|reset": "or delay=S, or delay=none",
     "allow|deny|remove PATTERN": "a rule: /path, host or host/path",
 }
@@ -36,14 +41,42 @@ _RAKE_SWITCHES = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `InputError` in place of exiting, and knows its own flags."""
+
     def __init__(self, **options: Any) -> None:
+        self.flags: list[str] = []
         super().__init__(allow_abbrev=False, **options)
+
+    def add_argument(self, *names: Any, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        self.flags += action.option_strings
+        return action
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    """Return the arguments, with the command's name as `command`, or raise `InputError`."""
+    top, commands = _make_parsers()
+    if not words or words[0] not in commands:
+        if words and ("://" in words[0] or "." in words[0].lstrip("-")):
+            top.error("a command comes first, as in `wavecrawl run URL`")
+        return top.parse_args(words)
+    parser = commands[words[0]]
+    arguments, unknown = parser.parse_known_intermixed_args(words[1:])
+    if unknown:
+        # Only the first is named, since what follows a misspelt flag may be a secret.
+        word = unknown[0].partition("=")[0]
+        near = difflib.get_close_matches(word, parser.flags, n=1)
+        hint = f" (did you mean {near[0]}?)" if near else ""
+        parser.error(f"{word} is not understood{hint}")
+    arguments.command = words[0]
+    return arguments
+
+
+def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    """Return the program's own parser, and that of each command by name."""
     top = _Parser(prog="wavecrawl", description="A distributed, rendering web crawler.")
     top.add_argument("--version", action="version", version=f"Wavecrawl {VERSION}")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -56,16 +89,16 @@ def parse(words: list[str]) -> argparse.Namespace:
             parser.add_argument("folder", metavar="DIR", help="a crawl folder")
         return parser
 
-    _add_settings(command("run", "crawl from URLs, or resume a crawl", on_folder=False))
+    _add_run(command("run", "crawl from URLs, or resume a crawl", on_folder=False))
     status = command("status", "say how far a crawl has come")
     status.add_argument("--json", action="store_true", help="print JSON")
     why = command("why", "give the shortest path to a URL, or the rule that left it out")
     why.add_argument("url", metavar="URL")
     _add_control(command("control", "watch or steer a running crawl"))
     _add_rake(command("rake", "collect an ecosystem of npm packages as a graph", on_folder=False))
-    again = command("map", "give the stored pages to handlers again, and replace their records")
-    again.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
-    _add_flags(again, [spec for spec in dataclasses.fields(Settings) if _is_for_map(spec.name)])
+    mapping = command("map", "give the stored pages to handlers again, and replace their records")
+    mapping.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
+    _add_settings(mapping, names_for("map"))
     draw = command("draw", "draw the link graph")
     draw.add_argument(
         "file", metavar="FILE", nargs="?", help="a .pdf, .svg, .png or .dot (default: DIR/graph.*)"
@@ -91,26 +124,14 @@ def parse(words: list[str]) -> argparse.Namespace:
     export.add_argument("format", metavar="FORMAT", help=", ".join(FORMATS))
     export.add_argument("file", metavar="FILE", help="compressed if it ends in .gz; - is stdout")
     export.add_argument("--table", help="for csv and jsonl: pages, links, ... or records/NAME")
-
-    if not words or words[0] not in commands.choices:
-        if words and ("://" in words[0] or "." in words[0].lstrip("-")):
-            top.error("a command comes first, as in `wavecrawl run URL`")
-        return top.parse_args(words)
-    parser = commands.choices[words[0]]
-    arguments, unknown = parser.parse_known_intermixed_args(words[1:])
-    if unknown:  # name only the first: what follows a misspelt flag may be a secret
-        word = unknown[0].partition("=")[0]
-        near = difflib.get_close_matches(word, parser._option_string_actions, n=1)
-        parser.error(f"{word} is not understood" + "".join(f" (did you mean {n}?)" for n in near))
-    arguments.command = words[0]
-    return arguments
+    return top, commands.choices
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [URL ...] [flags]"
     parser.add_argument("urls", metavar="URL", nargs="*", help="where to start")
     parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
-    _add_flags(parser, dataclasses.fields(Settings))
+    _add_settings(parser, DECLARATIONS)
 
 
 def _add_control(parser: argparse.ArgumentParser) -> None:
@@ -128,35 +149,27 @@ def _add_control(parser: argparse.ArgumentParser) -> None:
 
 def _add_rake(parser: argparse.ArgumentParser) -> None:
     def option(flags: str, metavar: str, default: Any, about: str, **more: Any) -> None:
-        about += "" if default is None else f" (default: {default})"
+        if default is not None:
+            about += f" (default: {default})"
         parser.add_argument(*flags.split(), metavar=metavar, default=default, help=about, **more)
-
-    def at_least(least: int) -> Callable[[str], Any]:
-        def parse(text: str) -> Any:
-            try:
-                return number(int, least)(text)
-            except ValueError as error:
-                raise argparse.ArgumentTypeError(error) from None
-
-        return parse
 
     parser.usage = "%(prog)s [FILE] [flags]"
     parser.add_argument("file", metavar="FILE", nargs="?", help="a JSON array of where to start")
     option("-b --blessed", "FILE", "./blessed.json", "the same")
     option("-o --out", "DIR", "./out", "where the files go")
-    modes = {"choices": ("history", "override"), "type": lambda text: text.strip().lower()}
     option(
         "--out-mode",
         "history|override",
         "history",
         "a dated folder in --out, or --out itself",
-        **modes,
+        choices=("history", "override"),
+        type=lambda text: text.strip().lower(),
     )
     option("-s --state", "DIR", "./state", "the crawls, for resuming")
     option("--cache", "DIR", "./cache", "replies, kept across runs")
-    option("-x --concurrency", "N", 10, "requests in flight", type=at_least(1))
-    option("-r --max-retries", "N", 2, "further attempts at a request", type=at_least(0))
-    option("-d --max-depth", "N", 5, "list the dependents of packages this deep", type=at_least(0))
+    option("-x --concurrency", "N", 10, "requests in flight", type=_at_least(1))
+    option("-r --max-retries", "N", 2, "further attempts at a request", type=_at_least(0))
+    option("-d --max-depth", "N", 5, "list the dependents of packages this deep", type=_at_least(0))
     for flags, about in _RAKE_SWITCHES.items():
         parser.add_argument(*flags.split(), action="store_true", help=about)
     option("--github", "TOKEN", None, "in place of GITHUB_TOKEN")
@@ -165,30 +178,40 @@ def _add_rake(parser: argparse.ArgumentParser) -> None:
     option("--dependents-api", "URL", "https://packages.ecosyste.ms/api/v1", "ecosyste.ms")
     option("--github-api", "URL", "https://api.github.com", "GitHub")
     option("--gitlab-api", "URL", "https://gitlab.com/api/v4", "GitLab")
-    _add_flags(parser, [spec for spec in dataclasses.fields(Settings) if says_where(spec.name)])
+    _add_settings(parser, names_for("rake"))
 
 
-def says_where(name: str) -> bool:
-    """Whether a setting is about where work runs and is watched, or how it reaches hosts."""
-    places = ("workers", "scheduler", "dashboard", "control")
-    return name in (*places, "proxy", "ca_file", "outage_wait", "unset") or name.startswith("mesos")
+def _at_least(minimum: int) -> Callable[[str], Any]:
+    """Return an argparse type for whole numbers of at least `minimum`."""
+
+    def convert(text: str) -> Any:
+        try:
+            return number(int, minimum)(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(error) from None
+
+    return convert
 
 
-def _is_for_map(name: str) -> bool:
-    own = ("workers", "scheduler", "dashboard", "timeout", "strict", "verbose", "quiet")
-    return name in own or name.startswith("mesos")
+def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    """Add the flags of these settings.
 
-
-def _add_flags(parser: argparse.ArgumentParser, specs: Iterable[dataclasses.Field[Any]]) -> None:
-    for spec in specs:
-        about, default = spec.metadata["about"], spec.default
-        options: dict[str, Any] = {"action": "store_const", "const": not default}
-        if not isinstance(default, bool):
-            action = "append" if isinstance(default, tuple) else "store"
-            options = {"action": action, "metavar": spec.metadata["metavar"]}
-            about += (
-                " (repeatable)" if default == () else f" (default: {default})" if default else ""
-            )
+    A flag that is not given is left out of the result, so that it overrides neither the config
+    file nor what a resume keeps. The values stay text until `parse_values` checks them.
+    """
+    for name in names:
+        declaration = DECLARATIONS[name]
+        about = declaration.help
+        options: dict[str, Any]
+        if isinstance(declaration.default, bool):
+            options = {"action": "store_const", "const": not declaration.default}
+        elif isinstance(declaration.default, tuple):
+            options = {"action": "append", "metavar": declaration.metavar}
+            about += " (repeatable)"
+        else:
+            options = {"metavar": declaration.metavar}
+            if declaration.default:
+                about += f" (default: {declaration.default})"
         parser.add_argument(
-            flag_of(spec.name), dest=spec.name, default=argparse.SUPPRESS, help=about, **options
+            flag_of(name), dest=name, default=argparse.SUPPRESS, help=about, **options
         )

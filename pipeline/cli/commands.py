@@ -1,4 +1,8 @@
-"""What each command does. Each returns the exit status, and imports only what it needs."""
+"""One function for each command, under the command's name.
+
+Each returns the exit status. Each imports its heavy modules itself, so that no command and no
+usage error waits for those of another.
+"""
 
 from __future__ import annotations
 
@@ -13,17 +17,18 @@ from pathlib import Path
 
 import pipeline
 from pipeline import api, graph
-from pipeline.cli.arguments import says_where
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import printable
-from pipeline.core.settings import flag_of, parse_values
+from pipeline.core.settings import flag_of, names_for, parse_values
 from pipeline.core.startup import settle
 from pipeline.results.analysis.checks import FAULTS
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_mapping_plan, make_plan
 
-INCOMPLETE, INTERRUPTED = 3, 130
+#: Exit statuses. docs/settings.md lists them all.
+INCOMPLETE = 3
+INTERRUPTED = 130
 
 
 def run(arguments: Namespace) -> int:
@@ -41,13 +46,15 @@ def map(arguments: Namespace) -> int:
 def rake(arguments: Namespace) -> int:
     from pipeline.rake import command
 
-    where = {name: value for name, value in vars(arguments).items() if says_where(name)}
+    shared = names_for("rake")
+    values = {name: value for name, value in vars(arguments).items() if name in shared}
     arguments.blessed = arguments.file or arguments.blessed
-    command.rake(arguments, parse_values(where, flag_of))
+    command.rake(arguments, parse_values(values, flag_of))
     return 0
 
 
 def _carry_out(plan: Plan, *, is_mapping: bool = False) -> int:
+    """Run a plan. Local workers start first, so that their imports run beside the driver's."""
     with contextlib.ExitStack() as stack:
         workers = None
         if plan.is_local:
@@ -59,11 +66,11 @@ def _carry_out(plan: Plan, *, is_mapping: bool = False) -> int:
             from pipeline.run.runner import run as carry_out
 
         settle()
-        asked = stack.enter_context(
-            stop_requests([signal.SIGINT, signal.SIGTERM], _stopping, _leave)
+        was_interrupted = stack.enter_context(
+            stop_requests([signal.SIGINT, signal.SIGTERM], _announce_stop, _exit_at_once)
         )
-        facts = carry_out(plan, asked, workers).status()
-    if asked():
+        facts = carry_out(plan, was_interrupted, workers).status()
+    if was_interrupted():
         return INTERRUPTED
     if facts["state"] != "incomplete" or is_mapping:
         return 0
@@ -78,7 +85,8 @@ def status(arguments: Namespace) -> int:
     from pipeline.results.analysis.status import summary
 
     crawl = api.open(arguments.folder)
-    facts, is_as_typed = crawl.status(), os.path.abspath(arguments.folder) == crawl.path
+    facts = crawl.status()
+    is_as_typed = os.path.abspath(arguments.folder) == crawl.path
     folder = arguments.folder if is_as_typed else crawl.path
     print(json.dumps(facts, indent=2) if arguments.json else summary(facts, folder))
     return 0
@@ -146,12 +154,13 @@ def diff(arguments: Namespace) -> int:
 def _diff_with_map(
     old: pipeline.Crawl, new: pipeline.Crawl, path: str, screenshots: bool
 ) -> pipeline.Findings:
-    """The map and the lists share one comparison, since that reads every body."""
+    """Draw the changes and return them, from one comparison, since that reads every body."""
     from pipeline.results.analysis.diff import Comparison
     from pipeline.results.drawing import output
     from pipeline.results.drawing.picture import Map
 
-    kind = output.kind_of(file := Path(os.path.expanduser(path)))
+    file = Path(os.path.expanduser(path))
+    kind = output.kind_of(file)
     changes = Comparison(old._reader, new._reader)
     drawn = Map.of(new._reader, changes=changes, takes_screenshots=screenshots)
     output.to_file(file, drawn.standalone(kind))
@@ -171,12 +180,12 @@ def _print(findings: pipeline.Findings, as_json: bool) -> pipeline.Findings:
     return findings
 
 
-def _stopping() -> None:
+def _announce_stop() -> None:
     os.write(sys.stderr.fileno(), b"\nStopping within 30 s; press Ctrl-C again to leave at once.\n")
 
 
-def _leave() -> None:
-    """Commits are atomic, and the workers follow their driver, so this is as safe as any end."""
+def _exit_at_once() -> None:
+    """End the process. That is safe, since commits are atomic and workers end with their driver."""
     if sys.stderr.isatty():
         os.write(sys.stderr.fileno(), b"\x1b[?25h\n")  # the progress display hides the cursor
     os._exit(INTERRUPTED)

@@ -1,4 +1,4 @@
-"""`control DIR ...`: words into commands, and the view as text."""
+"""The `control` command turns its words into a command for a running crawl, or prints the view."""
 
 from __future__ import annotations
 
@@ -13,14 +13,17 @@ from pipeline.core.errors import InputError
 from pipeline.core.logs import printable
 from pipeline.core.progress import View
 
-_ROWS = 10
+_MAX_ROWS = 10  # of hosts, and of errors
+#: The actions that take each flag.
+_ACTIONS_OF_FLAG = {"force": ["add"], "at": ["allow", "deny"], "json": ["show"]}
 
 
 def control(arguments: Namespace) -> int:
-    action, words = arguments.action, arguments.words
-    for flag, takers in (("force", ["add"]), ("at", ["allow", "deny"]), ("json", ["show"])):
-        if getattr(arguments, flag) not in (None, False) and action not in takers:
-            raise InputError(f"--{flag} is for `{takers[0]}`, not `{action}`")
+    action = arguments.action
+    words = arguments.words
+    for flag, actions in _ACTIONS_OF_FLAG.items():
+        if getattr(arguments, flag) not in (None, False) and action not in actions:
+            raise InputError(f"--{flag} is for `{actions[0]}`, not `{action}`")
     if words and action in ("show", "page", "pause", "resume", "stop"):
         raise InputError(f"`{action}` takes nothing more; see `wavecrawl control --help`")
     if action in ("show", "page"):
@@ -33,7 +36,7 @@ def control(arguments: Namespace) -> int:
             print(*map(printable, _lines(remote.view())), sep="\n")
         return 0
     name, given = _command(action, words, arguments)
-    commands.check(name, given)
+    commands.check(name, given)  # a usage error comes before any error about the folder
     remote = Remote(arguments.folder)
     print(remote.send(name, given), flush=True)
     if action == "stop":
@@ -42,6 +45,7 @@ def control(arguments: Namespace) -> int:
 
 
 def _command(action: str, words: list[str], flags: Namespace) -> tuple[str, dict[str, Any]]:
+    """Return the name and the unchecked arguments of the command that an action stands for."""
     if action == "add":
         return action, {"url": words, "force": flags.force}
     if action == "set":
@@ -50,22 +54,29 @@ def _command(action: str, words: list[str], flags: Namespace) -> tuple[str, dict
         plain = [word for word in words[1:] if "=" not in word]
         if not words or len(plain) > 1:
             raise InputError("write `host HOST allow|disable|purge|reset|delay=S`")
-        pairs = _pairs([word for word in words[1:] if "=" in word])
-        return action, pairs | dict(zip(("host", "action"), (words[0], *plain), strict=False))
+        given = _pairs([word for word in words[1:] if "=" in word])
+        given["host"] = words[0]
+        if plain:
+            given["action"] = plain[0]
+        return action, given
     if action in ("allow", "deny", "remove"):
         if len(words) != 1:
             raise InputError(f"`{action}` takes one pattern; put one with a * in quotes")
-        return "rule", {"action": action, "pattern": words[0]} | (
-            {} if flags.at is None else {"at": flags.at}
-        )
+        given = {"action": action, "pattern": words[0]}
+        if flags.at is not None:
+            given["at"] = flags.at
+        return "rule", given
     return action, {}
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
+    pairs = {}
     for word in words:
-        if "=" not in word:
+        name, equals, value = word.partition("=")
+        if not equals:
             raise InputError(f"{word!r} must look like NAME=VALUE, such as delay=2")
-    return {name: value for name, _, value in (word.partition("=") for word in words)}
+        pairs[name] = value
+    return pairs
 
 
 def _lines(view: View) -> Iterator[str]:
@@ -74,7 +85,7 @@ def _lines(view: View) -> Iterator[str]:
     yield " ".join(f"{name}={str(value).lower()}" for name, value in view["settings"].items())
     for number, rule in enumerate(view["rules"], 1):
         yield f"rule {number}: {rule['action']} {rule['pattern']}"
-    hosts = [host for host in view["hosts"] if host["state"] != "out of scope"][:_ROWS]
+    hosts = [host for host in view["hosts"] if host["state"] != "out of scope"][:_MAX_ROWS]
     width = max((len(host["host"]) for host in hosts), default=4)
     yield ""
     yield f"{'host':<{width}}  {'waiting':>9} {'done':>9} {'mean ms':>8} {'delay':>6}  state"
@@ -84,5 +95,5 @@ def _lines(view: View) -> Iterator[str]:
         yield f"{host['host']:<{width}}  {numbers}  {host['state']}"
     if view["errors"]:
         yield ""
-    for error in view["errors"][:_ROWS]:
+    for error in view["errors"][:_MAX_ROWS]:
         yield f"{error['url']}: {error['error']}"

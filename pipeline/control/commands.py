@@ -1,26 +1,38 @@
-"""The commands of a running crawl. Every front end has its arguments checked here."""
+"""The commands that a running crawl takes, and their arguments.
+
+Every front end has its arguments checked here, so the driver sees only usable ones.
+"""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits, urls
 from pipeline.core.errors import FieldError, InputError
+from pipeline.core.parsers import Parser, choice, number, switch
 from pipeline.core.seeds import parse_seed
-from pipeline.core.settings import Parser, choice, number, parse_values, switch
+from pipeline.core.settings import DECLARATIONS
+from pipeline.core.steering import STEERED
 
-_WORDS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+_BOOLEANS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _STAR = "wavecrawlstar"  # stands for * while a host is parsed
 
 
-def _url(value: Any) -> str:
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text")
+    return value
+
+
+def _url(text: str) -> str:
     try:
-        seed = parse_seed(value)
+        seed = parse_seed(text)
     except InputError as error:
         raise ValueError(str(error)) from None
     if seed.authorization:
@@ -32,22 +44,17 @@ def _urls(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
     if not 0 < len(values) <= limits.URLS_ADDED:
         raise ValueError(f"must be a URL, or a list of 1 to {limits.URLS_ADDED:,} of them")
-    return list(dict.fromkeys(map(_url, _texts(values))))
-
-
-def _texts(values: Any) -> Any:
-    if not all(isinstance(value, str) for value in values):
-        raise ValueError("must be text")
-    return values
+    texts = [_text(each) for each in values]
+    return list(dict.fromkeys(map(_url, texts)))
 
 
 def _host(value: Any) -> str:
-    return urls.host_of(_url(*_texts([value])))
+    return urls.host_of(_url(_text(value)))
 
 
 def _pattern(value: Any) -> str:
-    """In the form in which URLs are stored."""
-    text = re.sub("(?i)^https?://", "", _texts([value])[0].strip())
+    """Return a rule's pattern, with its host and path normalised as those of stored URLs are."""
+    text = re.sub("(?i)^https?://", "", _text(value).strip())
     if not text or len(text) > limits.PATTERN_LENGTH or not text.isprintable() or "#" in text:
         wanted = f"must be one line of 1 to {limits.PATTERN_LENGTH} characters without #"
         raise ValueError(f"{wanted}, such as /private/ or *.example.org")
@@ -65,78 +72,83 @@ def _pattern(value: Any) -> str:
     return path if host in ("", "*") else host + path
 
 
-def _flag(value: Any) -> bool:
-    return bool(
-        switch(_WORDS.get(value.strip().lower(), value) if isinstance(value, str) else value)
-    )
-
-
-def _setting(name: str) -> Parser:
-    def parse(value: Any) -> Any:
-        try:
-            return parse_values({name: "" if value is None else value}, lambda _: "")[name]
-        except InputError as error:
-            raise ValueError(str(error).strip()) from None
-
-    return parse
+def _boolean(value: Any) -> bool:
+    if isinstance(value, str):
+        value = _BOOLEANS.get(value.strip().lower(), value)
+    return switch(value)
 
 
 def _or_none(parse: Parser) -> Parser:
     return lambda value: None if str(value).strip().lower() in ("", "none") else parse(value)
 
 
-#: Each command's required and optional arguments.
-COMMANDS: dict[str, tuple[dict[str, Parser], dict[str, Parser]]] = {
-    "pause": ({}, {}),
-    "resume": ({}, {}),
-    "stop": ({}, {}),
-    "add": ({"url": _urls}, {"force": _flag}),
-    "set": (
-        {},
-        {
-            "delay": _setting("delay"),
-            "per_host": _setting("per_host"),
-            "concurrency": _or_none(_setting("concurrency")),
-            "follow": _flag,
-        },
+def _setting(name: str) -> Parser:
+    """Return the parser of a setting's new value. It takes "none" if that is the default."""
+    declaration = DECLARATIONS[name]
+    if declaration.default is None:
+        return _or_none(declaration.parse)
+    return lambda value: declaration.parse("" if value is None else value)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The arguments of one command, each with its parser."""
+
+    required: dict[str, Parser] = field(default_factory=dict)
+    optional: dict[str, Parser] = field(default_factory=dict)
+    #: Whether the command would do nothing without one of its optional arguments.
+    needs_an_option: bool = False
+
+
+COMMANDS = {
+    "pause": Signature(),
+    "resume": Signature(),
+    "stop": Signature(),
+    "add": Signature(required={"url": _urls}, optional={"force": _boolean}),
+    "set": Signature(
+        optional={name: _setting(name) for name in STEERED} | {"follow": _boolean},
+        needs_an_option=True,
     ),
-    "host": (
-        {"host": _host},
-        {
+    "host": Signature(
+        required={"host": _host},
+        optional={
             "action": choice("allow", "disable", "purge", "reset"),
             "delay": _or_none(_setting("delay")),
         },
+        needs_an_option=True,
     ),
-    "rule": (
-        {"action": choice("allow", "deny", "remove"), "pattern": _pattern},
-        {"at": number(int, 1)},
+    "rule": Signature(
+        required={"action": choice("allow", "deny", "remove"), "pattern": _pattern},
+        optional={"at": number(int, 1)},
     ),
 }
 
 
-def check(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Raises FieldError."""
-    required, optional = COMMANDS[name]
-    parsers: dict[str, Callable[[Any], Any]] = required | optional
+def check(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a command's arguments, checked and converted, or raise `FieldError`."""
+    signature = COMMANDS[command]
+    parsers = signature.required | signature.optional
     arguments = {}
     for written, value in given.items():
-        if (field := written.strip().lower().replace("-", "_")) not in parsers:
-            near = difflib.get_close_matches(field, parsers, n=1)
-            hint = (
-                f"did you mean {near[0]}?" if near else f"it takes {', '.join(parsers) or 'none'}"
-            )
-            raise FieldError(written[:100], f"is not an argument of {name}; {hint}")
+        name = written.strip().lower().replace("-", "_")
+        if name not in parsers:
+            near = difflib.get_close_matches(name, parsers, n=1)
+            known = ", ".join(parsers) or "none"
+            hint = f"did you mean {near[0]}?" if near else f"it takes {known}"
+            raise FieldError(written[:100], f"is not an argument of {command}; {hint}")
         try:
-            arguments[field] = parsers[field](value)
+            arguments[name] = parsers[name](value)
         except ValueError as error:
-            raise FieldError(field, str(error)[:300]) from None
-    for field in required.keys() - arguments.keys():
-        raise FieldError(field, "is missing")
-    if name in ("set", "host") and len(arguments) == len(required):
-        first, *others = optional
+            raise FieldError(name, str(error)[:300]) from None
+    for name in signature.required:
+        if name not in arguments:
+            raise FieldError(name, "is missing")
+    if signature.needs_an_option and arguments.keys().isdisjoint(signature.optional):
+        first, *others = signature.optional
         raise FieldError(first, f"or {' or '.join(others)} must be given")
     return arguments
 
 
 def send(command_queue: CommandQueue, name: str, given: Mapping[str, Any]) -> Future[str]:
+    """Check a command and queue it for the driver. The future gives the driver's answer."""
     return command_queue.ask(Request(name, check(name, given)))

@@ -1,4 +1,7 @@
-"""What control has changed about a crawl. It is committed with the crawl's state."""
+"""What control has changed about a crawl.
+
+The changes are committed with the crawl's state, so they also hold after a resume.
+"""
 
 from __future__ import annotations
 
@@ -10,19 +13,21 @@ from typing import Any
 
 from pipeline.core import urls
 from pipeline.core.rules import HostRule, Pace
-from pipeline.core.settings import Settings
+from pipeline.core.settings import DECLARATIONS, Settings
 
 #: The settings that control can change.
-STEERED = ("delay", "per_host", "concurrency")
+STEERED = tuple(name for name, declaration in DECLARATIONS.items() if declaration.steered)
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:
-    """Only `*` is special. fnmatch's expressions do not backtrack without bound."""
+    """Compile a pattern in which only `*` is special. fnmatch keeps its backtracking bounded."""
     return re.compile(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", pattern)))
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A rule from `control allow` or `control deny`, on the URLs that its pattern covers."""
+
     action: str  # "allow" or "deny"
     pattern: str  # a host, a path or both; as in robots.txt, a path is a prefix unless it ends in $
 
@@ -31,24 +36,32 @@ class Rule:
         return not self.pattern.startswith("/")
 
     def covers_host(self, host: str) -> bool:
-        match = self._matchers[0].match
+        """Say whether the pattern matches `host`, with or without its port."""
+        match = self._host_matcher.match
         return bool(match(host) or match(re.sub(r":\d+$", "", host)))
 
     def covers(self, url: str) -> bool:
-        path = self._matchers[1].match(url[url.index("/", 8) :])
-        return bool(path) and self.covers_host(urls.host_of(url))
+        path = url[url.index("/", 8) :]  # the first slash after "https://"
+        return bool(self._path_matcher.match(path)) and self.covers_host(urls.host_of(url))
 
     @functools.cached_property
-    def _matchers(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        host, _, path = self.pattern.partition("/")
-        return _matcher(host or "*"), _matcher(f"/{path[:-1]}" if path[-1:] == "$" else f"/{path}*")
+    def _host_matcher(self) -> re.Pattern[str]:
+        return _matcher(self.pattern.partition("/")[0] or "*")
+
+    @functools.cached_property
+    def _path_matcher(self) -> re.Pattern[str]:
+        path = self.pattern.partition("/")[2]
+        return _matcher(f"/{path[:-1]}" if path.endswith("$") else f"/{path}*")
 
 
 @dataclass(frozen=True)
 class Steering:
+    """The sum of all commands so far. A command makes a new one and never changes the old."""
+
     paused: bool = False
+    #: The values that override the run's settings. Their names are among `STEERED`.
     settings: dict[str, Any] = field(default_factory=dict)
-    #: While links are not followed: the id of the first task that was met since.
+    #: The id of the first task found since `follow=false`, or None while links are followed.
     unfollowed_from: int | None = None
     access: dict[str, str] = field(default_factory=dict)  # "allowed" or "disabled", by host
     delays: dict[str, float] = field(default_factory=dict)  # by host
@@ -64,33 +77,32 @@ class Steering:
         return replace(self, settings=kept)
 
     def changes(self) -> list[str]:
-        """In the words of `control`."""
-        return [
-            *["paused"] * self.paused,
-            *(
-                f"{name}={'none' if value is None else value}"
-                for name, value in self.settings.items()
-            ),
-            *["follow=false"] * (self.unfollowed_from is not None),
-            *(f"{host} {access}" for host, access in self.access.items()),
-            *(f"{host} delay={delay:g}" for host, delay in self.delays.items()),
-            *(f"{rule.action} {rule.pattern}" for rule in self.rules),
-        ]
+        """Return each change in the words of `control`."""
+        changes = ["paused"] if self.paused else []
+        for name, value in self.settings.items():
+            changes.append(f"{name}={'none' if value is None else value}")
+        if self.unfollowed_from is not None:
+            changes.append("follow=false")
+        changes += [f"{host} {access}" for host, access in self.access.items()]
+        changes += [f"{host} delay={delay:g}" for host, delay in self.delays.items()]
+        changes += [f"{rule.action} {rule.pattern}" for rule in self.rules]
+        return changes
 
     def admits_as(self, other: Steering) -> bool:
-        """Whether both let in the same URLs."""
-        return (
-            replace(self, paused=other.paused, settings=other.settings, delays=other.delays)
-            == other
+        """Say whether `other` admits the same URLs, and so differs at most in its pace."""
+        at_same_pace = replace(
+            self, paused=other.paused, settings=other.settings, delays=other.delays
         )
+        return at_same_pace == other
 
     def pace(self, settings: Settings, hosts: dict[str, HostRule]) -> Pace:
-        own = {
+        """Return the pace that `settings` and `hosts` give, with control's changes on top."""
+        changed_hosts = {
             host: replace(hosts.get(host, HostRule()), delay=delay)
             for host, delay in self.delays.items()
         }
         values = {name: getattr(settings, name) for name in STEERED} | self.settings
-        return Pace(**values, hosts=hosts | own)
+        return Pace(**values, hosts=hosts | changed_hosts)
 
     @functools.cached_property
     def may_deny(self) -> bool:
@@ -104,18 +116,18 @@ class Steering:
         return next((rule for rule in self.rules if rule.covers(url)), None)
 
     def denial(self, url: str, is_sitemap: bool = False) -> str | None:
-        """Why this URL must not be fetched."""
+        """Return the reason why `url` must not be fetched, or None if it may be."""
         if not (self.may_deny and url.startswith("http")):
             return None
         if self.access.get(urls.host_of(url)) == "disabled":
             return "its host is disabled"
         rule = None if is_sitemap else self.rule_for(url)
-        return (
-            f"the rule `deny {rule.pattern}` covers it" if rule and rule.action == "deny" else None
-        )
+        if rule and rule.action == "deny":
+            return f"the rule `deny {rule.pattern}` covers it"
+        return None
 
     def may_open(self, host: str) -> bool:
-        """Whether some URLs of a host may be fetched even if it is out of scope."""
+        """Say whether some URLs of `host` may be fetched even if the host is out of scope."""
         return self.access.get(host) == "allowed" or any(
             rule.action == "allow" and rule.names_host and rule.covers_host(host)
             for rule in self.rules

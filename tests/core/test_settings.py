@@ -4,7 +4,11 @@ from pathlib import Path
 import pytest
 
 from pipeline import InputError
-from pipeline.core.settings import Settings, flag_of, parse_values
+from pipeline.cli.arguments import parse
+from pipeline.control.commands import check
+from pipeline.core.rules import Pace
+from pipeline.core.settings import DECLARATIONS, KEPT, Declaration, Settings, flag_of, parse_values
+from pipeline.core.steering import STEERED
 from pipeline.run.plan import make_plan
 
 
@@ -46,7 +50,7 @@ def test_given_values_override_the_file_or_add_to_its_lists(configured):
         ("delay = 1\nscope = any", "not TOML.*line 2"),
     ],
 )
-def test_a_fault_in_the_config_is_named(configured, content, cause):
+def test_an_error_in_the_config_is_named(configured, content, cause):
     with pytest.raises(InputError, match=cause):
         configured(content)
 
@@ -56,7 +60,35 @@ def test_secrets_are_neither_printed_nor_stored():
     assert "hush" not in f"{settings} {settings.storable()}"
 
 
+def test_a_proxy_without_a_password_is_stored_and_this_machines_paths_are_not():
+    stored = Settings(proxy="http://proxy.test:1", cache="/here", mesos="me:hush@m.test").storable()
+    assert stored["proxy"] == "http://proxy.test:1"
+    assert not {"cache", "mesos", "header"} & stored.keys()
+    assert set(KEPT) <= stored.keys()
+
+
+@pytest.mark.parametrize("traits", [{"stored": False}, {"secret": True}])
+def test_a_setting_that_is_not_stored_cannot_be_declared_as_kept(traits):
+    with pytest.raises(ValueError, match="cannot be kept"):
+        Declaration(None, str, "TEXT", "help", kept=True, **traits)
+
+
+@pytest.mark.parametrize("name", STEERED)
+def test_control_takes_each_steered_setting_and_the_pace_carries_it(name):
+    default = DECLARATIONS[name].default
+    assert check("set", {name: default}) == {name: default}
+    assert name in {each.name for each in dataclasses.fields(Pace)}
+
+
+def test_other_commands_take_only_the_flags_declared_for_them():
+    assert parse(["map", "DIR", "FILE", "--timeout", "3"]).timeout == "3"
+    assert parse(["rake", "--outage-wait", "3"]).outage_wait == "3"
+    for words in (["map", "DIR", "FILE", "--outage-wait", "3"], ["rake", "--timeout", "3"]):
+        with pytest.raises(InputError, match="is not understood"):
+            parse(words)
+
+
 def test_the_manual_lists_every_flag():
     manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    flags = [flag_of(spec.name) for spec in dataclasses.fields(Settings)]
+    flags = [flag_of(name) for name in DECLARATIONS]
     assert [flag for flag in flags if f"`{flag}" not in manual] == []

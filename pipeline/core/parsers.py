@@ -1,0 +1,131 @@
+"""Parsers that check and convert one value of a setting or of a control command.
+
+A parser takes the value as it was typed, or as it was written in TOML, JSON or Python. It refuses
+one with a `ValueError` whose message continues the setting's name, as in "must be true or false".
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import regex
+
+Parser = Callable[[Any], Any]
+
+_MAX_PORT = 65535
+_SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) *(?:(?P<prefix>[kmg])(?P<binary>i?))?b?")
+_POWERS = {None: 0, "k": 1, "m": 2, "g": 3}
+
+
+def number(kind: type[int | float], minimum: float) -> Parser:
+    """Return a parser of finite numbers of at least `minimum`."""
+    noun = "whole number" if kind is int else "number"
+
+    def parse(value: Any) -> float:
+        try:
+            parsed = kind(str(value))
+        except ValueError:
+            parsed = math.nan
+        if not minimum <= parsed < math.inf:
+            raise ValueError(f"must be a {noun} of at least {minimum:g}, not {value!r}")
+        return parsed
+
+    return parse
+
+
+def size(minimum: int, maximum: int, wanted: str) -> Parser:
+    """Return a parser of byte counts such as "2 KiB". `wanted` gives the range in words."""
+
+    def parse(value: Any) -> int:
+        count = 0
+        if match := _SIZE.fullmatch(str(value).strip().lower()):
+            base = 1024 if match["binary"] else 1000
+            count = int(float(match["number"]) * base ** _POWERS[match["prefix"]])
+        if not minimum <= count <= maximum:
+            raise ValueError(f"must be a size {wanted}, not {value!r}")
+        return count
+
+    return parse
+
+
+def choice(*choices: str) -> Parser:
+    """Return a parser that takes one of these words, in any case."""
+
+    def parse(value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}")
+        return word
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return value
+
+
+def text(value: Any) -> str:
+    line = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(line, str) or not line.strip() or not line.isprintable():
+        raise ValueError("must be one line of text")
+    return line
+
+
+def path(value: Any) -> str:
+    return os.path.expanduser(text(value))
+
+
+def pattern(value: Any) -> str:
+    try:
+        return regex.compile(text(value)).pattern
+    except regex.error as error:
+        raise ValueError(f"takes a regular expression, but {value!r} is none: {error}") from None
+
+
+def header(value: Any) -> str:
+    # The value is a secret, so the message leaves it out.
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:.*\S.*", text(value), re.ASCII):
+        raise ValueError("must look like 'Name: value'")
+    return str(value)
+
+
+def proxy(value: Any) -> str:
+    """Return a proxy's URL, with "http://" where the scheme was left out."""
+    url = text(value)
+    if "://" not in url:
+        url = f"http://{url}"
+    try:
+        parts = urlsplit(url)
+        is_usable = bool(parts.scheme in ("http", "https") and parts.hostname and parts.port)
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise ValueError("must look like http://[user:password@]host:port")
+    return url
+
+
+def address_or_off(value: Any) -> str:
+    """Return "HOST:PORT" or "off". A port alone stands for that port on loopback."""
+    word = str(value).strip().lower()
+    if word == "off":
+        return word
+    match = re.fullmatch(r"(?:(?P<host>[\w.-]*):)?(?P<port>\d{1,5})", word)
+    if not match or int(match["port"]) > _MAX_PORT:
+        raise ValueError(f"must be PORT, HOST:PORT or off, not {value!r}")
+    return f"{match['host'] or '127.0.0.1'}:{match['port']}"
+
+
+def port_or_off(value: Any) -> int | str:
+    word = str(value).strip().lower()
+    if word == "off":
+        return word
+    if not re.fullmatch("[0-9]{1,5}", word) or int(word) > _MAX_PORT:
+        raise ValueError(f"must be a port or off, not {value!r}")
+    return int(word)
