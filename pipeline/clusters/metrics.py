@@ -1,6 +1,7 @@
-"""A crawl on its scheduler's web server: the dashboard's Crawl tab, and counters in /metrics.
+"""Show a crawl on its scheduler's web server, as the dashboard's Crawl tab and in /metrics.
 
-The driver leaves a sample each second as a scheduler event, and both read those.
+The driver logs a sample each second as a scheduler event, and both the tab and the Prometheus
+counters read those events. A function that takes a scheduler runs in the scheduler's process.
 """
 
 from __future__ import annotations
@@ -15,10 +16,13 @@ from weakref import WeakKeyDictionary
 
 from distributed import Client, Scheduler
 
+from pipeline.clusters.optional import optional
 from pipeline.core.progress import View
 
 TOPIC = "wavecrawl"
+#: A crawl whose last sample is older than this has died, and is no longer counted.
 _FRESH_SECONDS = 60.0
+_UNMOUNT_SECONDS = 3.0
 _COUNTERS = {
     "pages": "Tasks that have got a row in this run",
     "bytes": "Bytes of the bodies fetched in this run, after decompression",
@@ -31,68 +35,81 @@ _crawls: WeakKeyDictionary[Scheduler, set[str]] = WeakKeyDictionary()
 
 
 def sample_of(view: View) -> dict[str, Any]:
-    kept = ("folder", "state", "counts", "totals", "rate", "requests")
-    return {name: view[name] for name in kept}
-
-
-def samples(scheduler: Scheduler) -> tuple[tuple[float, dict[str, Any]], ...]:
-    return scheduler.get_events(TOPIC)
+    """Return the members of the view that the tab and the counters need."""
+    names = ("folder", "state", "counts", "totals", "rate", "requests")
+    return {name: view[name] for name in names}
 
 
 @contextlib.contextmanager
 def mounted(client: Client, folder: str) -> Iterator[None]:
-    client.run_on_scheduler(_mount, folder)
+    """Show the crawl in `folder` on the client's scheduler while the block runs, if possible."""
+    with optional("the Prometheus counters"):
+        client.run_on_scheduler(_mount, folder)
+    with optional("the dashboard's Crawl tab"):
+        client.run_on_scheduler(add_tab)
     try:
         yield
     finally:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # the scheduler may have gone
             if client.status == "running":
-                client.sync(_leave, client, folder)
+                client.sync(_ask_to_unmount, client, folder)
 
 
-async def _leave(client: Any, folder: str) -> None:
-    with contextlib.suppress(Exception):  # the scheduler may have gone
-        await asyncio.wait_for(client.run_on_scheduler(_unmount, folder), 3)
+def add_tab(dask_scheduler: Scheduler) -> None:
+    """Add the Crawl tab, unless the scheduler has no dashboard or has not loaded it yet."""
+    if _has_dashboard(dask_scheduler):
+        from pipeline.clusters import tab  # which imports Bokeh
+
+        tab.add(dask_scheduler, _samples)
+
+
+def _has_dashboard(scheduler: Scheduler) -> bool:
+    """Say whether a Bokeh server is among the scheduler's web applications."""
+    return any(hasattr(each, "app_paths") for each in scheduler.http_application.applications)
+
+
+def _samples(scheduler: Scheduler) -> tuple[tuple[float, dict[str, Any]], ...]:
+    return scheduler.get_events(TOPIC)
 
 
 def _mount(folder: str, dask_scheduler: Scheduler) -> None:
     _crawls.setdefault(dask_scheduler, set()).add(folder)
-    _register()
-    show_tab(dask_scheduler)
+    _register_collector()
+
+
+async def _ask_to_unmount(client: Any, folder: str) -> None:
+    with contextlib.suppress(Exception):
+        await asyncio.wait_for(client.run_on_scheduler(_unmount, folder), _UNMOUNT_SECONDS)
 
 
 def _unmount(folder: str, dask_scheduler: Scheduler) -> None:
-    """With the last crawl, the tab goes too."""
-    (folders := _crawls.get(dask_scheduler, set())).discard(folder)
-    show_tab(dask_scheduler, wanted=bool(folders))
-
-
-def show_tab(scheduler: Scheduler, *, wanted: bool = True) -> None:
-    """Does nothing until the scheduler has a dashboard."""
-    applications = scheduler.http_application.applications
-    if any(hasattr(application, "app_paths") for application in applications):
+    """Forget a crawl, and remove the tab if that was the scheduler's last one."""
+    folders = _crawls.get(dask_scheduler, set())
+    folders.discard(folder)
+    if not folders and _has_dashboard(dask_scheduler):
         from pipeline.clusters import tab
 
-        tab.add(scheduler) if wanted else tab.remove(scheduler)
+        tab.remove(dask_scheduler)
 
 
 @functools.cache
-def _register() -> None:
+def _register_collector() -> None:
     from prometheus_client import REGISTRY
 
     REGISTRY.register(_Collector())
 
 
 class _Collector:
+    """A Prometheus collector that reports the latest sample of each running crawl."""
+
     def collect(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        latest = {
-            sample["folder"]: sample
-            for scheduler, folders in list(_crawls.items())
-            for moment, sample in samples(scheduler)
-            if sample["folder"] in folders and moment > time.time() - _FRESH_SECONDS
-        }
+        latest = {}
+        for scheduler, folders in list(_crawls.items()):
+            for moment, sample in _samples(scheduler):
+                if sample["folder"] in folders and moment > time.time() - _FRESH_SECONDS:
+                    latest[sample["folder"]] = sample
         for name, about in _COUNTERS.items():
             counter = CounterMetricFamily(f"wavecrawl_{name}", about, labels=["crawl"])
             for folder, sample in latest.items():

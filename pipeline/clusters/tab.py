@@ -1,9 +1,15 @@
-"""The Crawl tab of Dask's dashboard. This runs in the scheduler."""
+"""The Crawl tab of Dask's dashboard, which charts the samples of the running crawls.
+
+This runs in the scheduler's process. All that it takes from `distributed.dashboard` is internal to
+Dask, so whoever imports or calls it must survive an error; see `clusters.optional`.
+"""
 
 from __future__ import annotations
 
+import functools
 import html
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from bokeh.layouts import column, grid
 from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, NumeralTickFormatter
@@ -15,83 +21,99 @@ from distributed.dashboard.core import BokehApplication
 from distributed.dashboard.scheduler import template_variables
 from tornado.ioloop import IOLoop
 
-from pipeline.clusters import metrics
+Sample = dict[str, Any]
+#: Gives the samples that a scheduler holds, each after its Unix time, the oldest first.
+ReadSamples = Callable[[Scheduler], Iterable[tuple[float, Sample]]]
 
-#: Each chart's column, title, colour and format of numbers.
+
+class _Chart(NamedTuple):
+    column: str
+    title: str
+    colour: str
+    number_format: str
+
+
 _CHARTS = (
-    ("pages", "Pages/s", "#2f7fed", "0,0.[0]"),
-    ("bytes", "Bytes/s", "#0e9aa7", "0.[0] b"),
-    ("waiting", "Frontier: tasks waiting", "#7447d1", "0,0.[0]"),
-    ("errors", "Errors/s", "#d92d20", "0,0.[00]"),
+    _Chart("pages", "Pages/s", "#2f7fed", "0,0.[0]"),
+    _Chart("bytes", "Bytes/s", "#0e9aa7", "0.[0] b"),
+    _Chart("waiting", "Frontier: tasks waiting", "#7447d1", "0,0.[0]"),
+    _Chart("errors", "Errors/s", "#d92d20", "0,0.[00]"),
 )
-_POINTS = 3600
+_MAX_POINTS = 3600
+#: A crawl counts towards a point only if it has sent a sample this shortly before.
+_LIVE_SECONDS = 3
 
 
-def add(scheduler: Scheduler) -> None:
-    if _serving(scheduler, "/crawl"):
+def add(scheduler: Scheduler, read_samples: ReadSamples) -> None:
+    """Serve the tab at /crawl and list it in the navigation, unless it is there already."""
+    if _application_at(scheduler, "/crawl"):
         return
-    variables = template_variables(scheduler)  # the other tabs' navigation shares its lists
-    variables["pages"].insert(1, "crawl")
-    prefix = _serving(scheduler, "/status").prefix
-    application = BokehApplication({"/crawl": _document}, scheduler, prefix, variables)
+    variables = template_variables(scheduler)  # memoized, so all tabs share its list of pages
+    prefix = _application_at(scheduler, "/status").prefix
+    documents = {"/crawl": functools.partial(_fill_document, read_samples)}
+    application = BokehApplication(documents, scheduler, prefix, variables)
     scheduler.http_application.add_application(application)
     application.initialize(IOLoop.current())
     application.start()
+    variables["pages"].insert(1, "crawl")
 
 
 def remove(scheduler: Scheduler) -> None:
-    if application := _serving(scheduler, "/crawl"):
+    if application := _application_at(scheduler, "/crawl"):
         scheduler.http_application.applications.remove(application)
         template_variables(scheduler)["pages"].remove("crawl")
         application.stop()
 
 
-def _serving(scheduler: Scheduler, path: str) -> Any:
+def _application_at(scheduler: Scheduler, path: str) -> Any:
+    """Return the Bokeh server that serves `path`, or None."""
     applications = scheduler.http_application.applications
     return next((each for each in applications if path in getattr(each, "app_paths", ())), None)
 
 
-def _document(scheduler: Scheduler, extra: dict[str, Any], document: Any) -> None:
-    source = ColumnDataSource({name: [] for name in ("time", *(chart[0] for chart in _CHARTS))})
-    heading, shown_until = Div(styles={"font-size": "15px", "padding": "6px 10px"}), 0.0
-    latest: dict[str, dict[str, Any]] = {}
+def _fill_document(
+    read_samples: ReadSamples, scheduler: Scheduler, variables: dict[str, Any], document: Any
+) -> None:
+    """Build the tab for one browser, and have it updated each second."""
+    columns = ["time", *(chart.column for chart in _CHARTS)]
+    source = ColumnDataSource({name: [] for name in columns})
+    heading = Div(styles={"font-size": "15px", "padding": "6px 10px"})
+    shown_until = 0.0
 
     def update() -> None:
-        """Crawls that share the cluster are added up."""
+        """Add a point for each new sample. Crawls that share the cluster are added up."""
         nonlocal shown_until
-        new: dict[str, Any] = {name: [] for name in source.data}
-        heard: dict[str, float] = {}
-        for moment, sample in metrics.samples(scheduler):
-            latest[sample["folder"]], heard[sample["folder"]] = sample, moment
-            if moment > shown_until:
-                live = [latest[folder] for folder, when in heard.items() if when > moment - 3]
-                new["time"].append((shown_until := moment) * 1000)
-                new["waiting"].append(sum(each["counts"]["waiting"] for each in live))
-                for name in ("pages", "bytes", "errors"):
-                    new[name].append(sum(each["rate"][name] for each in live))
-        if new["time"]:
-            source.stream(new, _POINTS)
-            heading.text = "<br>".join(map(_line, live))
+        points: dict[str, Any] = {name: [] for name in columns}
+        latest: dict[str, tuple[float, Sample]] = {}
+        for moment, sample in read_samples(scheduler):
+            latest[sample["folder"]] = (moment, sample)
+            if moment <= shown_until:
+                continue
+            shown_until = moment
+            live = [each for when, each in latest.values() if when > moment - _LIVE_SECONDS]
+            points["time"].append(moment * 1000)
+            points["waiting"].append(sum(each["counts"]["waiting"] for each in live))
+            for name in ("pages", "bytes", "errors"):
+                points[name].append(sum(each["rate"][name] for each in live))
+        if points["time"]:
+            source.stream(points, _MAX_POINTS)
+            heading.text = "<br>".join(map(_heading_line, live))
 
     update()
     times = DataRange1d(range_padding=0)
-    charts = [_chart(source, times, *chart) for chart in _CHARTS]
-    document.add_root(
-        column(
-            heading, grid(charts, ncols=2, sizing_mode="stretch_both"), sizing_mode="stretch_both"
-        )
-    )
+    plots = [_plot(chart, source, times) for chart in _CHARTS]
+    plot_grid = grid(plots, ncols=2, sizing_mode="stretch_both")
+    document.add_root(column(heading, plot_grid, sizing_mode="stretch_both"))
     document.add_periodic_callback(update, 1000)
-    document.title, document.theme = "Dask: Crawl", BOKEH_THEME
+    document.title = "Dask: Crawl"
+    document.theme = BOKEH_THEME
     document.template = env.get_template("simple.html")
-    document.template_variables.update(extra)
+    document.template_variables.update(variables)
 
 
-def _chart(
-    source: ColumnDataSource, times: DataRange1d, name: str, title: str, colour: str, form: str
-) -> Any:
-    chart: Any = figure(
-        title=title,
+def _plot(chart: _Chart, source: ColumnDataSource, times: DataRange1d) -> Any:
+    plot: Any = figure(
+        title=chart.title,
         x_axis_type="datetime",
         x_range=times,
         y_range=DataRange1d(start=0, min_interval=1),
@@ -99,16 +121,17 @@ def _chart(
         tools="",
         toolbar_location=None,
     )
-    chart.varea(x="time", y1=0, y2=name, source=source, color=colour, alpha=0.15)
-    chart.line(x="time", y=name, source=source, color=colour, line_width=2)
-    chart.yaxis.formatter = NumeralTickFormatter(format=form)
-    if name == "bytes":
-        chart.yaxis.ticker = AdaptiveTicker(base=1024, mantissas=[2**n for n in range(10)])
-    chart.min_border_left, chart.min_border_right = 70, 25
-    return chart
+    plot.varea(x="time", y1=0, y2=chart.column, source=source, color=chart.colour, alpha=0.15)
+    plot.line(x="time", y=chart.column, source=source, color=chart.colour, line_width=2)
+    plot.yaxis.formatter = NumeralTickFormatter(format=chart.number_format)
+    if chart.column == "bytes":
+        plot.yaxis.ticker = AdaptiveTicker(base=1024, mantissas=[2**n for n in range(10)])
+    plot.min_border_left = 70
+    plot.min_border_right = 25
+    return plot
 
 
-def _line(sample: dict[str, Any]) -> str:
+def _heading_line(sample: Sample) -> str:
     counts = "{done:,} done, {waiting:,} waiting, {failed:,} failed".format_map(sample["counts"])
     name = html.escape(sample["folder"].rpartition("/")[2])
     return f"<b>{name}</b> · {html.escape(sample['state'])} · {counts}"
