@@ -1,4 +1,4 @@
-"""Replicated jobs: every worker holds the whole dataset, and the jobs are what run in parallel."""
+"""Run jobs in parallel on a dataset of which every worker holds a whole copy."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Replicator:
-    """Makes datasets on a Dask cluster, and runs jobs that need none.
+    """A replicator makes datasets on a Dask cluster, and runs jobs that need none.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ class Replicator:
             raise InputError("a Replicator needs a distributed.Client that is not asynchronous")
 
     def deploy(self, data: Iterable[T]) -> Dataset[T]:
-        """A dataset of these elements. They are read once, and sent when a job needs them."""
+        """Return a dataset of these elements. They are read once, and sent when needed."""
         if not isinstance(data, Iterable):
             raise InputError(f"deploy takes an iterable, not a {type(data).__name__}")
         if hasattr(data, "itertuples"):
@@ -61,7 +61,7 @@ class Replicator:
     def text_file(
         self, path: str | os.PathLike[str], *, encoding: str = "utf-8-sig", **storage_options: Any
     ) -> Dataset[str]:
-        """The lines of a file, without their ends. Each worker reads the path or fsspec URL."""
+        """Return a file's lines, without their ends. Each worker reads the path or fsspec URL."""
         url = os.fspath(path)
         url = url if "://" in url else os.path.abspath(os.path.expanduser(url))
         return Dataset(
@@ -91,12 +91,12 @@ class Replicator:
     @overload
     def run_jobs(self, jobs: Iterable[Callable[[], T]]) -> list[T]: ...
     def run_jobs(self, jobs: Any) -> Any:
-        """Like `Dataset.execute`, for jobs that take no argument."""
+        """Run jobs that take no argument, and return their results as `Dataset.execute` does."""
         return running.wait_for(self.submit_jobs(jobs))
 
 
 class Broadcast(Generic[T]):
-    """One value to pass to tasks as `broadcast.future(...)`, as a crawl does with its rules.
+    """A broadcast sends one value to each worker once, as a crawl does with its rules.
 
     A worker that joins later copies it from a peer when a task first needs it. If every
     holder has died, it is scattered again.
@@ -107,6 +107,7 @@ class Broadcast(Generic[T]):
         self._future: Future[T] | None = None
 
     def future(self, workers: list[str]) -> Future[T]:
+        """Return a future to pass to tasks in place of the value."""
         if self._future is None or self._future.status != "finished":
             self._future = scatter(self._client, self._value, workers)
         return self._future

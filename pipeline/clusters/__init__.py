@@ -1,4 +1,8 @@
-"""Where the work runs. `MesosCluster` is public; each launcher of a crawl gives a `Connection`."""
+"""The clusters that a crawl runs on: a local one, an existing one, or one on Mesos.
+
+Each kind has a launcher, which is a context manager that gives the driver a `Connection`. Only
+`MesosCluster` is public. It is imported on first use, since it imports Dask.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a launcher gives the driver."""
+"""The interface between the driver and a cluster, and the Dask configuration of a crawl."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from distributed import Client
 
 from pipeline.core.progress import Progress
 
-#: For a scheduler that serves one crawl alone. Set only while it starts, since the user's
-#: code may run beside the crawl.
+#: This suits a scheduler that serves one crawl alone. It is set only while the scheduler starts,
+#: since the user's code may use Dask beside the crawl.
 SCHEDULER_CONFIG = {
     "distributed.scheduler.work-stealing": False,  # every task is pinned to a worker
     "distributed.scheduler.active-memory-manager.start": False,
@@ -19,20 +19,23 @@ SCHEDULER_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
-#: Documents go to browsers within tasks.
+#: A render task carries its page's HTML, so a large task graph is no mistake.
 CLIENT_CONFIG = {"distributed.admin.large-graph-warning-threshold": "2GB"}
 
 
 @dataclass(frozen=True)
 class Connection:
+    """A Dask client, and the few things that differ between kinds of cluster."""
+
     client: Client
+    #: The dashboard's URL, if there is one.
     dashboard: str | None = None
-    #: Called often, so that the launcher can replace workers, or raise if it cannot.
+    #: The driver calls this often, so that the launcher can replace workers, or raise an error.
     tend: Callable[[], None] = lambda: None
     expected_workers: int = 1
-    #: Ends the worker with this address and process id, which has hung, if the launcher can.
-    evict: Callable[[str, int], None] = lambda address, process: None
-    #: Called often, so that the launcher can add workers.
+    #: This ends a worker that has hung, given its address and process id, if the launcher can.
+    evict: Callable[[str, int], None] = lambda address, pid: None
+    #: The driver calls this often, so that the launcher can add workers.
     grow: Callable[[Progress], None] = lambda progress: None
-    #: The workers are this process's own, with its packages and programs.
+    #: Whether this process has started the workers, which then share its packages and programs.
     is_local: bool = False

@@ -4,8 +4,8 @@ Importing once and forking starts any number of workers in the time of one, and 
 `__main__` guard in the user's script. The scheduler's address comes on standard input. When
 that pipe closes, because the driver has ended in whatever way, every process here exits.
 
-A worker that dies is replaced, unless several in a row have died in its place before they finished
-any task. This process exits with 1 when no place is left.
+Each worker has a slot. One that dies is replaced, unless several in a row have died in its slot
+before they finished any task. This process exits with 1 when no slot is left.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from typing import Any, NoReturn
 from pipeline.core.exits import describe_exit
 
 _MAX_FAILED_STARTS = 5
+_OPEN_FILES = 10240
 _PRELOADED = (
     "distributed",
     "pyarrow.compute",
@@ -45,59 +46,66 @@ _CONFIG = {
 
 
 def main(count: int) -> None:
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < 10240 else 10240, hard))
+    """Import what workers need, wait for the scheduler's address, and keep `count` workers."""
+    _set_open_file_limit()
     gc.disable()
     for name in _PRELOADED:
         importlib.import_module(name)
     from pipeline.core.startup import settle
 
     settle()
-    if not (address := sys.stdin.readline().strip()):
-        return
-    _keep_workers(address, count)
+    if address := sys.stdin.readline().strip():
+        _keep_workers(address, count)
+
+
+def _set_open_file_limit() -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft = hard if 0 < hard < _OPEN_FILES else _OPEN_FILES
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def _keep_workers(address: str, count: int) -> NoReturn:
-    starts = mmap.mmap(-1, count)  # for each place: the starts since a task was finished there
-    places = {_fork(address, starts, place): place for place in range(count)}
-    while places:
-        process, waited = os.wait()
-        status = os.waitstatus_to_exitcode(waited)
+    # One byte for each slot, shared with the workers, counts the starts since a finished task.
+    starts = mmap.mmap(-1, count)
+    slots = {_fork(address, starts, slot): slot for slot in range(count)}
+    while slots:
+        pid, wait_status = os.wait()
+        status = os.waitstatus_to_exitcode(wait_status)
         if status == 0:  # only when the driver or the scheduler has gone
             os._exit(0)
-        place = places.pop(process)
-        if starts[place] < _MAX_FAILED_STARTS:
+        slot = slots.pop(pid)
+        if starts[slot] < _MAX_FAILED_STARTS:
             time.sleep(0.1)
-            places[_fork(address, starts, place)] = place
+            slots[_fork(address, starts, slot)] = slot
     print(f"each {describe_exit(status)} before it had finished a task", flush=True)
     os._exit(1)
 
 
-def _fork(address: str, starts: mmap.mmap, place: int) -> int:
-    starts[place] += 1
-    process = os.fork()
-    if process == 0:
+def _fork(address: str, starts: mmap.mmap, slot: int) -> int:
+    """Start a worker and return its process id."""
+    starts[slot] += 1
+    pid = os.fork()
+    if pid == 0:
         try:
-            asyncio.run(_work(address, starts, place))
+            asyncio.run(_work(address, starts, slot))
         except Exception:
             traceback.print_exc()
             os._exit(0)
         except BaseException:
             traceback.print_exc()
         os._exit(1)
-    return process
+    return pid
 
 
-async def _work(address: str, starts: mmap.mmap, place: int) -> None:
+async def _work(address: str, starts: mmap.mmap, slot: int) -> None:
     import dask
     from distributed import Worker, WorkerPlugin
 
     class NoteFinishedTasks(WorkerPlugin):
         def transition(self, key: Any, start: str, finish: str, **details: Any) -> None:
             if start == "executing" and finish in ("memory", "error"):
-                starts[place] = 0
+                starts[slot] = 0
 
     dask.config.set(_CONFIG)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -111,16 +119,17 @@ async def _work(address: str, starts: mmap.mmap, place: int) -> None:
         memory_limit=0,
         plugins=(NoteFinishedTasks(),),
     )
-    threading.Thread(target=_leave_with_driver, args=(worker.local_directory,), daemon=True).start()
+    threading.Thread(target=_exit_with_driver, args=(worker.local_directory,), daemon=True).start()
     await worker
     await worker.finished()
 
 
-def _leave_with_driver(scratch: str) -> NoReturn:
+def _exit_with_driver(scratch: str) -> NoReturn:
+    """Wait until the driver's pipe closes, remove the worker's folder, and exit."""
     os.read(sys.stdin.fileno(), 1)
     shutil.rmtree(scratch, ignore_errors=True)
     with contextlib.suppress(OSError):
-        os.unlink(f"{scratch}.dirlock")
+        os.unlink(f"{scratch}.dirlock")  # Dask's lock on the folder
     os._exit(0)
 
 

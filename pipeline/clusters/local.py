@@ -1,4 +1,4 @@
-"""A LocalCluster that lives as long as one run, and listens on loopback alone."""
+"""Launch a `LocalCluster` that lives as long as one run, and listens on loopback alone."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pipeline.clusters.workers import LocalWorkers
 
 @contextlib.contextmanager
 def local_cluster(workers: LocalWorkers, address: str) -> Iterator[Connection]:
-    """`address` is the dashboard's."""
+    """Start a scheduler and have `workers` join it. `address` is the value of --dashboard."""
     options = dashboard.scheduler_options(address)
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(CLIENT_CONFIG))

@@ -1,5 +1,8 @@
-"""The local worker processes, as the driver holds them. Importing this is cheap on purpose:
-they can be started before the driver's own imports, and load beside them."""
+"""The driver's handle on the local worker processes.
+
+This module imports nothing heavy, so that the workers can be started before the driver's own
+imports and load beside them.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,14 @@ _MAX_FAILED_STARTS = 3
 
 
 def core_count() -> int:
+    """Return the number of cores that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 class LocalWorkers:
+    """A fork server and its workers, in a process group that `close` ends as a whole."""
+
     def __init__(self, count: int | None) -> None:
         self.count = count or core_count()
         self._address = ""
@@ -29,6 +35,7 @@ class LocalWorkers:
         self._fork_server = self._spawn()
 
     def connect(self, address: str) -> None:
+        """Tell the workers the scheduler's address."""
         self._address = address
         assert self._fork_server.stdin
         with contextlib.suppress(BrokenPipeError):  # `tend` finds out why
@@ -38,7 +45,8 @@ class LocalWorkers:
         """Start the workers again if their fork server has gone."""
         if self._fork_server.poll() is None:
             return
-        self._failed_starts += self._fork_server.returncode >= 0  # below 0, something killed it
+        if self._fork_server.returncode >= 0:  # a negative status means that it was killed
+            self._failed_starts += 1
         self._stop()
         if self._failed_starts >= _MAX_FAILED_STARTS:
             self._output.seek(0)
@@ -47,10 +55,11 @@ class LocalWorkers:
         self._fork_server = self._spawn()
         self.connect(self._address)
 
-    def evict(self, address: str, process: int) -> None:
+    def evict(self, address: str, pid: int) -> None:
+        """Kill a worker that has hung. The fork server then replaces it."""
         with contextlib.suppress(ProcessLookupError):
-            if os.getpgid(process) == self._fork_server.pid:  # the id is still one of ours
-                os.kill(process, signal.SIGKILL)
+            if os.getpgid(pid) == self._fork_server.pid:  # the id is still one of ours
+                os.kill(pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._stop()

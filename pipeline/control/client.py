@@ -14,37 +14,46 @@ from pipeline.store import dated
 from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
 
-_POSTING_SECONDS = 2.0  # a run takes the folder's lock a moment before it posts its run_info
+#: A run takes the folder's lock a moment before it writes its run file.
+_RUN_FILE_SECONDS = 2.0
 
 
 class Remote:
+    """A client of the control API of the crawl that runs in a folder."""
+
     def __init__(self, folder: str) -> None:
         self._reader = FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
         if not self._reader.is_running():
             raise WavecrawlError(
                 f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
             )
-        deadline = time.monotonic() + _POSTING_SECONDS
-        while not (found := run_file.find(str(self._reader.files))):
-            if time.monotonic() > deadline:
-                raise WavecrawlError(
-                    f"the crawl in {folder} cannot be reached: it runs with --control off, "
-                    "as another user or on another machine"
-                )
-            time.sleep(0.1)
-        self.run_info = found
+        self.run_info = self._find_run(folder)
 
     def view(self) -> Any:
         return self._call("GET", "view")
 
     def send(self, name: str, arguments: dict[str, Any]) -> str:
+        """Send a command, and return the crawl's answer once the command is in effect."""
         return str(self._call("POST", name, arguments)["message"])
 
     def wait(self) -> None:
-        while self._reader.is_running() and run_file.find(str(self._reader.files)) in (
-            None,
-            self.run_info,
-        ):
+        """Wait until this run has ended, even if another has begun in the folder since."""
+        while self._reader.is_running():
+            current = run_file.find(str(self._reader.files))
+            if current and current != self.run_info:
+                return
+            time.sleep(0.1)
+
+    def _find_run(self, folder: str) -> run_file.RunInfo:
+        deadline = time.monotonic() + _RUN_FILE_SECONDS
+        while True:
+            if found := run_file.find(str(self._reader.files)):
+                return found
+            if time.monotonic() > deadline:
+                raise WavecrawlError(
+                    f"the crawl in {folder} cannot be reached: it runs with --control off, "
+                    "as another user or on another machine"
+                )
             time.sleep(0.1)
 
     def _call(self, method: str, name: str, arguments: object = None) -> Any:
@@ -60,6 +69,8 @@ class Remote:
                 raise WavecrawlError(
                     "the crawl does not answer; `status` says if it has ended"
                 ) from None
+        if response.status_code == 400:
+            raise InputError(answer["error"])
         if not response.ok:
-            raise (InputError if response.status_code == 400 else WavecrawlError)(answer["error"])
+            raise WavecrawlError(answer["error"])
         return answer

@@ -1,4 +1,4 @@
-"""Where a driver meets those who watch and steer it from other threads."""
+"""Pass commands from other threads to the driver, and the driver's view back to them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,11 @@ class Request:
 
 
 class CommandQueue:
-    """The driver replaces `view` each second, so looking at it costs the crawl nothing."""
+    """The one object that the driver shares with the threads that watch and steer it.
+
+    Every request gets an answer, from the driver or as the queue closes. The driver replaces `view`
+    each second and never changes it in place, so a reader needs no lock and costs it nothing.
+    """
 
     def __init__(self, folder: str) -> None:
         self.view: View = {
@@ -40,23 +44,31 @@ class CommandQueue:
             "settings": {},
             "host_count": 0,
             "requests": 0,
-            **{name: [] for name in ("rates", "rules", "hosts", "steps", "in_flight", "workers")},
-            **{name: [] for name in ("events", "errors", "screenshots")},
+            "rates": [],
+            "rules": [],
+            "hosts": [],
+            "steps": [],
+            "in_flight": [],
+            "workers": [],
+            "events": [],
+            "errors": [],
+            "screenshots": [],
         }
         self.screenshots: dict[str, bytes] = {}  # those of the view, by id
         self.page: str | None = None  # the control page's URL, with its token
-        self.opened = threading.Event()  # the folder can be read, or the run has failed
+        self.opened = threading.Event()  # set once the folder can be read, or the run has failed
         self._lock = threading.Lock()
         self._unanswered: list[Request] = []
         self._new: list[Request] = []
         self._is_closed = False
 
     def update(self, **members: Any) -> None:
+        """Replace the view with one in which these members are new."""
         self.view = self.view | members
 
     @contextlib.contextmanager
     def attending(self) -> Iterator[None]:
-        """Around a whole run, to tell how it has ended."""
+        """Wrap a whole run, so that the view says how it has ended and the queue is closed."""
         try:
             yield
         except BaseException as error:
@@ -68,9 +80,10 @@ class CommandQueue:
             self.opened.set()
 
     def ask(self, request: Request) -> Future[str]:
+        """Queue a request for the driver, and return the future of its answer."""
         with self._lock:
             if self._is_closed:
-                _turn_down(request)
+                _answer_as_ended(request)
             else:
                 self._unanswered = [each for each in self._unanswered if not each.answer.done()]
                 self._unanswered.append(request)
@@ -78,20 +91,22 @@ class CommandQueue:
         return request.answer
 
     def take(self) -> list[Request]:
+        """Return the requests that have come since the last call. The caller must answer them."""
         with self._lock:
-            new, self._new = self._new, []
+            new = self._new
+            self._new = []
         return new
 
     def close(self) -> None:
-        """The driver takes no more requests."""
+        """Answer the open requests, and all later ones, by saying that the crawl has ended."""
         with self._lock:
             self._is_closed = True
             for request in self._unanswered:
                 if not request.answer.done():
-                    _turn_down(request)
+                    _answer_as_ended(request)
 
 
-def _turn_down(request: Request) -> None:
+def _answer_as_ended(request: Request) -> None:
     if request.name == "stop":
         request.answer.set_result("The crawl has ended.")
     else:

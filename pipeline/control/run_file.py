@@ -1,6 +1,7 @@
-"""How a second terminal finds a running crawl: a file that only its owner can read.
+"""The run file tells another process of the same user how to reach a running crawl.
 
-It lies outside the crawl folder, which may be shared or copied.
+It holds the control token, so only its owner can read it, and it lies outside the crawl folder,
+which may be shared or copied.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ from pipeline.core.tasks import digest
 
 @dataclass(frozen=True)
 class RunInfo:
+    """The content of a run file: the control API's address and token, and the driver's pid."""
+
     url: str
     token: str = field(repr=False)
     process: int = field(default_factory=os.getpid)
@@ -31,6 +34,7 @@ class RunInfo:
 
 @contextlib.contextmanager
 def posted(folder: str, run_info: RunInfo) -> Iterator[None]:
+    """Keep a run file for `folder` while the block runs, and remove those of dead runs."""
     path = _path(folder)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     for other in path.parent.glob("*.json"):
@@ -46,6 +50,7 @@ def posted(folder: str, run_info: RunInfo) -> Iterator[None]:
 
 
 def find(folder: str) -> RunInfo | None:
+    """Return how to reach the run in `folder`, or None if no living run has said so."""
     return _read(_path(folder))
 
 

@@ -1,4 +1,8 @@
-"""The JSON API and its page, served on loopback by a thread of the driver."""
+"""Serve the control API and its page on loopback, from a thread of the driver's process.
+
+Every request needs the run's token, and one from another host name or origin is refused, so that
+no web page in the user's browser can steer the crawl.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ import re
 import secrets
 import threading
 from collections.abc import Iterator
+from http import HTTPStatus
 from importlib import resources
 from typing import Any
 
@@ -23,7 +28,7 @@ from pipeline.core import limits
 from pipeline.core.errors import FieldError, WavecrawlError
 
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?")  # any port, for tunnels
-_FILES = {
+_CONTENT_TYPES = {
     "": "text/html",
     "page.js": "text/javascript",
     "chart.js": "text/javascript",
@@ -41,29 +46,31 @@ _HEADERS = {
 
 @contextlib.contextmanager
 def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iterator[None]:
+    """Serve while the block runs. Port 0 stands for any free one."""
     try:
         sockets = netutil.bind_sockets(port, "127.0.0.1")
     except OSError as error:
         message = f"the control page cannot listen on port {port}: {error.strerror}"
         raise WavecrawlError(f"{message}; change --control") from None
-    own = run_file.RunInfo(
+    run_info = run_file.RunInfo(
         f"http://127.0.0.1:{sockets[0].getsockname()[1]}", secrets.token_urlsafe(24)
     )
     routes = {
         "/api/view": _View,
         f"/api/({'|'.join(commands.COMMANDS)})": _Command,
         r"/api/screenshots/(\w+)": _Screenshot,
-        f"/({'|'.join(map(re.escape, _FILES))})": _File,
+        f"/({'|'.join(map(re.escape, _CONTENT_TYPES))})": _File,
     }
     application = web.Application(
         list(routes.items()),
         default_handler_class=_Handler,
         log_function=lambda _: None,  # a URL may hold the token
         command_queue=command_queue,
-        token=own.token,
+        token=run_info.token,
         log=log,
     )
-    loop, ended = asyncio.new_event_loop(), asyncio.Event()
+    loop = asyncio.new_event_loop()
+    ended = asyncio.Event()
 
     async def serve() -> None:
         server = httpserver.HTTPServer(application, max_body_size=limits.COMMAND_BYTES)
@@ -79,10 +86,10 @@ def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iter
     try:
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(run_file.posted(command_queue.view["folder"], own))
+                stack.enter_context(run_file.posted(command_queue.view["folder"], run_info))
             except OSError as error:
                 log.warning("`control` will not find this run: %s; set XDG_STATE_HOME", error)
-            command_queue.page = own.page
+            command_queue.page = run_info.page
             yield
     finally:
         command_queue.close()
@@ -92,6 +99,8 @@ def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iter
 
 
 class _Handler(web.RequestHandler):
+    """The base of all handlers, which checks access. By itself it answers unknown paths."""
+
     @property
     def command_queue(self) -> CommandQueue:
         command_queue: CommandQueue = self.settings["command_queue"]
@@ -105,7 +114,8 @@ class _Handler(web.RequestHandler):
         return None
 
     def prepare(self) -> None:
-        headers, host = self.request.headers, self.request.headers.get("Host", "")
+        headers = self.request.headers
+        host = headers.get("Host", "")
         given = headers.get("Authorization", "").removeprefix("Bearer ")
         if not given and self.request.method == "GET":
             given = self.get_query_argument("token", "")
@@ -124,7 +134,7 @@ class _Handler(web.RequestHandler):
         self.finish({"error": error, **more})
 
     def write_error(self, status_code: int, **_: Any) -> None:
-        self.finish({"error": self._reason.lower()})
+        self.finish({"error": HTTPStatus(status_code).phrase.lower()})
 
     def log_exception(self, kind: Any, error: Any, traceback: Any) -> None:
         if not isinstance(error, web.HTTPError):
@@ -145,13 +155,8 @@ class _Command(_Handler):
         try:
             if not isinstance(given, dict):
                 raise FieldError("body", "must be a JSON object")
-            self.finish(
-                {
-                    "message": await asyncio.wrap_future(
-                        commands.send(self.command_queue, name, given)
-                    )
-                }
-            )
+            answer = commands.send(self.command_queue, name, given)
+            self.finish({"message": await asyncio.wrap_future(answer)})
         except FieldError as error:
             self.refuse(400, str(error), field=error.field)
         except WavecrawlError as error:
@@ -160,18 +165,19 @@ class _Command(_Handler):
 
 class _Screenshot(_Handler):
     def get(self, name: str) -> None:
-        if not (png := self.command_queue.screenshots.get(name)):
-            return self.send_error(404)
+        png = self.command_queue.screenshots.get(name)
+        if not png:
+            raise web.HTTPError(404)
         self.set_header("Content-Type", "image/png")
         self.finish(png)
 
 
 class _File(_Handler):
     def get(self, name: str) -> None:
-        self.set_header("Content-Type", f"{_FILES[name]}; charset=utf-8")
-        self.finish(_read(name or "page.html").replace("@TOKEN@", self.settings["token"]))
+        self.set_header("Content-Type", f"{_CONTENT_TYPES[name]}; charset=utf-8")
+        self.finish(_static_file(name or "page.html").replace("@TOKEN@", self.settings["token"]))
 
 
 @functools.cache
-def _read(name: str) -> str:
+def _static_file(name: str) -> str:
     return (resources.files("pipeline.control") / "static" / name).read_text("utf-8")

@@ -1,4 +1,4 @@
-"""A run's log, which goes to the crawl folder and to whoever watches."""
+"""A run's log goes to the crawl folder and to the console."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from collections.abc import Iterator
 
 
 def printable(text: str) -> str:
-    """Sites choose part of what is logged; it must not start a line or steer a terminal."""
+    """Replace control characters with spaces, so that a site's text cannot steer a terminal.
+
+    Nor can such text then forge a line of the log.
+    """
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
@@ -22,7 +25,7 @@ class _LogFile(logging.FileHandler):
         return f"{line}\n{trace}" if trace else line
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the commit that meets it."""
+        """Ignore a failed write. A full disk is reported once, by the commit that meets it."""
 
 
 class RunLog(logging.Logger):
@@ -39,6 +42,7 @@ class RunLog(logging.Logger):
 
     @contextlib.contextmanager
     def writing_to(self, path: str) -> Iterator[None]:
+        """Append what is held, and what is logged while the block runs, to the file at `path`."""
         file = _LogFile(path, encoding="utf-8", errors="replace")
         self._held.setTarget(file)
         self._held.flush()

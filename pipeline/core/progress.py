@@ -1,4 +1,4 @@
-"""How far a running crawl has come."""
+"""The types in which the driver says how far a running crawl has come."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +9,8 @@ View = dict[str, Any]
 
 @dataclass(frozen=True)
 class Progress:
+    """The counts at one tick of the driver, for the console and for the cluster's launcher."""
+
     phase: str
     done: int
     failed: int

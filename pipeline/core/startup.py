@@ -1,4 +1,7 @@
-"""Savings at start-up for the processes that are Wavecrawl's own, never for a user's."""
+"""Save time and memory as one of Wavecrawl's own processes starts.
+
+This changes the whole interpreter, so it is never called in a user's process.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,8 @@ import sys
 
 
 class _NoPandas:
+    """An import finder that makes pandas look as if it were not installed."""
+
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
@@ -14,7 +19,10 @@ class _NoPandas:
 
 
 def settle() -> None:
-    """Call this after the imports, which run with the collector off: they make no garbage."""
+    """Tune the garbage collector and turn it on.
+
+    Call this after the imports, which should run with the collector off, as they make no garbage.
+    """
     _keep_pandas_unloaded()
     gc.freeze()
     gc.set_threshold(100_000, 5, 5)  # a batch holds that many tuples, and none is in a cycle
@@ -22,9 +30,11 @@ def settle() -> None:
 
 
 def _keep_pandas_unloaded() -> None:
-    """pyarrow imports pandas, which takes half a second, just to ask whether a list is a Series.
+    """Keep pyarrow from importing pandas only to ask whether a list is a Series.
 
-    It asks once. Should something later need pandas, pyarrow imports it then.
+    That import costs each process about 40 MB and 0.2 s of CPU. pyarrow asks once and remembers
+    the answer, so pandas is hidden for that one call. Should something later need pandas, pyarrow
+    imports it then. It documents neither habit, so tests/core/test_startup.py checks both.
     """
     import pyarrow as pa
 

@@ -1,6 +1,6 @@
-"""Whether a process of someone else's cluster can run our tasks.
+"""Check that the processes of someone else's cluster have this release of Wavecrawl.
 
-This is asked before any task is sent, because one that a worker cannot unpickle would end it.
+The check comes before any task is sent, because a task that a worker cannot unpickle ends it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from pipeline.core.settings import VERSION
 
 
 def _probe(module: str) -> Callable[[], str | None]:
+    """Return a function that says what is wrong with the process that runs it, or gives None."""
     wanted = VERSION
 
     def probe() -> str | None:  # nested, so that it travels by value
@@ -29,22 +30,24 @@ def _probe(module: str) -> Callable[[], str | None]:
 
 
 def require_scheduler(client: Any, module: str) -> None:
-    """The scheduler unpickles each task too."""
-    if fault := client.run_on_scheduler(_probe(module)):
-        raise WavecrawlError(f"the scheduler {fault}; install this release there")
+    """Raise an error unless the scheduler, which unpickles each task too, can import `module`."""
+    if problem := client.run_on_scheduler(_probe(module)):
+        raise WavecrawlError(f"the scheduler {problem}; install this release there")
 
 
 def require_all(client: Any, module: str) -> None:
+    """Raise an error unless the scheduler and every worker can import `module`."""
     require_scheduler(client, module)
-    for worker, fault in client.run(_probe(module), on_error="ignore").items():
-        if fault:
-            raise WavecrawlError(f"worker {worker} {fault}; install this release there")
+    for worker, problem in client.run(_probe(module), on_error="ignore").items():
+        if problem:
+            raise WavecrawlError(f"worker {worker} {problem}; install this release there")
 
 
 async def worker_error(client: Any, address: str) -> str | None:
-    """Raises OSError if the worker has gone."""
+    """Return why a worker cannot run a crawl, or None. Raise `OSError` if the worker has gone."""
     probe = _probe("pipeline.steps.extract.batch")
     answers = await client.run(probe, workers=[address], on_error="return", asynchronous=True)
-    if isinstance(answer := answers.get(address, OSError()), OSError):
+    answer = answers.get(address, OSError())
+    if isinstance(answer, OSError):
         raise answer
-    return answer and str(answer)
+    return str(answer) if answer else None

@@ -1,1 +1,1 @@
-"""How `pipeline.replicate` gets data to the workers, and runs jobs on it."""
+"""These modules get the data of `pipeline.replicate` to the workers, and run jobs on it."""

@@ -1,4 +1,4 @@
-"""A worker's side: the data that its process holds, and a batch of jobs run on it.
+"""Hold replicated data in a worker's process, and run batches of jobs on it.
 
 Data is held outside Dask's own store, whose memory manager drops all copies but one.
 """
@@ -15,7 +15,7 @@ import cloudpickle
 
 
 class Recipe(NamedTuple):
-    """How a worker comes by a dataset. Without `make`, the client sends it."""
+    """A recipe tells a worker how to make a dataset. Without `make`, the client sends the data."""
 
     token: str | None  # under which it is held, if it is
     make: Callable[..., Iterable[Any]] | None
@@ -24,12 +24,12 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Cargo:
-    """Dask would look into a bare list or dict, and a log would print it."""
+    """A wrapper that keeps Dask from searching a list or dict, and a log from printing it."""
 
     data: Any = field(repr=False)
 
 
-class _Pass:
+class _LazyData:
     """Fused transformations, which run afresh each time that they are iterated."""
 
     def __init__(self, make: Callable[..., Iterable[Any]], parents: list[Iterable[Any]]) -> None:
@@ -40,7 +40,7 @@ class _Pass:
 
 
 class _NotHeldError(Exception):
-    pass
+    """This worker has not been sent the data yet."""
 
 
 _held: dict[str, Iterable[Any]] = {}
@@ -53,6 +53,7 @@ def holds(token: str) -> bool:
 
 
 def hold(token: str, key: str, dask_worker: Any) -> None:
+    """Keep the `Cargo` that was scattered to this worker under `key`."""
     _keep(token, dask_worker.data[key].data)
 
 
@@ -63,43 +64,47 @@ def free(token: str) -> None:
 
 
 def run_batch(recipe: bytes, jobs: Cargo) -> Cargo | None:
-    """The pickled result of each labelled job, or None if this worker has yet to get the data."""
+    """Return each job's pickled result, or None if this worker has yet to get the data."""
     try:
         arguments = [_open(each) for each in pickle.loads(recipe)]
     except _NotHeldError:
         return None
     except Exception as error:
-        _raise(error, "raised while a dataset was being cached")
+        _raise_with_note(error, "raised while a dataset was being cached")
     results = []
     for label, job in jobs.data:
         try:
             results.append(cloudpickle.dumps(pickle.loads(job)(*arguments)))
         except Exception as error:
-            _raise(error, f"raised in job {label}")
+            _raise_with_note(error, f"raised in job {label}")
     return Cargo(results)
 
 
-def _raise(error: Exception, note: str) -> NoReturn:
-    """Dask would lose the note with an exception that it cannot carry."""
+def _raise_with_note(error: Exception, note: str) -> NoReturn:
+    """Raise `error` with a note. If Dask could not carry it, raise a stand-in that it can."""
     try:
         can_travel = not isinstance(pickle.loads(cloudpickle.dumps(error)), StopIteration)
     except Exception:
         can_travel = False
-    error = error if can_travel else RuntimeError(repr(error)).with_traceback(error.__traceback__)
+    if not can_travel:
+        error = RuntimeError(repr(error)).with_traceback(error.__traceback__)
     error.add_note(note)
     raise error
 
 
 def _open(recipe: Recipe) -> Iterable[Any]:
+    """Return a recipe's data. If it is to be cached, the first caller computes it."""
     token, make, parents = recipe
     if token is None:
         assert make
-        return _Pass(make, [_open(parent) for parent in parents])
+        return _LazyData(make, [_open(parent) for parent in parents])
     with _locks.setdefault(token, threading.Lock()):
-        if (data := _held.get(token)) is None:
+        data = _held.get(token)
+        if data is None:
             if make is None:
                 raise _NotHeldError
-            _keep(token, data := tuple(make(*map(_open, parents))))
+            data = tuple(make(*map(_open, parents)))
+            _keep(token, data)
         return data
 
 

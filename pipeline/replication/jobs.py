@@ -22,7 +22,8 @@ from pipeline.replication import holding
 from pipeline.replication.sending import Shipment
 
 _BATCHES_PER_THREAD = 4
-_MAX_SETBACKS = 20
+#: How often a batch may be lost, or find no data on its worker, before the jobs fail.
+_MAX_LOSSES = 20
 
 #: Gives what each job is called with, as it stands now.
 Recipes = Callable[[], list[holding.Recipe]]
@@ -31,6 +32,7 @@ Recipes = Callable[[], list[holding.Recipe]]
 def submit(
     client: Client, jobs: Any, recipes: Recipes, shipments: list[Shipment]
 ) -> concurrent.futures.Future[Any]:
+    """Start jobs from a thread of their own, and return one future for all of their results."""
     if not isinstance(jobs, Iterable):
         raise InputError("jobs must be a list, tuple or dict of functions")
     labelled = dict(jobs) if isinstance(jobs, Mapping) else dict(enumerate(jobs))
@@ -59,6 +61,7 @@ def submit(
 
 
 def wait_for(outcome: concurrent.futures.Future[Any]) -> Any:
+    """Return the results of `submit`, and cancel the jobs if the wait is interrupted."""
     try:
         return outcome.result()
     finally:
@@ -75,6 +78,8 @@ def _pack(label: object, job: object) -> bytes:
 
 
 class _Run:
+    """The batches of one call of `submit`. A batch is a range of positions in the list of jobs."""
+
     def __init__(
         self,
         client: Client,
@@ -82,32 +87,39 @@ class _Run:
         recipes: Recipes,
         shipments: list[Shipment],
     ) -> None:
-        self._client, self._jobs, self._recipes, self._shipments = client, jobs, recipes, shipments
-        self._out: dict[range, Future[Any]] = {}
+        self._client = client
+        self._jobs = jobs
+        self._recipes = recipes
+        self._shipments = shipments
+        self._running: dict[range, Future[Any]] = {}
         self._ended = queue.SimpleQueue[range]()
-        self._setbacks = Counter[range]()
+        self._losses = Counter[range]()
         self._results: list[Any] = [None] * len(jobs)
 
     def results(self, is_cancelled: Callable[[], bool]) -> list[Any]:
-        if not (count := len(self._jobs)):
+        """Run all batches, again where they are lost, and return the results in the jobs' order."""
+        count = len(self._jobs)
+        if not count:
             return []
         self._check_client()
         require_all(self._client, holding.__name__)
         parts = min(count, _BATCHES_PER_THREAD * max(2, sum(self._client.nthreads().values())))
         self._start([range(n * count // parts, (n + 1) * count // parts) for n in range(parts)])
-        while self._out and not is_cancelled():
+        while self._running and not is_cancelled():
             self._check_client()
             ended = []
             with contextlib.suppress(queue.Empty):
                 ended.append(self._ended.get(timeout=0.1))
             ended += [self._ended.get() for _ in range(self._ended.qsize())]
-            if again := [part for batch in ended for part in self._take(batch)]:
-                time.sleep(0.05 * (max(self._setbacks[batch] for batch in again) or 1) - 0.05)
+            again = [part for batch in ended for part in self._take(batch)]
+            if again:
+                losses = max(self._losses[batch] for batch in again)
+                time.sleep(0.05 * max(0, losses - 1))  # the first retry comes at once
                 self._start(again, again=True)
         return self._results
 
     def release(self) -> None:
-        for future in self._out.values():
+        for future in self._running.values():
             future.release()
 
     def _check_client(self) -> None:
@@ -121,16 +133,17 @@ class _Run:
         for batch in batches:
             jobs = holding.Cargo(self._jobs[batch.start : batch.stop])
             key = f"jobs-{uuid.uuid4().hex}"
-            self._out[batch] = self._client.submit(holding.run_batch, recipes, jobs, key=key)
-            self._out[batch].add_done_callback(lambda _, batch=batch: self._ended.put(batch))
+            self._running[batch] = self._client.submit(holding.run_batch, recipes, jobs, key=key)
+            self._running[batch].add_done_callback(lambda _, batch=batch: self._ended.put(batch))
 
     def _take(self, batch: range) -> list[range]:
-        """Keep a batch's results. Returns what of it must run again."""
-        future, results = self._out.pop(batch), None
+        """Keep the results of a batch that has ended, and return the batches to run again."""
+        future = self._running.pop(batch)
+        results = None
         try:
             results = future.result()
         except KilledWorker as error:
-            if len(batch) > 1:
+            if len(batch) > 1:  # run each job alone, to find the one that kills workers
                 return [range(n, n + 1) for n in batch]
             error.add_note(f"raised in job {self._jobs[batch.start][0]}")
             raise
@@ -142,11 +155,11 @@ class _Run:
         if results is not None:
             self._results[batch.start : batch.stop] = map(pickle.loads, results.data)
             return []
-        self._setbacks[batch] += 1
-        if self._setbacks[batch] > _MAX_SETBACKS:
-            mishap = next((each.mishap for each in self._shipments if each.mishap), None)
-            advice = repr(mishap) if mishap else "check that a worker has the memory for all of it"
+        self._losses[batch] += 1
+        if self._losses[batch] > _MAX_LOSSES:
+            cause = next((each.send_error for each in self._shipments if each.send_error), None)
+            advice = repr(cause) if cause else "check that a worker has the memory for all of it"
             raise WavecrawlError(
-                f"the data or the jobs were lost {_MAX_SETBACKS} times; {advice}"
-            ) from mishap
+                f"the data or the jobs were lost {_MAX_LOSSES} times; {advice}"
+            ) from cause
         return [batch]

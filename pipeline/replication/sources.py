@@ -1,4 +1,4 @@
-"""Data that a worker reads from something other than a tuple."""
+"""Read a dataset's elements from a text file or from an Arrow table."""
 
 from __future__ import annotations
 

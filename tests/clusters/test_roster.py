@@ -54,7 +54,7 @@ def test_a_launch_on_a_spent_offer_is_tried_again_under_a_new_id():
         assert scene.after(0) == ["SUPPRESS"]
         scene.update(task, "TASK_DROPPED")
         assert scene.after(1) == ["REVIVE"]
-    assert (len(ids), scene.roster.fault) == (10, None)
+    assert (len(ids), scene.roster.error) == (10, None)
 
 
 def test_a_launch_that_is_not_heard_of_is_reconciled_and_a_kill_is_repeated():
@@ -88,10 +88,10 @@ def test_a_worker_that_fails_to_start_is_reported_and_still_tried():
     for _ in range(6):
         scene.update(scene.launch(), "TASK_FAILED")
         scene.now += 40
-    assert "ended 6 times" in scene.roster.fault
+    assert "ended 6 times" in scene.roster.error
     scene.launch()
     scene.roster.joined("w")
-    assert scene.roster.fault is None
+    assert scene.roster.error is None
 
 
 def test_a_bad_task_is_reported_and_not_launched_again():
@@ -100,7 +100,7 @@ def test_a_bad_task_is_reported_and_not_launched_again():
     scene.now += 99
     scene.roster.offered([OFFER])
     assert scene.after(0) == ["DECLINE", "SUPPRESS"]
-    assert "it is invalid" in scene.roster.fault
+    assert "it is invalid" in scene.roster.error
 
 
 @given(st.lists(st.dictionaries(st.text(), st.text())), st.integers(1, 40))

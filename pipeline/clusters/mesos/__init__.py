@@ -1,1 +1,1 @@
-"""Dask workers as Mesos tasks, over the v1 scheduler HTTP API."""
+"""Run Dask workers as Mesos tasks, through the v1 scheduler HTTP API."""

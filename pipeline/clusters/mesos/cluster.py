@@ -1,4 +1,4 @@
-"""A Dask cluster whose scheduler runs here and whose workers are Mesos tasks."""
+"""`MesosCluster` is a Dask cluster whose scheduler runs here and whose workers are Mesos tasks."""
 
 from __future__ import annotations
 
@@ -25,12 +25,14 @@ from pipeline.clusters.mesos.offers import Needs
 from pipeline.clusters.mesos.roster import Roster
 from pipeline.core.errors import InputError, WavecrawlError
 
-#: How long Mesos keeps the tasks of a framework that it has lost, and a worker seeks its scheduler.
-_FAILOVER_SECONDS, _DEATH_SECONDS = 300, 60
+#: How long Mesos keeps the tasks of a framework that it has lost.
+_FAILOVER_SECONDS = 300
+#: How long a worker looks for its scheduler before it exits.
+_DEATH_SECONDS = 60
 
 
 class _Worker(ProcessInterface):
-    """Starting only asks for a task, since the cluster is locked meanwhile."""
+    """A worker as `SpecCluster` sees it. `start` does not wait, since the cluster is locked."""
 
     def __init__(self, scheduler: str, name: str, framework: Framework, **_: Any) -> None:
         super().__init__()
@@ -107,7 +109,8 @@ class MesosCluster(SpecCluster):
         timeout: float = 60,
         **options: Any,
     ) -> None:
-        masters, needs = Masters(master_url, auth), _needs(cpus, memory, ports)
+        masters = Masters(master_url, auth)
+        needs = _needs(cpus, memory, ports)
         self._sizes = {"nthreads": max(1, int(cpus)), "memory_limit": int(needs.mebibytes * 2**20)}
         self._command = _command(worker_command, image)
         self._container = _container(image, containerizer)
@@ -119,9 +122,12 @@ class MesosCluster(SpecCluster):
             "roles": [role],
             "failover_timeout": _FAILOVER_SECONDS,
             "capabilities": [{"type": "MULTI_ROLE"}, {"type": "PARTITION_AWARE"}],
-        } | ({"principal": masters.login[0]} if masters.login else {})
-        self._roster = roster = Roster(needs, role, self._describe, timeout, time.monotonic)
-        self._framework = framework = Framework(masters, info, roster, timeout)
+        }
+        if masters.login:
+            info["principal"] = masters.login[0]
+        self._roster = Roster(needs, role, self._describe, timeout, time.monotonic)
+        framework = Framework(masters, info, self._roster, timeout)
+        self._framework = framework
         try:
             leader = urlsplit(framework.leader)
             scheduler = {
@@ -143,10 +149,11 @@ class MesosCluster(SpecCluster):
 
     @property
     def fault(self) -> str | None:
-        """Why workers that were asked for do not come, or None. `wait_for_workers` raises it."""
-        return self._framework.fault
+        """The reason why wanted workers do not come, or None. `wait_for_workers` raises it."""
+        return self._framework.error
 
     def _describe(self, name: str, host: str, port: int) -> Message:
+        """Return the fields of a TaskInfo that run the named worker on this host and port."""
         scheduler: Any = self.scheduler
         flags = {
             "name": name,
@@ -165,11 +172,15 @@ class MesosCluster(SpecCluster):
         command = {"value": f"exec {shlex.join(words)}", "environment": {"variables": self._env}}
         return {"command": command, **self._container}
 
+    # The methods below override private ones of SpecCluster, which has no public way to name
+    # workers, to replace lost ones, or to act as it waits and closes.
+    # tests/clusters/test_dask_internals.py fails if Dask stops calling them in this way.
+
     def _new_worker_name(self, worker_number: int) -> str:
         return f"worker-{next(self._numbers)}"  # never that of one which may still be closing
 
     def _update_worker_status(self, op: str, msg: Any) -> None:
-        """SpecCluster would forget a lost worker. Here it is replaced."""
+        """Tell the roster of the change, so that it replaces a worker that Dask has lost."""
         if op == "add":
             for worker in msg["workers"].values():
                 self._framework.tell(Roster.joined, worker["name"])
@@ -179,10 +190,12 @@ class MesosCluster(SpecCluster):
 
     async def _wait_for_workers(self, n_workers: int = 0, timeout: float | None = None) -> None:
         waiting = asyncio.ensure_future(super()._wait_for_workers(n_workers, timeout))
-        while not (await asyncio.wait([waiting], timeout=0.1))[0]:
-            if fault := self.fault:
+        while not waiting.done():
+            await asyncio.wait([waiting], timeout=0.1)
+            error = self.fault
+            if error and not waiting.done():
                 waiting.cancel()
-                raise WavecrawlError(fault)
+                raise WavecrawlError(error)
         waiting.result()
 
     async def _close(self) -> None:

@@ -1,4 +1,4 @@
-"""A MesosCluster that lives as long as one run, and grows with its frontier."""
+"""Launch a `MesosCluster` that lives as long as one run, and grows with its frontier."""
 
 from __future__ import annotations
 
@@ -18,17 +18,22 @@ from pipeline.core.errors import WavecrawlError
 from pipeline.core.progress import Progress
 from pipeline.core.settings import Settings
 
-_WORKERS = 4  # without --workers
-_PAGES_EACH, _RENDERS_EACH = 200, 8  # this many waiting call for one more worker
+_DEFAULT_MAX_WORKERS = 4
+#: One more worker is asked for whenever this many pages, or this many renders, are waiting.
+_PAGES_PER_WORKER = 200
+_RENDERS_PER_WORKER = 8
 
 
 @contextlib.contextmanager
 def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connection]:
+    """Start a cluster without workers, which the driver's calls of `grow` then ask for."""
     assert settings.mesos
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(CLIENT_CONFIG))
-        own_log = logging.getLogger("pipeline.clusters")
-        own_log.addHandler(quiet := logging.NullHandler())  # the run says these things itself
+        # The run logs the framework's errors itself, so Python need not print them as well.
+        own_log = logging.getLogger("pipeline.clusters.mesos")
+        quiet = logging.NullHandler()
+        own_log.addHandler(quiet)
         stack.callback(own_log.removeHandler, quiet)
         with dask.config.set(SCHEDULER_CONFIG):
             cluster = MesosCluster(
@@ -44,25 +49,33 @@ def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connectio
             )
         stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        size, told = 0, False
+        size = 0
+        has_warned = False
 
         def grow(progress: Progress) -> None:
             nonlocal size
-            need = progress.waiting / _PAGES_EACH + progress.to_render / _RENDERS_EACH
-            if (wanted := min(settings.workers or _WORKERS, math.ceil(need))) > size:
-                log.info("Mesos is asked for worker %d", size := wanted)
+            need = progress.waiting / _PAGES_PER_WORKER + progress.to_render / _RENDERS_PER_WORKER
+            wanted = min(settings.workers or _DEFAULT_MAX_WORKERS, math.ceil(need))
+            if wanted > size:
+                size = wanted
+                log.info("Mesos is asked for worker %d", size)
                 cluster.scale(size)
 
         def tend() -> None:
-            nonlocal told
-            if (fault := cluster.fault) and not cluster.scheduler_info["workers"]:
-                raise WavecrawlError(fault)
-            if fault and not told:
-                log.warning("going on with fewer workers: %s", fault)
-            told = bool(fault)
+            nonlocal has_warned
+            error = cluster.fault
+            if error and not cluster.scheduler_info["workers"]:
+                raise WavecrawlError(error)
+            if error and not has_warned:
+                log.warning("going on with fewer workers: %s", error)
+            has_warned = bool(error)
 
-        def evict(address: str, process: int) -> None:
-            """Its task is killed and replaced once the scheduler has let go of it."""
+        def evict(address: str, pid: int) -> None:
+            """Have the scheduler drop a worker. The roster then kills and replaces its task.
+
+            Dask's public calls would wait for the worker, which has hung.
+            tests/clusters/test_dask_internals.py checks this internal one.
+            """
             scheduler: Any = cluster.scheduler
             scheduler.loop.add_callback(scheduler.remove_worker, address, stimulus_id="silent")
 

@@ -1,4 +1,4 @@
-"""HTTP to the leading Mesos master: one stream of events, and calls beside it."""
+"""Speak HTTP to the leading Mesos master, as one stream of events and calls beside it."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ from pipeline.core.errors import InputError, WavecrawlError, root_cause
 
 Message = dict[str, Any]
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
-_SECONDS, _REDIRECTS = 10.0, 5
+_TIMEOUT_SECONDS = 10.0
+_MAX_REDIRECTS = 5
 
 
 class UnreachableError(WavecrawlError):
-    """Another attempt may end differently."""
+    """No master could be reached, which may be transient."""
 
 
 class Masters:
+    """The masters that the user has named. Their URLs are kept without the login."""
+
     def __init__(self, urls: str | Iterable[str], login: tuple[str, str] | None = None) -> None:
         self.login = login
         self._urls: list[str] = []
@@ -33,7 +36,8 @@ class Masters:
                 port = parts.port or (443 if parts.scheme == "https" else 5050)
             except ValueError:
                 parts = urlsplit("")
-            if parts.scheme not in ("http", "https") or not (name := parts.hostname):
+            name = parts.hostname
+            if parts.scheme not in ("http", "https") or not name:
                 raise InputError(
                     "name each Mesos master like http://[user:password@]host:5050; "
                     "ZooKeeper is not asked"
@@ -46,16 +50,17 @@ class Masters:
             raise InputError("name at least one Mesos master")
 
     def subscribe(self, call: Message) -> Stream:
-        faults = []
+        """Subscribe at the leader, which the first master that answers leads to."""
+        errors = []
         for url in self._urls:
             try:
                 return self._subscribe_at(url, call)
             except UnreachableError as error:
-                faults.append(str(error))
-        raise UnreachableError(f"no Mesos master answers ({'; '.join(faults)}); check its address")
+                errors.append(str(error))
+        raise UnreachableError(f"no Mesos master answers ({'; '.join(errors)}); check its address")
 
     def _subscribe_at(self, url: str, call: Message) -> Stream:
-        for _ in range(_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             response = _post(url, call, self.login, {})
             if response.status_code == 200 and "Mesos-Stream-Id" in response.headers:
                 return Stream(url, response, self.login)
@@ -68,7 +73,7 @@ class Masters:
 
 
 class Stream:
-    """One subscription."""
+    """One subscription, whose events come in one endless response and whose calls name it."""
 
     def __init__(
         self, url: str, response: requests.Response, login: tuple[str, str] | None
@@ -76,12 +81,13 @@ class Stream:
         self.url = url
         self._response, self._login = response, login
         self._headers = {"Mesos-Stream-Id": response.headers["Mesos-Stream-Id"]}
+        # requests can neither lift a timeout nor end a read that another thread is blocked in.
         self._socket: socket.socket | None = response.raw.connection.sock
         if self._socket:
             self._socket.settimeout(None)  # silence is judged by the master's heartbeats
 
     def events(self) -> Iterator[Message]:
-        """Ends when the stream does, in whatever way."""
+        """Yield the events until the stream ends or breaks."""
         with self._response, contextlib.suppress(OSError, ValueError):
             yield from records(self._response.iter_content(None))
 
@@ -97,11 +103,15 @@ class Stream:
 
 
 def records(chunks: Iterable[bytes]) -> Iterator[Message]:
-    """RecordIO: a byte count, a newline and that many bytes, wherever the chunks end."""
+    """Yield the messages of a RecordIO stream: each is a byte count, a newline and its bytes."""
     rest = bytearray()
     for chunk in chunks:
         rest += chunk
-        while (start := rest.find(b"\n") + 1) and len(rest) >= (end := start + int(rest[:start])):
+        while b"\n" in rest:
+            start = rest.index(b"\n") + 1
+            end = start + int(rest[:start])
+            if len(rest) < end:
+                break
             yield json.loads(rest[start:end])
             del rest[:end]
 
@@ -117,7 +127,7 @@ def _post(
             auth=HTTPBasicAuth(login[0].encode(), login[1].encode()) if login else None,
             stream=True,
             allow_redirects=False,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             proxies={"http": "", "https": "", "all": ""},
         )
     except requests.RequestException as error:
@@ -128,7 +138,9 @@ def _post(
 def _refusal(
     url: str, response: requests.Response, login: tuple[str, str] | None
 ) -> WavecrawlError:
-    status, text = response.status_code, ""
+    """Return the error that stands for a response other than the expected one."""
+    status = response.status_code
+    text = ""
     with contextlib.suppress(OSError):
         text = " ".join(next(response.iter_content(300), b"").decode(errors="replace").split())
     if status == 401:

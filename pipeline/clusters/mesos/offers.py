@@ -10,6 +10,8 @@ from pipeline.clusters.mesos.master import Message
 
 @dataclass(frozen=True)
 class Needs:
+    """The resources that one worker takes."""
+
     cpus: float
     mebibytes: float
     ports: range  # of which a worker takes one
@@ -21,7 +23,11 @@ class Needs:
 
 
 class Offer:
-    """One name may stand several times, reserved and not. A claim repeats each entry's marks."""
+    """What is left of one Mesos offer as workers claim parts of it.
+
+    An offer may list one resource in several entries, reserved and not. Mesos accepts a claim only
+    if that repeats the role and the reservation of each entry that it takes from.
+    """
 
     def __init__(self, offer: Message, needs: Needs) -> None:
         self._needs = needs
@@ -44,12 +50,12 @@ class Offer:
         return f"{cpus:g} cpus, {mebibytes:g} MiB and {len(self._ports)} usable ports"
 
     def size(self, name: str) -> int:
-        return sum(
-            n for n, each in zip(self._left, self._entries, strict=True) if each["name"] == name
-        )
+        """Return what is left of a scalar resource, in thousandths."""
+        pairs = zip(self._left, self._entries, strict=True)
+        return sum(left for left, entry in pairs if entry["name"] == name)
 
     def claim(self) -> tuple[list[Message], int] | None:
-        """The resources and the port of one more worker, if there is room."""
+        """Take and return the resources and the port of one more worker, if there is room."""
         wanted = {
             "cpus": round(1000 * self._needs.cpus),
             "mem": round(1000 * self._needs.mebibytes),
@@ -58,7 +64,8 @@ class Offer:
             return None
         claimed = []
         for n, entry in enumerate(self._entries):
-            if amount := min(self._left[n], wanted.get(entry["name"], 0)):
+            amount = min(self._left[n], wanted.get(entry["name"], 0))
+            if amount:
                 self._left[n] -= amount
                 wanted[entry["name"]] -= amount
                 claimed.append(entry | {"scalar": {"value": amount / 1000}})

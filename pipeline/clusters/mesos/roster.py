@@ -1,4 +1,4 @@
-"""Which workers are wanted, and which Mesos tasks stand for them. Events in, calls out; no I/O."""
+"""Decide which Mesos tasks to launch and to kill, so that each wanted worker has one."""
 
 from __future__ import annotations
 
@@ -18,26 +18,36 @@ _ENDED = {
     for state in ("FINISHED", "FAILED", "KILLED", "ERROR", "LOST", "DROPPED", "GONE", "UNKNOWN")
 } | {"TASK_GONE_BY_OPERATOR"}
 _NEVER_RAN = {"TASK_DROPPED", "TASK_LOST", "TASK_UNKNOWN", "TASK_UNREACHABLE"}
-_MAX_FAILED_STARTS, _LONGEST_BACKOFF = 4, 30.0
+_MAX_FAILED_STARTS = 4
+_MAX_BACKOFF = 30.0
+_AVOID_SECONDS = 1.5  # how long other agents have the first chance after a failed start
 _STAGING_FACTOR = 10  # of the patience, since an image may have to be pulled
 _REPEAT_SECONDS = 5.0  # a call may be lost without a word
 
 
 @dataclass
 class _Slot:
-    task: str | None = None
+    """One wanted worker, and the Mesos task that stands for it at present."""
+
+    task_id: str | None = None
     agent: str = ""
     has_joined: bool = False  # the task's worker has reached the Dask scheduler
-    ask_at: float = math.inf  # when to reconcile a task that has not been heard of
+    reconcile_at: float = math.inf  # when to reconcile a task that has not been heard of
     start_at: float = -math.inf
     failed_starts: int = 0
     state: str = ""
     join_by: float = math.inf
-    shun_until: float = -math.inf  # other agents than `agent` have the first chance
-    trouble: str | None = None  # why it does not start, while that is still being tried
+    avoid_until: float = -math.inf  # other agents than `agent` have the first chance
+    error: str | None = None  # why it does not start, while that is still being tried
 
 
 class Roster:
+    """The state of the framework, which turns events into calls for the master.
+
+    It does no I/O: its owner passes the events in, and sends what gathers in `calls`. A wanted
+    worker has at most one task, and any other task is killed until Mesos says that it has ended.
+    """
+
     def __init__(
         self,
         needs: Needs,
@@ -48,20 +58,23 @@ class Roster:
     ) -> None:
         self.calls: list[tuple[str, Message]] = []
         self.scheduler = ""  # its address, for messages
-        self._needs, self._role, self._describe = needs, role, describe
-        self._patience, self._clock = patience, clock
+        self._needs = needs
+        self._role = role
+        self._describe = describe
+        self._patience = patience
+        self._clock = clock
         self._slots: dict[str, _Slot] = {}
-        self._dying: dict[str, float] = {}  # when to repeat each task's KILL
+        self._kill_at: dict[str, float] = {}  # when to repeat each task's KILL
         self._suppressed = False
         self._wanting_since = math.inf
         self._largest: Offer | None = None  # of those that were too small
-        self._verdict: str | None = None  # why nothing more is launched
+        self._fatal_error: str | None = None  # why nothing more is launched
 
     @property
-    def fault(self) -> str | None:
-        """Why workers that are wanted do not come."""
-        troubles = (slot.trouble for slot in list(self._slots.values()) if slot.trouble)
-        known = self._verdict or next(troubles, None)
+    def error(self) -> str | None:
+        """The reason why workers that are wanted do not come, or None."""
+        errors = (slot.error for slot in list(self._slots.values()) if slot.error)
+        known = self._fatal_error or next(errors, None)
         if known or self._clock() - self._wanting_since < self._patience:
             return known
         if self._largest:
@@ -78,34 +91,44 @@ class Roster:
         self._slots.setdefault(name, _Slot())
 
     def drop(self, name: str) -> None:
-        if (slot := self._slots.pop(name, None)) and slot.task:
-            self._dying[slot.task] = -math.inf
+        slot = self._slots.pop(name, None)
+        if slot and slot.task_id:
+            self._kill_at[slot.task_id] = -math.inf
         if not self._slots:
-            self._verdict = None
+            self._fatal_error = None
 
     def joined(self, name: str) -> None:
-        if (slot := self._slots.get(name)) and slot.task:
-            slot.has_joined, slot.failed_starts, slot.trouble = True, 0, None
+        """Note that a worker has reached the Dask scheduler."""
+        slot = self._slots.get(name)
+        if slot and slot.task_id:
+            slot.has_joined = True
+            slot.failed_starts = 0
+            slot.error = None
 
     def left(self, name: str) -> None:
-        """Dask has lost this worker, whatever Mesos says of its task."""
-        if (slot := self._slots.get(name)) and slot.task and slot.has_joined:
-            self._dying[slot.task] = -math.inf
+        """Replace a worker that Dask has lost, whatever Mesos says of its task."""
+        slot = self._slots.get(name)
+        if slot and slot.task_id and slot.has_joined:
+            self._kill_at[slot.task_id] = -math.inf
             self._vacate(slot)
 
     def subscribed(self) -> None:
-        """Running tasks are not announced again, and suppression has been reset."""
-        self.calls, self._suppressed = [("RECONCILE", {"tasks": []})], False
-        self._dying = dict.fromkeys(self._dying, -math.inf)
+        """Ask about all tasks, since a new subscription is not told of those that run."""
+        self.calls = [("RECONCILE", {"tasks": []})]
+        self._suppressed = False  # subscribing has reset this
+        self._kill_at = dict.fromkeys(self._kill_at, -math.inf)
         for slot in self._slots.values():
-            slot.ask_at = -math.inf
+            slot.reconcile_at = -math.inf
 
     def offered(self, offers: list[Message]) -> None:
+        """Answer each offer, by launching the workers that are due and fit, or by declining."""
         for message in offers:
-            offer, tasks = Offer(message, self._needs), []
-            due = [name for name in self._due() if not self._shuns(self._slots[name], message)]
+            offer = Offer(message, self._needs)
+            tasks = []
+            due = [name for name in self._due() if not self._avoids(self._slots[name], message)]
             for name in due:
-                if not (claim := offer.claim()):
+                claim = offer.claim()
+                if not claim:
                     break
                 tasks.append(self._launch(name, message, *claim))
             answer: Message = {"offer_ids": [message["id"]], "filters": {"refuse_seconds": 1}}
@@ -113,87 +136,106 @@ class Roster:
                 self._wanting_since, self._largest = math.inf, None
                 answer["operations"] = [{"type": "LAUNCH", "launch": {"task_infos": tasks}}]
             elif due:
-                self._largest = max(offer, self._largest or offer, key=_bulk)
+                self._largest = max(offer, self._largest or offer, key=_offer_size)
             self.calls.append(("ACCEPT" if tasks else "DECLINE", answer))
 
     def updated(self, status: Message) -> None:
+        """Acknowledge a task's status update, and act on it."""
         if "uuid" in status:
             receipt = {key: status[key] for key in ("agent_id", "task_id", "uuid")}
             self.calls.append(("ACKNOWLEDGE", receipt))
-        task, state = status["task_id"]["value"], status["state"]
-        slot = self._slots.get(name := task.rpartition(".")[0])
-        if slot is None or slot.task != task:
+        task_id = status["task_id"]["value"]
+        state = status["state"]
+        name = task_id.rpartition(".")[0]
+        slot = self._slots.get(name)
+        if slot is None or slot.task_id != task_id:
             if state in _ENDED or state == "TASK_UNREACHABLE":
-                self._dying.pop(task, None)
+                self._kill_at.pop(task_id, None)
             else:
-                self._dying.setdefault(task, -math.inf)
+                self._kill_at.setdefault(task_id, -math.inf)
         elif state in _ENDED or (state == "TASK_UNREACHABLE" and not slot.has_joined):
-            slot.failed_starts += not slot.has_joined and state not in _NEVER_RAN
-            said = f"{state}: {status.get('message', 'no reason given')}"
+            if not slot.has_joined and state not in _NEVER_RAN:
+                slot.failed_starts += 1
+            reason = f"{state}: {status.get('message', 'no reason given')}"
             if state == "TASK_ERROR":
-                self._verdict = f"Mesos refuses the worker's task ({said})"
+                self._fatal_error = f"Mesos refuses the worker's task ({reason})"
             elif slot.failed_starts >= _MAX_FAILED_STARTS:
-                slot.trouble = (
+                slot.error = (
                     f"worker {name} ended {slot.failed_starts} times before it reached the "
-                    f"scheduler at {self.scheduler} ({said}); "
-                    f"see stderr in the sandbox of task {task}"
+                    f"scheduler at {self.scheduler} ({reason}); "
+                    f"see stderr in the sandbox of task {task_id}"
                 )
             self._vacate(slot)
         else:
-            if state == "TASK_RUNNING" != slot.state:
+            if state == "TASK_RUNNING" and slot.state != "TASK_RUNNING":
                 slot.join_by = self._clock() + self._patience
-            slot.ask_at, slot.state = math.inf, state
+            slot.reconcile_at = math.inf
+            slot.state = state
 
     def tick(self) -> None:
-        self._end_laggards()
-        now, due = self._clock(), self._due()
+        """Make the calls that time has made due."""
+        self._kill_late_tasks()
+        now = self._clock()
+        due = self._due()
         self._wanting_since = min(self._wanting_since, now) if due else math.inf
-        if self._suppressed == bool(due):
-            self._suppressed = not due
+        should_suppress = not due
+        if self._suppressed != should_suppress:
+            self._suppressed = should_suppress
             self.calls.append(("REVIVE" if due else "SUPPRESS", {"roles": [self._role]}))
-        for task in [task for task, when in self._dying.items() if when <= now]:
-            self._dying[task] = now + _REPEAT_SECONDS
-            self.calls.append(("KILL", {"task_id": {"value": task}}))
-        unheard = [slot for slot in self._slots.values() if slot.task and slot.ask_at <= now]
+        for task_id in [each for each, when in self._kill_at.items() if when <= now]:
+            self._kill_at[task_id] = now + _REPEAT_SECONDS
+            self.calls.append(("KILL", {"task_id": {"value": task_id}}))
+        unheard = [
+            slot for slot in self._slots.values() if slot.task_id and slot.reconcile_at <= now
+        ]
         for slot in unheard:
-            slot.ask_at = now + _REPEAT_SECONDS
+            slot.reconcile_at = now + _REPEAT_SECONDS
         if unheard:
             tasks = [
-                {"task_id": {"value": s.task}, "agent_id": {"value": s.agent}} for s in unheard
+                {"task_id": {"value": s.task_id}, "agent_id": {"value": s.agent}} for s in unheard
             ]
             self.calls.append(("RECONCILE", {"tasks": tasks}))
 
-    def _end_laggards(self) -> None:
+    def _kill_late_tasks(self) -> None:
         for slot in self._slots.values():
-            if slot.task and not slot.has_joined and slot.join_by <= self._clock():
-                slot.trouble = (
-                    f"task {slot.task} is {slot.state} but has not reached the scheduler in time; "
-                    f"check that the agents can connect to {self.scheduler}"
+            if slot.task_id and not slot.has_joined and slot.join_by <= self._clock():
+                slot.error = (
+                    f"task {slot.task_id} is {slot.state} but has not reached the scheduler "
+                    f"in time; check that the agents can connect to {self.scheduler}"
                 )
                 slot.failed_starts += 1
-                self._dying[slot.task] = -math.inf
+                self._kill_at[slot.task_id] = -math.inf
                 self._vacate(slot)
 
-    def _shuns(self, slot: _Slot, offer: Message) -> bool:
-        return bool(slot.agent == offer["agent_id"]["value"] and self._clock() < slot.shun_until)
+    def _avoids(self, slot: _Slot, offer: Message) -> bool:
+        return bool(slot.agent == offer["agent_id"]["value"] and self._clock() < slot.avoid_until)
 
     def _due(self) -> list[str]:
-        now, slots = self._clock(), {} if self._verdict else self._slots
-        return [name for name, slot in slots.items() if not slot.task and slot.start_at <= now]
+        """Return the names of the workers for which a task should be launched now."""
+        if self._fatal_error:
+            return []
+        now = self._clock()
+        return [
+            name for name, slot in self._slots.items() if not slot.task_id and slot.start_at <= now
+        ]
 
     def _launch(self, name: str, offer: Message, resources: list[Message], port: int) -> Message:
         slot = self._slots[name]
-        slot.task, slot.agent = f"{name}.{uuid.uuid4().hex[:12]}", offer["agent_id"]["value"]
-        slot.ask_at, slot.state = self._clock() + _REPEAT_SECONDS, "TASK_STAGING"
+        slot.task_id = f"{name}.{uuid.uuid4().hex[:12]}"
+        slot.agent = offer["agent_id"]["value"]
+        slot.state = "TASK_STAGING"
+        slot.reconcile_at = self._clock() + _REPEAT_SECONDS
         slot.join_by = self._clock() + _STAGING_FACTOR * self._patience
-        task = {"name": name, "task_id": {"value": slot.task}, "agent_id": offer["agent_id"]}
+        task = {"name": name, "task_id": {"value": slot.task_id}, "agent_id": offer["agent_id"]}
         return task | {"resources": resources} | self._describe(name, offer["hostname"], port)
 
     def _vacate(self, slot: _Slot) -> None:
-        slot.task, slot.has_joined = None, False
-        slot.start_at = self._clock() + min(0.5 * 2 ** min(slot.failed_starts, 9), _LONGEST_BACKOFF)
-        slot.shun_until = slot.start_at + 1.5 * bool(slot.failed_starts)
+        """Forget a slot's task, and set when its next one may be launched."""
+        slot.task_id = None
+        slot.has_joined = False
+        slot.start_at = self._clock() + min(0.5 * 2 ** min(slot.failed_starts, 9), _MAX_BACKOFF)
+        slot.avoid_until = slot.start_at + (_AVOID_SECONDS if slot.failed_starts else 0)
 
 
-def _bulk(offer: Offer) -> tuple[int, int]:
+def _offer_size(offer: Offer) -> tuple[int, int]:
     return offer.size("cpus"), offer.size("mem")

@@ -182,7 +182,7 @@ def test_what_cannot_work_gets_one_line(mesos, host, out, flags, cause):
     assert not master.frameworks()
 
 
-def test_waiting_for_workers_raises_the_fault(mesos):
+def test_waiting_for_workers_raises_the_error(mesos):
     with MesosCluster(mesos().url, memory="1TB", timeout=2, **OFF) as cluster:
         cluster.scale(1)
         with (
