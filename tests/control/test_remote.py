@@ -26,8 +26,8 @@ def test_changes_survive_a_kill_and_a_stop_ends_the_pause(start, host, out, stor
     for words in ("pause", "set Delay=0 per-host=1", "deny /3", f"add {host.url}/extra"):
         assert wavecrawl("control", out, *words.split()).returncode == 0
     assert "rule 1: deny /3" in wavecrawl("control", out, "show").stdout
-    [card] = [path for path in tokens.iterdir() if base in path.read_text()]
-    assert (card.stat().st_mode & 0o777, tokens.stat().st_mode & 0o777) == (0o600, 0o700)
+    [run_file] = [path for path in tokens.iterdir() if base in path.read_text()]
+    assert (run_file.stat().st_mode & 0o777, tokens.stat().st_mode & 0o777) == (0o600, 0o700)
     run.kill()
     assert token not in run.output()
     assert not any(token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
@@ -40,7 +40,7 @@ def test_changes_survive_a_kill_and_a_stop_ends_the_pause(start, host, out, stor
     time.sleep(1)
     assert wavecrawl("control", out, "stop").returncode == 0
     assert pipeline.open(out).status()["state"] == "stopped"
-    assert (run.wait(), len(host.log), card.exists()) == (0, before, False)
+    assert (run.wait(), len(host.log), run_file.exists()) == (0, before, False)
 
     assert start("--delay", "0.01").wait() == 0
     assert host.log[before + 1].path == "/extra"
@@ -82,8 +82,8 @@ def test_the_api_needs_the_token_and_its_own_origin(begin):
     good = {"Authorization": f"Bearer {token}"}
 
     def post(name, body="{}", headers=good):
-        reply = requests.post(f"{base}/api/{name}", body, headers=headers)
-        return reply.status_code, reply.json().get("field")
+        response = requests.post(f"{base}/api/{name}", body, headers=headers)
+        return response.status_code, response.json().get("field")
 
     for path in ("/", "/page.js", "/api/view", "/api/view?token=caf%C3%A9", "/nothing"):
         assert requests.get(base + path).status_code == 401
