@@ -4,8 +4,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 MESOS := build/mesos
+LOWEST ?= build/lowest
+# What `make test-lowest` runs: a few minutes of tests that between them use each dependency.
+LOWEST_TESTS := tests/core tests/store tests/steps/extract \
+	tests/cli/test_cli.py::test_a_run_with_the_defaults_then_every_command \
+	tests/cli/test_cli.py::test_progress_is_live_on_a_terminal \
+	tests/cli/test_cli.py::test_a_script_needs_no_main_guard \
+	tests/steps/fetch/test_responses.py tests/steps/fetch/test_robots.py \
+	tests/steps/fetch/test_transports.py tests/steps/handling/test_records.py \
+	tests/run/test_seeds.py tests/results/analysis/test_audit.py \
+	tests/results/analysis/test_export.py tests/results/drawing/test_output.py \
+	tests/results/test_notebooks.py::test_the_widget_pauses_and_stops_a_crawl_in_jupyterlab \
+	tests/control/test_queries.py \
+	tests/control/test_remote.py::test_the_dashboard_has_a_crawl_tab_and_counters \
+	tests/clusters/test_bucket.py::test_the_whole_folder_is_in_the_bucket \
+	tests/clusters/test_dashboard.py tests/clusters/test_dask_internals.py tests/rake/test_input.py
 
-.PHONY: run lab demo test test-long test-mesos mesos-demo lint bench setup pins
+.PHONY: run lab demo test test-long test-lowest test-mesos mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
 run: export START := $(value URL)
@@ -30,6 +45,21 @@ test: setup build/verdaccio/installed
 
 test-long: setup build/verdaccio/installed
 	$(BIN)/python -m pytest -n 3 --dist worksteal -m long $(FLAGS)
+
+test-lowest: $(LOWEST)/installed
+	@$(LOWEST)/bin/python -m compileall -q pipeline
+	@scripts/install-programs chromium dot
+	$(LOWEST)/bin/python -m pytest -n 3 --dist worksteal $(LOWEST_TESTS) $(FLAGS)
+
+# The oldest release that pyproject.toml allows of each dependency, with the pinned test tools.
+$(LOWEST)/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	grep -E '^(flask|hypothesis|moto|py-partiql-parser|pytest|trustme)' requirements.txt \
+		> $(LOWEST)/tools.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --compile-bytecode \
+		--resolution lowest-direct -r pyproject.toml -r $(LOWEST)/tools.txt -e .
+	@touch $@
 
 # The npm registry server that `rake` is tested against.
 build/verdaccio/installed:

@@ -6,37 +6,37 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - bokeh>=3.1
+  - bokeh>=3.4
   - brotli-python>=1.2
-  - certifi
+  - certifi>=2024.7.4
   - charset-normalizer>=3
-  - cloudpickle
+  - cloudpickle>=3
   - cssselect>=1.2
   - dask>=2025.1
   - distributed>=2025.1
-  - fsspec
+  - fsspec>=2025.2
   - graphviz
   - ipywidgets>=8
   - jupyterlab>=4
   - lxml>=6
-  - networkx>=3.2
+  - networkx>=3.4
   - numpy>=2
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pillow>=10.1
-  - prometheus_client
+  - prometheus_client>=0.20
   - protego>=0.5
-  - psutil
-  - pyarrow>=17
-  - pycurl>=7.45.7
+  - psutil>=7
+  - pyarrow>=20
+  - pycurl>=7.47
   - python-duckdb>=1.3
   - python-graphviz>=0.20
   - python-xxhash>=3
   - regex>=2023.12
-  - requests>=2.32
-  - rich>=13
-  - s3fs>=2025.1
-  - scipy
+  - requests>=2.32.2
+  - rich>=15
+  - s3fs>=2025.2
+  - scipy>=1.13
   - w3lib>=2.2
   - pip
   - pip:
