@@ -6,6 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
+  - aiohappyeyeballs>=2.5
   - bokeh>=3.4
   - brotli-python>=1.2
   - certifi>=2024.7.4

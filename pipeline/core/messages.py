@@ -267,6 +267,8 @@ class Document:
 
 #: The start of the error for a page that was read although `--wait-for` did not match.
 WAIT_FOR_MISSED = "nothing matched --wait-for"
+#: The error of a render has these words if the site failed to send a script or to answer a call.
+DID_NOT_LOAD = "did not load"
 
 
 def is_failed_render(error: str | None) -> bool:

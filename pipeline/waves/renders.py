@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from pipeline.core import tasks
 from pipeline.core.events import Event
-from pipeline.core.messages import Document, Extracted, Job, Rendered, Response
+from pipeline.core.messages import DID_NOT_LOAD, Document, Extracted, Job, Rendered, Response
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.ids import as_ids
@@ -58,6 +58,7 @@ class RenderPlanner:
         self._owed: set[int] = set()
         self._retried: set[int] = set()  # each failed render gets one retry in a run
         self._to_retry: list[int] = []
+        self._site_failures: set[int] = set()  # those of them that the site may have failed
         self._render_reuse = RenderReuse(earlier, rules.link_policy) if earlier else None
         self._reused: dict[int, int] = {}  # the new links of each render from the earlier crawl
         self._awaiting_render: dict[int, Response] = {}
@@ -160,8 +161,15 @@ class RenderPlanner:
         failed = [n for n in failed if n in self.sampler.failed and self._frontier.has_ended(n)]
         for task_id in failed:
             self.sampler.choose_again(task_id)
-        self._backlog.add(failed)
+        # A fetch waits while the site is down, as a render does not, so such pages take that way.
+        refetched = {n for n in self._site_failures.intersection(failed) if self._may_refetch(n)}
+        for task_id in refetched:
+            self._frontier.refetch_for_render(task_id)
+        self._backlog.add([task_id for task_id in failed if task_id not in refetched])
         return bool(failed)
+
+    def _may_refetch(self, task_id: int) -> bool:
+        return tasks.is_repeatable(tasks.decode(self._encoded_task(task_id)))
 
     def _encoded_task(self, task_id: int) -> str:
         return self._frontier.encoded_tasks(as_ids([task_id]))[0]
@@ -218,6 +226,8 @@ class RenderPlanner:
         if page.has_failed() and self._rules.settings.retries and page.id not in self._retried:
             self._retried.add(page.id)
             self._to_retry.append(page.id)
+            if DID_NOT_LOAD in str(page.error):
+                self._site_failures.add(page.id)
         self._choose(self.sampler.note_render(page.id, new_links, has_failed=page.has_failed()))
 
     def _store(self, page: Rendered, new_links: int) -> None:

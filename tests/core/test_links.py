@@ -15,6 +15,7 @@ LOGIN = {"header": {"Cookie": "session=1234"}}
         ('<a href="/index.php?title=Special:UserLogout">Bye</a>', "log out"),
         ('<a href="/leave">Sign out</a>', "log out"),
         ('<a href="/leave">Log out ann</a>', "log out"),
+        ('<a href="/leave" aria-label="Sign out"><i></i></a>', "log out"),
         ('<a href="/logout_user">Bye</a>', "log out"),
         ('<a href="/post.php?action=trash&_wpnonce=1f">Bin</a>', "token"),
         ('<a href="/posts/1" data-method="delete">Bin</a>', "DELETE"),
@@ -46,6 +47,15 @@ def test_no_redirect_sitemap_or_earlier_run_leads_to_a_logout(crawl, host, out):
     crawl(max_pages=None, sitemaps=True, **LOGIN)
     assert [hit.path for hit in host.pages_asked()] == ["/", "/leave"]
     assert "it would log out" in pipeline.open(out).why(f"{host.url}/signout")
+
+
+def test_a_render_asks_for_no_logout(crawl, host):
+    extra = (
+        '<img src="/doku.php?do=logout"><iframe src="/abmelden"></iframe><img src="/logout.svg">'
+    )
+    host.routes["/"] = page(extra=extra + "<script>fetch('/session/destroy')</script>")
+    crawl(render="all", **LOGIN)
+    assert [hit.path for hit in host.pages_asked()] == ["/", "/logout.svg"]
 
 
 def test_without_a_login_a_page_about_logging_out_is_fetched(crawl, host):

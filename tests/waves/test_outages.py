@@ -9,7 +9,7 @@ import pytest
 import pipeline
 from pipeline.waves.outages import Outages
 from tests.support.runs import wait_until
-from tests.support.web import fan, page, reply, text
+from tests.support.web import fan, page, reply, scripted, text
 
 
 def go_down(host, after, answer, *, until):
@@ -68,6 +68,20 @@ def test_a_page_that_has_gone_bad_since_it_answered_is_no_outage(crawl, host):
     stored = crawl(retries=0, per_host=1, delay=0.1)
     assert len(stored.good()) == 6
     assert "stopped answering" not in stored.log()
+
+
+def test_renders_that_an_outage_has_failed_are_made_after_it(crawl, host):
+    calling = scripted("fetch('/api').then(r => r.ok && add(location.pathname + '/more'))")
+    host.routes = fan(4, calling) | {"/api": reply("", head=b"Cache-Control: no-store\r\n")}
+    host.fallback, is_back = page(), seconds_after_first_call(4)
+
+    def guarded(response):
+        return lambda _: text("", 503) if host.count("/api") and not is_back() else response
+
+    host.routes = {path: guarded(response) for path, response in host.routes.items()}
+    stored = crawl(render="auto")
+    assert stored.good() >= {f"/{n}/more" for n in range(4)}
+    assert not any(row["error"] for row in stored.renders().values())
 
 
 def test_bad_pages_in_a_row_are_no_outage(crawl, host):

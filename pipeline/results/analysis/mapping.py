@@ -121,7 +121,7 @@ def _await_a_worker(connection: Connection, pages: int, should_stop: Callable[[]
 
 
 def _wait_a_tick(future: Future[Any]) -> None:
-    """Wait for a future for one tick at most. Dask's own `wait` works only with the default client."""
+    """Wait for a future for one tick at most. Dask's `wait` needs the default client."""
     deadline = time.monotonic() + _TICK
     while time.monotonic() < deadline and not future.done():
         time.sleep(0.005)

@@ -175,9 +175,10 @@ def _wanted_elements(root: Element) -> list[Element]:
 
 
 def _alt_text(anchor: Element) -> str:
-    """Return the text of a link that is a picture."""
+    """Return the text of a link that is a picture or an icon."""
     described = next(anchor.iter("img", "area"), None)
-    return "" if described is None else described.get("alt", "")
+    alt = None if described is None else described.get("alt")
+    return str(alt or anchor.get("aria-label") or anchor.get("title", ""))
 
 
 def _refresh_anchors(content: str) -> list[_Anchor]:

@@ -27,7 +27,8 @@
       const key = `${rel} ${attributes} ${upToFragment}`;
       if (withText.has(key)) continue;
       const altText = isFrame ? element.title : (element.querySelector("img") ?? element).alt;
-      const text = (!isFrame && element.textContent.trim()) || altText || "";
+      const label = element.getAttribute("aria-label") || element.getAttribute("title");
+      const text = (!isFrame && element.textContent.trim()) || altText || label || "";
       if (text) withText.add(key);
       links.push([href.toWellFormed(), text.slice(0, maxTextLength).toWellFormed(), rel, attributes]);
     }

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from pipeline.core.links import is_logout_url
 from pipeline.core.messages import Headers
 from pipeline.steps.render.devtools import Message
 
@@ -41,6 +42,7 @@ _WRITING_WORDS = frozenset(
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SCRIPT_SUFFIX = re.compile(r"\.(php|aspx?|ashx|jsp|do|cgi|json)$")
+_STATIC_SUFFIX = re.compile(r"\.(m?js|css|svg|png|gif|jpe?g|webp|avif|ico|woff2?)$", re.IGNORECASE)
 _LOGOUT = re.compile(r"(log|sign)[-_]?(out|off)", re.IGNORECASE)
 _MULTIPART_FIELD = re.compile(r'; name="([^"\r\n]*)"\r\n\r\n([^\r]*)')
 _GRAPHQL_TOKEN = re.compile(r'"""[\s\S]*?(?:"""|\Z)|"(?:\\.|[^"\\\n])*"?|#.*|\w+|[{}()]')
@@ -76,9 +78,15 @@ def only_reads(request: Message, resource_type: str) -> bool:
         if _is_unsafe_method(fields.get("_method")) or _is_mutation(fields):
             return False
         names += [fields[key] for key in _OPERATION_FIELDS if isinstance(fields.get(key), str)]
-    if any(_LOGOUT.fullmatch(name) for name in names):
+    if any(_LOGOUT.fullmatch(name) for name in names) or _is_for_logout(request["url"]):
         return False
     return not (is_script_post and any(map(_names_a_change, names)))
+
+
+def _is_for_logout(url: str) -> bool:
+    """Say whether a URL logs out. A file such as `logout.svg` or `logout.js` does not."""
+    is_file = _STATIC_SUFFIX.search(urlsplit(url).path)
+    return url.startswith("http") and not is_file and is_logout_url(url)
 
 
 def _is_unsafe_method(method: object) -> bool:

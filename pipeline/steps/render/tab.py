@@ -18,7 +18,7 @@ from typing import Any
 
 from pipeline.core import limits, urls
 from pipeline.core.links import TELLING_ATTRIBUTES
-from pipeline.core.messages import WAIT_FOR_MISSED, Document
+from pipeline.core.messages import DID_NOT_LOAD, WAIT_FOR_MISSED, Document
 from pipeline.core.rules import Rules
 from pipeline.steps.fetch import cookies
 from pipeline.steps.render.browser import Browser
@@ -175,7 +175,7 @@ class Tab:
         for line in state["brokenScripts"].splitlines():
             kind, _, url = line.partition(" ")
             page.traffic.broke(url.partition("#")[0], is_module=kind == "module")
-        visit.error = page.traffic.script_error() or visit.error
+        visit.error = page.traffic.script_error() or _call_error(state) or visit.error
         self._has_settled = state["millisecondsLeft"] > 0
         if not self._has_settled:
             await self._channel.call("Page.stopLoading")
@@ -268,3 +268,11 @@ def _cookie(cookie: Cookie, page_url: str) -> Message:
     if name.startswith("."):
         return fields | {"domain": name}
     return fields | {"url": f"{'https' if cookie.secure else 'http'}://{name}/"}
+
+
+def _call_error(state: Message) -> str | None:
+    """Return the error for an API call that the page's own origin has answered as if down."""
+    if not state["failedCalls"]:
+        return None
+    status, _, url = state["failedCalls"].partition("\n")[0].partition(" ")
+    return f"the API call {url[: limits.TEXT_LENGTH]} {DID_NOT_LOAD}: status {status}"

@@ -10,6 +10,7 @@ import asyncio
 import time
 
 from pipeline.core import urls
+from pipeline.core.messages import DID_NOT_LOAD
 from pipeline.steps.render.devtools import Message
 from pipeline.steps.render.readonly import headers_of
 
@@ -113,7 +114,7 @@ class Traffic:
         if not self._failures:
             return None
         url, reason = next(iter(self._failures.items()))
-        return f"the script {url} did not load: {reason}"
+        return f"the script {url} {DID_NOT_LOAD}: {reason}"
 
     async def wait_for_responses(self) -> None:
         while self.unanswered:

@@ -32,22 +32,34 @@
     clearTimeout(id);
   };
 
-  const trackPromises = (owner, name) => {
+  // With these statuses a site says that it is down for now, so what a page asked for is missing.
+  const OUTAGE_STATUSES = [429, 502, 503, 504, 520, 521, 522, 523, 524];
+  const failedCalls = new Map(); // the last status of each such URL of the page's own origin
+  const noteCall = (url, status) => {
+    if (!`${url}`.startsWith(`${location.origin}/`)) return;
+    if (OUTAGE_STATUSES.includes(status)) failedCalls.set(url, status);
+    else failedCalls.delete(url);
+  };
+
+  const trackPromises = (owner, name, onResult = () => {}) => {
     const original = owner[name];
     owner[name] = function (...values) {
       const promise = original.apply(this, values);
       const done = () => pending.delete(promise);
       pending.add(promise);
-      promise.then(done, done);
+      promise.then(onResult).then(done, done);
       return promise;
     };
   };
-  trackPromises(window, "fetch");
+  trackPromises(window, "fetch", (response) => noteCall(response.url, response.status));
   for (const name of ["json", "text", "blob", "arrayBuffer"]) trackPromises(Response.prototype, name);
 
   const send = XMLHttpRequest.prototype.send;
   XMLHttpRequest.prototype.send = function (...values) {
-    this.addEventListener("loadend", () => pending.delete(this));
+    this.addEventListener("loadend", () => {
+      noteCall(this.responseURL, this.status);
+      pending.delete(this);
+    });
     pending.add(this);
     return send.apply(this, values);
   };
@@ -140,6 +152,7 @@
       millisecondsLeft: settleBy - performance.now(),
       opened: opened.join("\n"),
       brokenScripts: brokenScripts.join("\n"),
+      failedCalls: Array.from(failedCalls, ([url, status]) => `${status} ${url}`).join("\n"),
     };
   };
   Object.defineProperty(window, "__wavecrawlSettle", { value: settle });
