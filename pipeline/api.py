@@ -149,7 +149,7 @@ def _run(
     command_queue: CommandQueue | None,
 ) -> Crawl:
     with (
-        command_queue.attending() if command_queue else contextlib.nullcontext(),
+        command_queue.tracking_run() if command_queue else contextlib.nullcontext(),
         contextlib.ExitStack() as stack,
     ):
         workers = None

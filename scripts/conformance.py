@@ -62,11 +62,11 @@ def robots(folder: Path) -> Verdicts:
 def sitemap_files(folder: Path) -> Verdicts:
     for path in sorted(folder.glob("crawler-commons/sitemaps/*")):
         sitemap = sitemaps.read("http://www.example.com/sitemap", path.read_bytes())
-        yield bool(sitemap.urls) and not sitemap.fault, f"{path.name}: {sitemap}"
+        yield bool(sitemap.urls) and not sitemap.error, f"{path.name}: {sitemap}"
 
 
-def _reason(fault: str) -> str | None:
-    return next((reason for mark, reason in _KNOWN.items() if re.search(mark, fault)), None)
+def _reason(error: str) -> str | None:
+    return next((reason for mark, reason in _KNOWN.items() if re.search(mark, error)), None)
 
 
 def main(folder: Path) -> bool:
@@ -79,9 +79,9 @@ def main(folder: Path) -> bool:
     holds = True
     for claim, check in checks.items():
         verdicts = list(check)
-        faults = [fault for right, fault in verdicts if not right]
+        faults = [error for right, error in verdicts if not right]
         known = Counter(filter(None, map(_reason, faults)))
-        unknown = [fault for fault in faults if not _reason(fault)]
+        unknown = [error for error in faults if not _reason(error)]
         lines = [*(f"{count} known: {reason}" for reason, count in known.items()), *unknown]
         print(f"{len(verdicts) - len(faults)} of {len(verdicts)} {claim}", *lines, sep="\n  ")
         holds &= bool(verdicts) and not unknown

@@ -66,7 +66,7 @@ class Tally:
             def __str__(self):
                 return "witness"
 
-        self.note, self.witness, self.read = note, Witness(), lambda: path.read_text().split()
+        self.note, self.probe_url, self.read = note, Witness(), lambda: path.read_text().split()
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def test_text_file(replicator, tmp_path, host):
 
 
 def test_data_crosses_the_wire_once_for_each_worker(client, replicator, tally):
-    data = replicator.deploy([tally.witness])
+    data = replicator.deploy([tally.probe_url])
     for _ in range(3):
         results = data.map(str).execute(everywhere())
         assert [each for _, each in results] == [["witness"]] * 24
@@ -217,7 +217,7 @@ def test_a_cache_is_computed_once_in_each_process_and_can_be_freed(fragile, tall
 
 
 def test_late_workers_dead_holders_and_a_restart(fragile, tally):
-    data = Replicator(fragile).deploy([tally.witness]).map(str).map(len).cache()
+    data = Replicator(fragile).deploy([tally.probe_url]).map(str).map(len).cache()
     assert data.fetch() == [7]
     fragile.cluster.scale(3)
     fragile.wait_for_workers(3)

@@ -14,7 +14,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.parsers import number
 from pipeline.core.settings import DECLARATIONS, VERSION, flag_of, names_for
 from pipeline.core.steering import STEERED
-from pipeline.results.analysis.checks import FAULTS
+from pipeline.results.analysis.checks import ERROR_CHECKS
 from pipeline.results.exporting import FORMATS
 
 #: The usage of each action of `control`, with its help.
@@ -29,7 +29,7 @@ _ACTIONS = {
 }
 
 
-_FAIL_ON = f"exit with 1 if it finds any of these (repeatable): {', '.join(FAULTS)}"
+_FAIL_ON = f"exit with 1 if it finds any of these (repeatable): {', '.join(ERROR_CHECKS)}"
 _RAKE_SWITCHES = {
     "--prefer-cache": "use a cached reply however old it is",
     "--force-restart": "start afresh even if the last run is unfinished",

@@ -22,7 +22,7 @@ from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import printable
 from pipeline.core.settings import flag_of, names_for, parse_values
 from pipeline.core.startup import settle
-from pipeline.results.analysis.checks import FAULTS
+from pipeline.results.analysis.checks import ERROR_CHECKS
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_mapping_plan, make_plan
 
@@ -125,8 +125,8 @@ def audit(arguments: Namespace) -> int:
     from pipeline.results.analysis.coverage import shortfall
 
     words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
-    for word in set(words) - FAULTS.keys():
-        raise InputError(f"--fail-on {word} is no check; there are {', '.join(FAULTS)}")
+    for word in set(words) - ERROR_CHECKS.keys():
+        raise InputError(f"--fail-on {word} is no check; there are {', '.join(ERROR_CHECKS)}")
     crawl = api.open(arguments.folder)
     findings = _print(pipeline.audit(crawl), arguments.json)
     for word in set(words) - findings.keys():
@@ -134,7 +134,7 @@ def audit(arguments: Namespace) -> int:
     failures = []
     if found := [f"{len(findings[word]):,} {word}" for word in words if len(findings[word])]:
         failures.append(f"the audit has found {', '.join(found)} (--fail-on)")
-    if words and (gap := shortfall(crawl._reader)):
+    if words and (gap := shortfall(crawl.reader)):
         failures.append(f"the site cannot pass (--fail-on), since {gap.cause}; {gap.remedy}")
     if failures:
         raise WavecrawlError(", and ".join(failures))
@@ -161,8 +161,8 @@ def _diff_with_map(
 
     file = Path(os.path.expanduser(path))
     kind = output.kind_of(file)
-    changes = Comparison(old._reader, new._reader)
-    drawn = Map.of(new._reader, changes=changes, takes_screenshots=screenshots)
+    changes = Comparison(old.reader, new.reader)
+    drawn = Map.of(new.reader, changes=changes, takes_screenshots=screenshots)
     output.to_file(file, drawn.standalone(kind))
     return changes.findings()
 
@@ -176,7 +176,7 @@ def export(arguments: Namespace) -> int:
 
 
 def _print(findings: pipeline.Findings, as_json: bool) -> pipeline.Findings:
-    print(json.dumps(findings._json(), indent=2) if as_json else findings._text(5))
+    print(json.dumps(findings.to_json(), indent=2) if as_json else findings.to_text(5))
     return findings
 
 

@@ -31,7 +31,7 @@ class Connection:
     #: The dashboard's URL, if there is one.
     dashboard: str | None = None
     #: The driver calls this often, so that the launcher can replace workers, or raise an error.
-    tend: Callable[[], None] = lambda: None
+    maintain: Callable[[], None] = lambda: None
     expected_workers: int = 1
     #: This ends a worker that has hung, given its address and process id, if the launcher can.
     evict: Callable[[str, int], None] = lambda address, pid: None

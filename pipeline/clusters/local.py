@@ -33,4 +33,6 @@ def local_cluster(workers: LocalWorkers, address: str) -> Iterator[Connection]:
         client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
         stack.callback(workers.close)
         link = dashboard.offer(cluster, address)
-        yield Connection(client, link, workers.tend, workers.count, workers.evict, is_local=True)
+        yield Connection(
+            client, link, workers.maintain, workers.count, workers.evict, is_local=True
+        )

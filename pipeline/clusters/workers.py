@@ -38,10 +38,10 @@ class LocalWorkers:
         """Tell the workers the scheduler's address."""
         self._address = address
         assert self._fork_server.stdin
-        with contextlib.suppress(BrokenPipeError):  # `tend` finds out why
+        with contextlib.suppress(BrokenPipeError):  # `maintain` finds out why
             self._fork_server.stdin.write(f"{address}\n".encode())
 
-    def tend(self) -> None:
+    def maintain(self) -> None:
         """Start the workers again if their fork server has gone."""
         if self._fork_server.poll() is None:
             return

@@ -67,7 +67,7 @@ class CommandQueue:
         self.view = self.view | members
 
     @contextlib.contextmanager
-    def attending(self) -> Iterator[None]:
+    def tracking_run(self) -> Iterator[None]:
         """Wrap a whole run, so that the view says how it has ended and the queue is closed."""
         try:
             yield

@@ -29,7 +29,7 @@ CONFIRM_ATTRIBUTES = (
     *("hx-confirm", "up-confirm", "wire:confirm"),
 )
 #: All the attributes that `hazard_of` looks at.
-TELLING_ATTRIBUTES = (*METHOD_ATTRIBUTES, *HTMX_ATTRIBUTES, *CONFIRM_ATTRIBUTES, "onclick")
+HAZARD_ATTRIBUTES = (*METHOD_ATTRIBUTES, *HTMX_ATTRIBUTES, *CONFIRM_ATTRIBUTES, "onclick")
 _METHODS = ("post", "put", "patch", "delete")
 _CONFIRMING_SCRIPT = re.compile(r"\bconfirm\w*\s*\(", re.IGNORECASE)
 

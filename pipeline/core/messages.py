@@ -68,7 +68,7 @@ class Feed:
     orders: Orders | None = field(default=None, repr=False)  # sent until a recall is confirmed
     share: int | None = None  # this worker's share of --concurrency
     #: For each origin that has answered before, a URL by which to test whether it is up.
-    witnesses: dict[str, str] = field(default_factory=dict)
+    probe_urls: dict[str, str] = field(default_factory=dict)
     #: Whether a host that has never answered can be tried from another worker.
     can_move: bool = False
     #: The hosts that another worker has already tried in vain.
@@ -129,7 +129,7 @@ class Outage(NamedTuple):
     """A worker's finding that an origin does not answer. Its jobs come back with the report."""
 
     reason: str
-    witness: str | None  # None if the origin has never answered
+    probe_url: str | None  # None if the origin has never answered
 
 
 @dataclass
@@ -236,11 +236,11 @@ class Extracted:
     to_render: list[Response] = field(default_factory=list, repr=False)
     #: The tasks that were handled after their render. For one whose response `compares`, the value
     #: counts what its handler got from the DOM alone.
-    shown: dict[int, int | None] = field(default_factory=dict)
+    dom_gains: dict[int, int | None] = field(default_factory=dict)
     has_read_links: bool = False  # some handler has asked for `page.links`
     wants_media: bool = False  # some handler has asked for a body that was skipped
     #: If some handlers of the batch still run, the name by which to ask for their results.
-    rest: str | None = None
+    pending_batch: str | None = None
     seconds: float = 0.0  # how long the worker took
 
     def settled(self) -> set[int]:
@@ -300,4 +300,6 @@ class RenderReport:
 
     rendered: list[Rendered]
     tabs: int  # how many documents it would like to have at once
-    broken: str | None = None  # why the browser does not start; the other documents are dropped
+    start_error: str | None = (
+        None  # why the browser does not start; the other documents are dropped
+    )

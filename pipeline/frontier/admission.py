@@ -7,6 +7,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline.core import limits, urls
+from pipeline.core.edges import pack_edges
 from pipeline.core.events import Event
 from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
 from pipeline.core.rules import HostRule
@@ -147,7 +148,7 @@ class Admission:
     def connect(self, sources: Ids, found: Found) -> Ids:
         """Add the edges of a batch, queue what they reach, and return the packed edges."""
         targets = self._identify(found.tasks, found.fingerprints)[found.targets]
-        edges = paths.pack(targets, found.kinds)
+        edges = pack_edges(targets, found.kinds)
         self.table.add_edges(sources, found.counts, edges)
         self.place(paths.extend(self.table, sources, found.counts, edges))
         return edges

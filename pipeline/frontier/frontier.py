@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Set
 import numpy as np
 import pyarrow as pa
 
+from pipeline.core.edges import targets_of
 from pipeline.core.events import Event
 from pipeline.core.messages import Edge, Extracted, Found, Ids, Job
 from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task, decode, is_repeatable
-from pipeline.frontier import commands, paths, replay
+from pipeline.frontier import commands, replay
 from pipeline.frontier.admission import Admission
 from pipeline.frontier.commands import Added
 from pipeline.frontier.cycles import Cycles
@@ -247,7 +248,9 @@ class Frontier(FrontierView):
         sources = np.repeat(batch.ids, batch.found.counts)[is_hop]
         is_page = ~self._table.has(sources, Flag.INTERNAL)
         page_ids = sources[is_page].tolist()
-        for source, target in zip(page_ids, paths.targets(edges[is_hop][is_page]), strict=True):
+        for source, target in zip(
+            page_ids, targets_of(edges[is_hop][is_page]).tolist(), strict=True
+        ):
             goes_round = self._cycles.follow_again(source, target, source in batch.changed_cookies)
             if goes_round and self._table.state[target] == TaskState.DONE:
                 self.retry_ended(as_ids([target]))

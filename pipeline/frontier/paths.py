@@ -12,31 +12,17 @@ from collections.abc import Iterator
 import numpy as np
 import numpy.typing as npt
 
+from pipeline.core.edges import kinds_of, targets_of
 from pipeline.core.messages import Edge, Ids
 from pipeline.frontier.seen import ABSENT
 from pipeline.frontier.task_table import UNREACHED, TaskTable
 
-_KIND_SHIFT = np.uint32(30)
-_ID_MASK = np.uint32((1 << 30) - 1)
 #: From the top, a label holds 24 bits of depth, 8 of steps and 32 of the parent's fingerprint.
 #: The depth and the steps together are its rank.
 _DEPTH_SHIFT = np.uint64(40)
 _RANK_SHIFT = np.uint64(32)
 _ONE = np.uint64(1)
 _STEP = 5000  # tasks whose edges are in memory at once
-
-
-def pack(targets: Ids, kinds: npt.NDArray[np.uint8]) -> Ids:
-    """Return edges as they are stored: the kind in the top two bits, the target's id below."""
-    return np.asarray(targets | kinds.astype(np.uint32) << _KIND_SHIFT, np.uint32)
-
-
-def targets(edges: Ids) -> list[int]:
-    return list(map(int, edges & _ID_MASK))
-
-
-def is_kind(edges: Ids, kind: Edge) -> npt.NDArray[np.bool_]:
-    return np.asarray(edges >> _KIND_SHIFT == kind, np.bool_)
 
 
 def depth(table: TaskTable, ids: Ids) -> npt.NDArray[np.int32]:
@@ -54,7 +40,7 @@ def is_linked(table: TaskTable, ids: Ids) -> npt.NDArray[np.bool_]:
 
 def redirects_from(table: TaskTable, task_id: int) -> list[int]:
     edges = table.edges(np.array([task_id], np.uint32))
-    return targets(edges[is_kind(edges, Edge.HOP)])
+    return list(map(int, targets_of(edges[kinds_of(edges) == Edge.HOP])))
 
 
 def start(table: TaskTable, seeds: Ids) -> Ids:
@@ -101,8 +87,8 @@ def _relax(table: TaskTable, sources: Ids, counts: Ids, edges: Ids) -> tuple[Ids
     Returns the targets whose label fell, and those of them whose rank fell.
     """
     source = np.repeat(sources, counts)
-    target = edges & _ID_MASK
-    kind = edges >> _KIND_SHIFT
+    target = targets_of(edges)
+    kind = kinds_of(edges)
     own = table.label[source]
     offer = ((own >> _DEPTH_SHIFT) + _ONE) << _DEPTH_SHIFT
     others = np.flatnonzero(kind)  # the edges that are no links, and so add no depth

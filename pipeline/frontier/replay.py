@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.core import urls
+from pipeline.core.edges import kinds_of, targets_of
 from pipeline.core.events import Event
 from pipeline.core.messages import Edge, Ids
 from pipeline.core.tasks import NO_URL
@@ -148,9 +149,9 @@ def _apply(table: TaskTable, cycles: Cycles, events: pa.RecordBatch) -> None:
     counts = np.diff(events["edges"].offsets.to_numpy()).astype(np.uint32)
     edges = events["edges"].flatten().to_numpy()
     table.add_edges(ids[counts > 0], counts[counts > 0], edges)
-    is_hop = paths.is_kind(edges, Edge.HOP)
+    is_hop = kinds_of(edges) == Edge.HOP
     sources = np.repeat(ids, counts)[is_hop].tolist()
-    for source, target in zip(sources, paths.targets(edges[is_hop]), strict=True):
+    for source, target in zip(sources, targets_of(edges[is_hop]).tolist(), strict=True):
         cycles.restore(source, target)
 
     states = _STATE_BY_EVENT[events["event"].to_numpy()]

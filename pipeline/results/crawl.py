@@ -33,7 +33,6 @@ class Crawl:
         newest = dated.newest(dated.latest(os.path.expanduser(folder)))
         #: The package's own way to the folder. It is no part of the public interface.
         self.reader = FolderReader(files_at(newest))
-        self._reader = self.reader  # the name that run/ and cli/ still use
 
     def __repr__(self) -> str:
         return f"<Crawl {self.path}>"

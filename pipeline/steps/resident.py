@@ -144,8 +144,8 @@ def hand_over(session: str, jobs: Ids) -> Parcel:
 def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
     """Turn responses into rows and new tasks, through the user's handlers if there are any.
 
-    `batch` is the ids of jobs whose responses lie here, or a parcel of responses, or the `rest`
-    that an earlier call returned because some handlers were still running.
+    `batch` is the ids of jobs whose responses lie here, or a parcel of responses, or the
+    `pending_batch` that an earlier call returned because some handlers were still running.
     """
     from pipeline.steps.extract.batch import extract
 
@@ -163,8 +163,8 @@ def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
     secede()
     ended, has_more = handler_pool.take(batch)
     extracted = extract(ended, rules)
-    rest = batch if has_more else None
-    return replace(extracted, rest=rest, seconds=time.monotonic() - began)
+    pending_batch = batch if has_more else None
+    return replace(extracted, pending_batch=pending_batch, seconds=time.monotonic() - began)
 
 
 def render(session: str, parcel: Parcel) -> RenderReport:

@@ -98,7 +98,7 @@ class Bucket(Files):
 
     put = write
 
-    def workshop(self) -> str:
+    def scratch_folder(self) -> str:
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         folder = os.path.join(cache, "wavecrawl", digest(self._path))
         os.makedirs(folder, 0o700, exist_ok=True)

@@ -71,9 +71,9 @@ class Disk(Files):
             with contextlib.suppress(OSError):
                 draft.unlink()
 
-    def workshop(self) -> str:
-        self.make_folder(layout.WORKSHOP)
-        return self.locate(layout.WORKSHOP)
+    def scratch_folder(self) -> str:
+        self.make_folder(layout.SCRATCH)
+        return self.locate(layout.SCRATCH)
 
     def put_file(self, name: str, path: str) -> None:
         target = self._root / name

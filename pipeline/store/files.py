@@ -57,12 +57,12 @@ class Files(abc.ABC):
         """Replace a file in one step, without the lock."""
 
     @abc.abstractmethod
-    def workshop(self) -> str:
+    def scratch_folder(self) -> str:
         """Return a local folder for large unfinished files, which outlasts the process."""
 
     @abc.abstractmethod
     def put_file(self, name: str, path: str) -> None:
-        """Move a file from the workshop into place, durably and in one step, making its folders."""
+        """Move a file from the scratch folder into place durably, in one step, with its folders."""
 
     @abc.abstractmethod
     def move(self, source: str, target: str) -> None:

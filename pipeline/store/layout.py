@@ -24,7 +24,7 @@ PRIVATE = ".wavecrawl"
 JOURNAL = f"{PRIVATE}/journal.json"
 STAGED = f"{PRIVATE}/staged"  # the files of a commit, until they are published
 LOCK = f"{PRIVATE}/lock"
-WORKSHOP = f"{PRIVATE}/partial"  # see `Files.workshop`
+SCRATCH = f"{PRIVATE}/partial"  # see `Files.scratch folder`
 WIPING = f"{PRIVATE}/wiping"  # exists while --restart deletes the earlier crawl
 
 #: Every table. They are published in this order, so a reader never meets an id before its task.

@@ -86,7 +86,7 @@ class Media:
 
     def _paths(self, key: str) -> tuple[Path, Path]:
         """Return the files that hold a download's bytes and its validator."""
-        data = Path(self._files.workshop(), digest(key))
+        data = Path(self._files.scratch_folder(), digest(key))
         return data, data.with_suffix(".validator")
 
 

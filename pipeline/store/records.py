@@ -118,7 +118,7 @@ def publish(files: Files) -> tuple[dict[str, int], list[str]]:
     counts = dict.fromkeys(names(files), 0)
     clashes = []
     for name in counts:
-        path = os.path.join(files.workshop(), "records")
+        path = os.path.join(files.scratch_folder(), "records")
         with contextlib.closing(Table(files, name)) as table:
             with pq.ParquetWriter(path, table.schema, compression="zstd") as writer:
                 for batch in table.batches():

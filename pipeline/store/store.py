@@ -82,7 +82,7 @@ class Store:
             files.write(f"{layout.STAGED}/marker", marker)
             files.move(f"{layout.STAGED}/marker", layout.MARKER)
         if self._wipes:
-            shutil.rmtree(files.workshop())
+            shutil.rmtree(files.scratch_folder())
             outputs = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
             for name in (layout.JOURNAL, *outputs, *folders, layout.WIPING):
                 files.remove(name)

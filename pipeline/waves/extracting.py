@@ -126,9 +126,9 @@ class ExtractDispatcher:
 
     def _take_results(self, batch: _Batch, extracted: Extracted) -> None:
         self._batches.remove(batch)
-        if extracted.rest:  # some of its handlers are still running
+        if extracted.pending_batch:  # some of its handlers are still running
             settled = extracted.settled()
             jobs = [job for job in batch.jobs if job.id not in settled]
             size = batch.size * len(jobs) // len(batch.jobs)
-            self._start(_Batch(jobs, size, batch.parser, batch.parser), extracted.rest)
+            self._start(_Batch(jobs, size, batch.parser, batch.parser), extracted.pending_batch)
         self.deliver(extracted)

@@ -231,7 +231,7 @@ class FetchDispatcher:
         if origin in self._frontier.given_up:
             return
         self._frontier.refund_attempts(origin)
-        if outage.witness:
+        if outage.probe_url:
             if origin not in self.outages:
                 message = "%s has stopped answering (%s); waiting for it for up to %g s"
                 self._log.warning(message, origin, outage.reason, self._rules.settings.outage_wait)

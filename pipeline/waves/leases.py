@@ -80,8 +80,8 @@ class Leases:
         self.crawl_delays |= report.gaps
         self._cookies |= report.cookies
         for origin, outage in report.outages.items():
-            if outage.witness:
-                self._probe_urls[origin] = outage.witness
+            if outage.probe_url:
+                self._probe_urls[origin] = outage.probe_url
             else:
                 self._second_tries.add(urls.host_of(origin))
         for host, seconds in report.pauses.items():
@@ -158,6 +158,6 @@ class Leases:
         self._last_holders[host] = session
         for origin in (f"http://{host}", f"https://{host}"):
             if url := self._probe_urls.pop(origin, None) or self._probe_url_of(origin):
-                feed.witnesses[origin] = url
+                feed.probe_urls[origin] = url
         if host in self._second_tries:
             feed.second_tries.add(host)

@@ -17,7 +17,7 @@ from pipeline.frontier.view import FrontierView
 from pipeline.steps import resident
 from pipeline.steps.render.locate import not_found
 from pipeline.steps.render.slots import RenderSlots
-from pipeline.steps.render.tab_limit import FEWEST
+from pipeline.steps.render.tab_limit import MIN_TABS
 from pipeline.waves.backlog import RenderBacklog
 from pipeline.waves.leases import Leases
 from pipeline.waves.meter import Meter
@@ -44,7 +44,7 @@ class _RenderLoad:
     """What the driver knows of one worker's browser."""
 
     documents: dict[int, Document] = field(default_factory=dict)  # that it holds, by task id
-    tabs: int = FEWEST  # how many it wants at once
+    tabs: int = MIN_TABS  # how many it wants at once
     open_exchanges: int = 0
 
     def free_tabs(self) -> int:
@@ -174,9 +174,9 @@ class RenderDispatcher:
                 self._release(document)
                 self._isolation.clear([document.id])
                 self._deliver(rendered, document)
-        if report.broken:
+        if report.start_error:
             session.has_browser = False
-            self._launch_error = report.broken
+            self._launch_error = report.start_error
             self._take_back(load, has_died=False)
 
     def _end_session(self, session: WorkerSession, has_died: bool) -> None:

@@ -93,7 +93,7 @@ class RenderPlanner:
 
     def reruns_among(self, batch: Extracted) -> list[int]:
         """Return the tasks of a batch that were not fetched, but only handled once more."""
-        return [task_id for task_id in batch.shown if task_id in self._reruns]
+        return [task_id for task_id in batch.dom_gains if task_id in self._reruns]
 
     def add_batch(self, batch: Extracted, replaced: list[int]) -> None:
         """Take in a batch, of which the `replaced` tasks had rows before."""
@@ -209,11 +209,11 @@ class RenderPlanner:
 
     def _take_handled(self, page: Rendered, batch: Extracted) -> None:
         self._reruns.discard(page.id)
-        if page.id not in batch.shown:
+        if page.id not in batch.dom_gains:
             reason = "the page was fetched again before its handler had the render"
             self._conclude(failed_render(page.id, page.url, reason), 0)
             return
-        gain = batch.shown[page.id]
+        gain = batch.dom_gains[page.id]
         if gain is None:
             gain = page.new_links if batch.has_read_links else 0
         self._conclude(page, gain)

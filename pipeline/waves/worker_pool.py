@@ -201,7 +201,7 @@ class WorkerPool:
         """End the sessions of the workers that have gone or hung, and greet the new ones."""
         if present is None or self._client.status != "running":
             raise _scheduler_lost()
-        self._connection.tend()
+        self._connection.maintain()
         for session in list(self._by_address.values()):
             if session.address not in present:
                 self._end(session, "has left")

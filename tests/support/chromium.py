@@ -54,7 +54,7 @@ def renderer(seed, browser=None, **settings):
         while len(results) < len(documents):
             heartbeat.renew()
             report = loop.exchange(unsent, 1)
-            assert not report.broken
+            assert not report.start_error
             results += report.rendered
             unsent = []
         return results

@@ -61,7 +61,7 @@ def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connectio
                 log.info("Mesos is asked for worker %d", size)
                 cluster.scale(size)
 
-        def tend() -> None:
+        def maintain() -> None:
             nonlocal has_warned
             error = cluster.fault
             if error and not cluster.scheduler_info["workers"]:
@@ -80,4 +80,4 @@ def mesos_cluster(settings: Settings, log: logging.Logger) -> Iterator[Connectio
             scheduler.loop.add_callback(scheduler.remove_worker, address, stimulus_id="silent")
 
         link = dashboard.offer(cluster, settings.dashboard)
-        yield Connection(client, link, tend, evict=evict, grow=grow)
+        yield Connection(client, link, maintain, evict=evict, grow=grow)

@@ -40,9 +40,9 @@ class Findings(Mapping[str, pd.DataFrame]):
         return len(self._tables)
 
     def __repr__(self) -> str:
-        return self._text(3)
+        return self.to_text(3)
 
-    def _text(self, max_rows: int) -> str:
+    def to_text(self, max_rows: int) -> str:
         """Return what the commands print: each table's count and first rows, then the notes."""
         lines = []
         for name, table in self.items():
@@ -59,7 +59,7 @@ class Findings(Mapping[str, pd.DataFrame]):
         rows: list[dict[str, Any]] = json.loads(self[name][:max_rows].to_json(orient="records"))
         return rows
 
-    def _json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         return {**{name: self.rows(name) for name in self}, "notes": self.notes}
 

@@ -87,7 +87,7 @@ def map_batches(
             out.append(client.submit(_call, Cargo((step, batch)), key=f"map-{uuid.uuid4().hex}"))
         if not out:
             return
-        connection.tend()
+        connection.maintain()
         _wait_a_tick(out[0])
         results = []
         try:
@@ -115,7 +115,7 @@ def _await_a_worker(connection: Connection, pages: int, should_stop: Callable[[]
     connection.grow(Progress("mapping", 0, 0, pages, 0, 0, 0, {}))
     wake_up = connection.client.submit(int, pure=False)  # an adaptive cluster grows only for a task
     while not (wake_up.done() or should_stop()):
-        connection.tend()
+        connection.maintain()
         _wait_a_tick(wake_up)
     return bool(wake_up.done())
 

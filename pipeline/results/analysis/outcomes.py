@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core import limits
+from pipeline.core.edges import kinds_of, targets_of
 from pipeline.core.messages import Edge
 from pipeline.core.tasks import name_of
-from pipeline.frontier import paths
 from pipeline.results.analysis.web import Web, by_url
 from pipeline.store.reader import FolderReader
 
@@ -197,9 +197,10 @@ def sitemap_entries(reader: FolderReader) -> dict[str, str]:
     for part in reader.parts("events", ["task", "edges"]):
         edges = part["edges"].combine_chunks()
         packed = edges.flatten().to_numpy()
-        if (is_listed := paths.is_kind(packed, Edge.START)).any():
+        is_listed = kinds_of(packed) == Edge.START
+        if is_listed.any():
             sources += part["task"].to_numpy()[pc.list_parent_indices(edges)][is_listed].tolist()
-            targets += paths.targets(packed[is_listed])
+            targets += targets_of(packed[is_listed]).tolist()
     if not sources:
         return {}
     encoded_tasks = reader.table("tasks", ["task"])["task"]

@@ -17,7 +17,7 @@ from pipeline.steps import addresses
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render.locate import find_browser
 from pipeline.steps.render.slots import RenderSlots
-from pipeline.steps.render.tab_limit import FEWEST
+from pipeline.steps.render.tab_limit import MIN_TABS
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
 
@@ -77,7 +77,7 @@ def _render(
     loop = RenderLoop(rules, Secrets(), browser, heartbeat)
     slots = RenderSlots(rules, is_paused=lambda host: False)
     screenshots = {}
-    tabs = FEWEST
+    tabs = MIN_TABS
     try:
         while (waiting or len(slots)) and time.monotonic() < deadline:
             heartbeat.renew()
@@ -88,7 +88,7 @@ def _render(
                     waiting.remove(document)
                     given.append(document)
             report = loop.exchange(given, 1.0)
-            if report.broken:
+            if report.start_error:
                 break
             tabs = report.tabs
             for rendered in report.rendered:

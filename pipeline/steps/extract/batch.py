@@ -128,7 +128,7 @@ def _extract(results: list[Result], rules: Rules) -> Extracted:
         skipped=batch.skipped,
         postponed=postponed,
         to_render=to_render,
-        shown=batch.shown,
+        dom_gains=batch.dom_gains,
         has_read_links=any(handled.has_read_links for handled in all_handled),
         wants_media=any(handled.wants_media for handled in all_handled),
     )
@@ -155,7 +155,7 @@ class _Batch:
         self.rows: dict[str, list[Row]] = {table: [] for table in self._schemas}
         self.skipped: list[int] = []
         self.notices: list[str] = []
-        self.shown: dict[int, int | None] = {}
+        self.dom_gains: dict[int, int | None] = {}
         self._links: list[PageLinks] = []
         self._settings = rules.settings
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
@@ -219,7 +219,7 @@ class _Batch:
         self.rows["pages"].append(row)
 
         if response.is_rendered:
-            self.shown[job.id] = handled.gain if handled else None
+            self.dom_gains[job.id] = handled.gain if handled else None
         if is_answered and not response.is_body_skipped and self._needs_body(response, outcome):
             self.rows["bodies"].append(
                 {
@@ -297,9 +297,9 @@ class _Batch:
     def _listed_edges(self, response: Response, to_sitemaps: Edge) -> Edges:
         """Return the edges to the pages that a sitemap lists, or to an index's sitemaps."""
         sitemap = sitemaps.read(response.job.url, response.body)
-        if sitemap.fault:
+        if sitemap.error:
             self.notices.append(
-                f"sitemap {response.job.url}: {sitemap.fault}; {len(sitemap.urls):,} URLs were read"
+                f"sitemap {response.job.url}: {sitemap.error}; {len(sitemap.urls):,} URLs were read"
             )
         if sitemap.is_index:
             return to_sitemaps, _sitemap_tasks(sitemap.urls)

@@ -14,7 +14,7 @@ from lxml import etree
 from pipeline.core import limits, urls
 from pipeline.core.agents import product_token
 from pipeline.core.links import (
-    TELLING_ATTRIBUTES,
+    HAZARD_ATTRIBUTES,
     Hazards,
     LinkPolicy,
     Links,
@@ -30,7 +30,7 @@ _REFRESH = re.compile(
     r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?P<quote>['\"]?)(?P<href>.+)",
     re.IGNORECASE | re.DOTALL,
 )
-_TELLING_ATTRIBUTES = frozenset(TELLING_ATTRIBUTES)
+_HAZARD_ATTRIBUTES = frozenset(HAZARD_ATTRIBUTES)
 
 #: The `href`, text and `rel` of a link that is not yet resolved. A plain tuple is fastest to make.
 _Anchor = tuple[str, str, str | None]
@@ -97,7 +97,7 @@ class PageReader:
                 names = element.keys()
                 rel = element.get("rel") if "rel" in names else None
                 anchors.append((href, words or _alt_text(element), rel))
-                may_have_hazards = may_have_hazards or not _TELLING_ATTRIBUTES.isdisjoint(names)
+                may_have_hazards = may_have_hazards or not _HAZARD_ATTRIBUTES.isdisjoint(names)
             elif tag == "script":
                 page.scripts.append(element)
             elif tag in ("meta", "title", "base"):

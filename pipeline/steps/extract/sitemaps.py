@@ -47,7 +47,7 @@ class Sitemap:
 
     urls: list[str] = field(default_factory=list)
     is_index: bool = False  # the URLs are those of further sitemaps
-    fault: str | None = None  # why the rest was not read
+    error: str | None = None  # why the rest was not read
 
 
 def read(url: str, body: bytes) -> Sitemap:
@@ -66,7 +66,7 @@ def read(url: str, body: bytes) -> Sitemap:
                 raise ValueError(f"it lists more than {limits.SITEMAP_URLS:,} URLs")
             found[entry] = None
     except _UNREADABLE as error:
-        sitemap.fault = str(error)
+        sitemap.error = str(error)
     sitemap.urls = list(found)
     return sitemap
 

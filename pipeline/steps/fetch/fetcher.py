@@ -79,8 +79,8 @@ class Fetcher:
             self._wire.jars.restore(site, cookies)
         for host, seconds in feed.pauses.items():
             self.schedule.pacer(host).pause(self._clock() + seconds)
-        for name, witness in feed.witnesses.items():
-            self._origins.get(name).health.witness = witness
+        for name, probe_url in feed.probe_urls.items():
+            self._origins.get(name).health.probe_url = probe_url
         self._robots.second_tries |= feed.second_tries
         self._admission.wants_media |= feed.wants_media
         if feed.recalls < self._recalls:  # Dask has run a later feed first

@@ -27,46 +27,46 @@ def is_transient(transfer: Transfer) -> bool:
 class Health:
     """Holds what one worker knows of whether an origin is up.
 
-    Once the origin has a witness, no page uses its last attempt before a probe has been answered.
+    Once the origin has a probe URL, no page uses its last attempt before a probe has been answered.
     """
 
     #: A URL that has been answered, and so can serve as a probe: a page, or else robots.txt.
-    witness: str | None = None
-    #: The witness before that one. It is asked as well, in case the first alone has gone bad.
-    spare_witness: str | None = None
+    probe_url: str | None = None
+    #: The probe URL before that one. It is asked as well, in case the first alone has gone bad.
+    spare_probe_url: str | None = None
     #: The failed transfers whose verdict depends on the probe that is under way.
     awaiting_probe: list[Transfer] = field(default_factory=list)
     #: When the last outage was confirmed, in Unix time. What started before is not to blame.
     down_at: float = -math.inf
-    _has_live_witness: bool = False  # the application itself has answered for it
+    _has_live_probe_url: bool = False  # the application itself has answered for it
     _streak: int = 0  # transient failures in a row
     _streak_to_probe: int = _FIRST_STREAK
 
     @property
     def has_served_a_page(self) -> bool:
-        return self.witness is not None and not self.witness.endswith("/robots.txt")
+        return self.probe_url is not None and not self.probe_url.endswith("/robots.txt")
 
     def note_answer(self, transfer: Transfer) -> None:
-        """Note a transfer that did not fail in a transient way. A good one becomes the witness."""
+        """Note a transfer that had no transient failure. A good one can serve as a probe."""
         self._streak = 0
         self._streak_to_probe = _FIRST_STREAK
         status = transfer.status
         is_good = status and not transfer.error and (status < 300 or status == 304)
         if is_good and (transfer.task is None or is_repeatable(transfer.task)):
-            self._consider_as_witness(transfer)
+            self._consider_for_probes(transfer)
 
-    def use_spare_witness(self) -> bool:
-        """Put the spare in the place of a witness that has failed, and say whether there is one."""
-        if self.spare_witness is None:
+    def use_spare_probe_url(self) -> bool:
+        """Replace a probe URL that has failed by the spare, and say whether there is one."""
+        if self.spare_probe_url is None:
             return False
-        self.witness, self.spare_witness = self.spare_witness, None
+        self.probe_url, self.spare_probe_url = self.spare_probe_url, None
         return True
 
     def note_failure(self, *, is_last_attempt: bool) -> bool:
         """Note a transient failure, and return whether its verdict must wait for a probe."""
         self._streak += 1
         is_suspicious = is_last_attempt or self._streak >= self._streak_to_probe
-        return self.witness is not None and (is_suspicious or bool(self.awaiting_probe))
+        return self.probe_url is not None and (is_suspicious or bool(self.awaiting_probe))
 
     def end_probe(self, *, is_up: bool) -> list[Transfer]:
         """Note what a probe has found, and return the transfers that waited for it."""
@@ -77,15 +77,17 @@ class Health:
         self.awaiting_probe = []
         return transfers
 
-    def _consider_as_witness(self, transfer: Transfer) -> None:
+    def _consider_for_probes(self, transfer: Transfer) -> None:
         """Prefer a page to a static or cached file, which may answer while the site is down."""
         headers = transfer.headers
         content_type = headers.get("content-type", "html")
         is_live = "age" not in headers and any(kind in content_type for kind in _PAGE_TYPES)
-        if transfer.url == self.witness or (self._has_live_witness and not is_live):
+        if transfer.url == self.probe_url or (self._has_live_probe_url and not is_live):
             return
         # A front page is the first to be kept by a cache, so it cannot overrule another.
-        is_front_page = self.witness == f"{urls.origin_of(transfer.url)}/"
-        self.spare_witness = self.witness if self._has_live_witness and not is_front_page else None
-        self.witness = transfer.url
-        self._has_live_witness = is_live
+        is_front_page = self.probe_url == f"{urls.origin_of(transfer.url)}/"
+        self.spare_probe_url = (
+            self.probe_url if self._has_live_probe_url and not is_front_page else None
+        )
+        self.probe_url = transfer.url
+        self._has_live_probe_url = is_live

@@ -68,7 +68,7 @@ class Origins:
         for name, origin in self._by_name.items():
             self._return_parked(origin)
             if origin.is_given_up or origin.is_private:
-                health = Health(origin.health.witness)
+                health = Health(origin.health.probe_url)
                 self._by_name[name] = Origin(name, origin.obeys_robots, health)
 
     def pause(self, host: str, seconds: float) -> None:
@@ -100,7 +100,7 @@ class Origins:
         origin.robots_attempt = 0
         origin.health.down_at = time.time()
         if not origin.is_given_up:
-            self._outbox.report.outages[origin.name] = Outage(reason, origin.health.witness)
+            self._outbox.report.outages[origin.name] = Outage(reason, origin.health.probe_url)
             self.pause(urls.host_of(origin.name), _OUTAGE_PAUSE)
 
     def give_up(self, origin: Origin, reason: str) -> None:

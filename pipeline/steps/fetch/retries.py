@@ -79,7 +79,7 @@ class RetryPolicy:
             return
         if is_transient(probe):
             self._origins.obey_retry_after(probe, origin, attempt=0)
-            if origin.health.use_spare_witness():
+            if origin.health.use_spare_probe_url():
                 self._send_probe(origin)
             else:
                 self._origins.report_outage(origin, probe.describe_failure())
@@ -130,8 +130,8 @@ class RetryPolicy:
         origin.health.awaiting_probe.append(transfer)
 
     def _send_probe(self, origin: Origin) -> None:
-        assert origin.health.witness
-        probe = Transfer(origin.health.witness, None, limits.CHECKED_BYTES, _PROBE)
+        assert origin.health.probe_url
+        probe = Transfer(origin.health.probe_url, None, limits.CHECKED_BYTES, _PROBE)
         self._probes[probe] = origin
         self._schedule.add(probe, first=True)
 

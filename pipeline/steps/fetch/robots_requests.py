@@ -79,10 +79,10 @@ class RobotsRequests:
             self._adopt(origin, transfer.url, b"")
         else:
             self._adopt(origin, transfer.url, transfer.body if status < 300 else b"")
-            # Without a witness no outage is waited out, which suits a site that is only checked.
+            # Without a probe URL no outage is waited out, which suits a site that is only checked.
             is_for_pages = any(handler_of(job.encoded_task) != CHECK for job in origin.parked)
-            if is_for_pages and not origin.health.witness:
-                origin.health.witness = f"{origin.name}/robots.txt"
+            if is_for_pages and not origin.health.probe_url:
+                origin.health.probe_url = f"{origin.name}/robots.txt"
         return origin
 
     def _request(self, origin: Origin, url: str) -> None:
@@ -99,7 +99,7 @@ class RobotsRequests:
         reason = f"robots.txt: {transfer.describe_failure()}"
         is_transient = (transfer.transient or not transfer.error) and not origin.is_given_up
         may_retry = is_transient and urls.host_of(origin.name) not in self.second_tries
-        if is_transient and origin.health.witness:
+        if is_transient and origin.health.probe_url:
             self._origins.report_outage(origin, reason)
         elif may_retry and origin.robots_attempt < self._settings.retries:
             self._origins.pause(urls.host_of(transfer.url), backoff(origin.robots_attempt))

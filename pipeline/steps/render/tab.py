@@ -17,7 +17,7 @@ from importlib import resources
 from typing import Any
 
 from pipeline.core import limits, urls
-from pipeline.core.links import TELLING_ATTRIBUTES
+from pipeline.core.links import HAZARD_ATTRIBUTES
 from pipeline.core.messages import DID_NOT_LOAD, WAIT_FOR_MISSED, Document
 from pipeline.core.rules import Rules
 from pipeline.steps.fetch import cookies
@@ -196,7 +196,7 @@ class Tab:
             "maxLinks": 2 * limits.LINKS_PER_PAGE,
             "maxTextLength": 8 * limits.TEXT_LENGTH,
             "hasShadows": has_shadows,
-            "hazardAttributes": TELLING_ATTRIBUTES,
+            "hazardAttributes": HAZARD_ATTRIBUTES,
         }
         expression = f"({_READ})({json.dumps(options)})"
         dom: Message = json.loads(await self._evaluate(expression, contextId=world_id))

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 
 import psutil
 
-FEWEST = 2
-MOST = 4
+MIN_TABS = 2
+MAX_TABS = 4
 _SAMPLE_SECONDS = 1.0
 _STUCK_SECONDS = 3.0
 #: Below the first share of idle processor time the limit falls, and above the second it rises.
@@ -21,10 +21,10 @@ _IDLE_ABOVE = 0.25
 
 
 class TabLimit:
-    """Keeps the limit between `FEWEST` and `MOST` tabs, by how idle the machine is."""
+    """Keeps the limit between `MIN_TABS` and `MAX_TABS` tabs, by how idle the machine is."""
 
     def __init__(self) -> None:
-        self._tabs = FEWEST
+        self._tabs = MIN_TABS
         self._sampled_at = time.monotonic()
         self._idle_seconds = psutil.cpu_times().idle
 
@@ -34,15 +34,15 @@ class TabLimit:
         if now - self._sampled_at > _SAMPLE_SECONDS:
             self._sample(now)
         stuck = [start for start in starts if now - start > _STUCK_SECONDS]
-        return min(MOST, self._tabs + len(stuck))
+        return min(MAX_TABS, self._tabs + len(stuck))
 
     def _sample(self, now: float) -> None:
         idle_seconds = psutil.cpu_times().idle
         all_seconds = (now - self._sampled_at) * (psutil.cpu_count() or 1)
         idle_share = (idle_seconds - self._idle_seconds) / all_seconds
         if idle_share > _IDLE_ABOVE:
-            self._tabs = MOST
+            self._tabs = MAX_TABS
         elif idle_share < _BUSY_BELOW:
-            self._tabs = FEWEST
+            self._tabs = MIN_TABS
         self._sampled_at = now
         self._idle_seconds = idle_seconds

@@ -12,7 +12,7 @@ import pipeline
 from pipeline.cli import commands
 from pipeline.cli.arguments import parse
 from pipeline.results.analysis.audit import audit
-from pipeline.results.analysis.checks import CHECKS, FAULTS
+from pipeline.results.analysis.checks import CHECKS, ERROR_CHECKS
 from tests.results.conftest import SITE
 from tests.support.web import anchors, reply
 
@@ -25,7 +25,7 @@ def forget_added_checks():
     yield
     for name in CHECKS.keys() - built_in:
         del CHECKS[name]
-        FAULTS.pop(name, None)
+        ERROR_CHECKS.pop(name, None)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_registering_a_name_again_replaces_the_check(small):
     pipeline.check("mine", title="Mine")(lambda site: [])
     pipeline.check("mine", title="Mine", severity="info")(lambda site: site.links)
     assert list(pipeline.audit(small)["mine"].target) == [f"{SITE}/a"]
-    assert "mine" not in FAULTS
+    assert "mine" not in ERROR_CHECKS
 
 
 @pytest.mark.parametrize(

@@ -45,26 +45,26 @@ def test_an_index():
 
 
 def test_an_error_page_is_no_sitemap():
-    assert read("<!doctype html><html><loc>/a</loc>").fault == "it is an HTML page"
+    assert read("<!doctype html><html><loc>/a</loc>").error == "it is an HTML page"
 
 
 def test_a_file_cut_short_keeps_its_start():
     found = read(gzip.compress(sitemap(*(f"/{n}" for n in range(50_000))))[:-5000])
     assert 10_000 < len(found.urls) < 50_000
-    assert found.fault
+    assert found.error
 
 
 def test_size_is_bounded():
     member = gzip.compress(b"<!--" + b" " * 500_000 + b"-->")
     found = read(gzip.compress(sitemap(A)) + member * 20_000)  # 10 GB
     assert found.urls == [A]
-    assert "larger than" in found.fault
+    assert "larger than" in found.error
 
 
 def test_entries_are_bounded(monkeypatch):
-    assert "an entry of more than" in read(sitemap("x" * 3_000_000)).fault
+    assert "an entry of more than" in read(sitemap("x" * 3_000_000)).error
     monkeypatch.setattr(limits, "SITEMAP_URLS", 1)
-    assert read(sitemap(A, B)) == sitemaps.Sitemap([A], fault="it lists more than 1 URLs")
+    assert read(sitemap(A, B)) == sitemaps.Sitemap([A], error="it lists more than 1 URLs")
 
 
 @given(st.lists(st.text("ab&<>;#é/?=", max_size=8), max_size=10), st.integers(40, 90))

@@ -70,7 +70,7 @@ class Worker:
         return report
 
     def warm_up(self):
-        """Fetch an empty robots.txt and the page /good, which becomes the witness."""
+        """Fetch an empty robots.txt and the page /good, which becomes the probe URL."""
         self.feed("/good")
         for path in (ROBOTS, "/good"):
             assert self.start() == [path]
@@ -191,7 +191,7 @@ def test_a_host_that_never_answered_is_left_to_another_worker_which_tries_once(m
 
 
 def test_a_failing_robots_txt_is_an_outage_of_an_origin_that_has_answered_before(worker):
-    ids = worker.feed("/a", witnesses={SITE: f"{SITE}/good"})
+    ids = worker.feed("/a", probe_urls={SITE: f"{SITE}/good"})
     worker.start()
     worker.answer(ROBOTS, 502)
     report = worker.report()

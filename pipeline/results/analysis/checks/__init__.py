@@ -6,6 +6,12 @@ pandas nor Arrow, because the command line needs the names for its usage text.
 """
 
 from pipeline.results.analysis.checks import built_in
-from pipeline.results.analysis.checks.registry import CHECKS, FAULTS, CannotCheck, Check, check
+from pipeline.results.analysis.checks.registry import (
+    CHECKS,
+    ERROR_CHECKS,
+    CannotCheck,
+    Check,
+    check,
+)
 
-__all__ = ["CHECKS", "FAULTS", "CannotCheck", "Check", "built_in", "check"]
+__all__ = ["CHECKS", "ERROR_CHECKS", "CannotCheck", "Check", "built_in", "check"]

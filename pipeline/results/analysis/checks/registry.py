@@ -37,7 +37,7 @@ class Check:
 
 CHECKS: dict[str, Check] = {}
 #: The checks whose severity is "error", which are those that `--fail-on` takes.
-FAULTS: dict[str, Check] = {}
+ERROR_CHECKS: dict[str, Check] = {}
 
 
 def check(
@@ -78,9 +78,9 @@ def check(
     def register(function: _Function) -> _Function:
         CHECKS[name] = Check(name, title, severity, advice, function)
         if severity == "error":
-            FAULTS[name] = CHECKS[name]
+            ERROR_CHECKS[name] = CHECKS[name]
         else:
-            FAULTS.pop(name, None)
+            ERROR_CHECKS.pop(name, None)
         return function
 
     return register
