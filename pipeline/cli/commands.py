@@ -126,7 +126,9 @@ def audit(arguments: Namespace) -> int:
 
     words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
     for word in set(words) - ERROR_CHECKS.keys():
-        raise InputError(f"--fail-on {word} is no check; there are {', '.join(ERROR_CHECKS)}")
+        raise InputError(
+            f"--fail-on {word} is no check for errors; there are {', '.join(ERROR_CHECKS)}"
+        )
     crawl = api.open(arguments.folder)
     findings = _print(pipeline.audit(crawl), arguments.json)
     for word in set(words) - findings.keys():

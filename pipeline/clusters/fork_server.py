@@ -103,6 +103,8 @@ async def _work(address: str, starts: mmap.mmap, slot: int) -> None:
     from distributed import Worker, WorkerPlugin
 
     class NoteFinishedTasks(WorkerPlugin):
+        """Tells the fork server that this worker has started well."""
+
         def transition(self, key: Any, start: str, finish: str, **details: Any) -> None:
             if start == "executing" and finish in ("memory", "error"):
                 starts[slot] = 0

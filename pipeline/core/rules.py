@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pipeline.core import urls
@@ -64,6 +65,10 @@ class Rules:
     has_handlers: bool = False
     #: For each of the user's handlers, by name, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict)
+
+    @property
+    def handler_names(self) -> Collection[str]:
+        return self.statuses.keys()
 
     def obeys_robots(self, host: str) -> bool:
         if self.settings.ignore_robots and urls.without_www(host) in self._own_hosts:

@@ -47,7 +47,7 @@ class Frontier(FrontierView):
         *,
         guards_login: bool = False,
     ) -> None:
-        """With `guards_login`, no URL that logs out is fetched unless it is a start."""
+        """With `guards_login`, no URL that logs out is fetched unless it is a seed."""
         admission = Admission(
             settings, spill_file, hosts or {}, steering or Steering(), guards_login
         )
@@ -126,7 +126,7 @@ class Frontier(FrontierView):
     # Stored pages
 
     def reopen(self, ids: Ids) -> None:
-        """Run tasks in this run, first and past --max-pages. Their rows stand until they end."""
+        """Run tasks first and past --max-pages. Unlike `retry_ended`, this leaves no record."""
         self._scheduler.dequeue(ids[self._table.state[ids] == TaskState.WAITING])
         self._scheduler.requeue(ids)
 

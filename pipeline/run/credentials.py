@@ -1,4 +1,4 @@
-"""Bind the user's headers, passwords and session to the seeds' origins, and to no other."""
+"""Bind the user's headers, passwords and session to the seeds' origins and their https twins."""
 
 from __future__ import annotations
 
@@ -29,37 +29,47 @@ def make_setup(
     plan: Plan, stored_seeds: list[str], orders: Orders, session: requests.Session | None
 ) -> WorkerSetup:
     """Gather what the workers need, with each secret bound to the origins that it is for."""
-    seeds = plan.seeds or list(map(Seed, stored_seeds))
-    headers = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
-    secrets: dict[str, Headers] = {}
+    handlers = plan.handlers or Handlers()
     # Secrets typed beside some seeds are not for the other seeds that the folder holds.
-    for seed in seeds:
-        own = headers | {"Authorization": seed.authorization} if seed.authorization else headers
-        for origin in (urls.origin_of(seed.url), f"https://{urls.host_of(seed.url)}"):
-            if seed.authorization or origin not in secrets:
-                secrets[origin] = own
-    hosts = frozenset(map(urls.host_of, [*stored_seeds, *(seed.url for seed in plan.seeds)]))
-    certificates = Path(plan.settings.ca_file).read_bytes() if plan.settings.ca_file else None
-    session_origins, handlers = frozenset(secrets), plan.handlers or Handlers()
-    for origin, own in handlers._secrets.items():
-        secrets[origin] = secrets.get(origin, {}) | own
-    bound = Secrets(
-        headers={place: _without_cookie(own) for place, own in secrets.items()},
-        cookies=[*_session_cookies(session, seeds), *_header_cookies(secrets)],
+    seeds = plan.seeds or list(map(Seed, stored_seeds))
+    given = (_headers_of(session) if session else {}) | parse_headers(plan.settings.header)
+    headers = _headers_by_origin(seeds, given)
+    session_origins = frozenset(headers)
+    for place, own in handlers._secrets.items():
+        headers[place] = headers.get(place, {}) | own
+    secrets = Secrets(
+        headers={place: _without_cookie(own) for place, own in headers.items()},
+        cookies=[*_session_cookies(session, seeds), *_header_cookies(headers)],
         session=pickled(session) if session else None,
         session_origins=session_origins,
     )
-    code = HandlerCode(plan.packed_handlers, bound.words()) if plan.packed_handlers else None
+    code = HandlerCode(plan.packed_handlers, secrets.words()) if plan.packed_handlers else None
+    seed_urls = [*stored_seeds, *(seed.url for seed in plan.seeds)]
     rules = Rules(
-        dataclasses.replace(plan.settings, header=()),
-        hosts,
-        orders,
+        settings=dataclasses.replace(plan.settings, header=()),
+        seed_hosts=frozenset(map(urls.host_of, seed_urls)),
+        orders=orders,
         hosts=dict(handlers._hosts),
-        has_login=bound.has_login() or code is not None,  # a handler's task may log in
+        has_login=secrets.has_login() or code is not None,  # a handler's task may log in
         has_handlers=code is not None,
         statuses=dict(handlers._statuses),
     )
-    return WorkerSetup(rules, bound, code, certificates)
+    certificates = Path(plan.settings.ca_file).read_bytes() if plan.settings.ca_file else None
+    return WorkerSetup(rules, secrets, code, certificates)
+
+
+def _headers_by_origin(seeds: list[Seed], given: Headers) -> dict[str, Headers]:
+    """Return the headers for each seed's origin, and for https on the same host.
+
+    A password that was typed for an origin wins over one that an http seed passes on to it.
+    """
+    twins = [(f"https://{urls.host_of(seed.url)}", seed) for seed in seeds]
+    origins = [(urls.origin_of(seed.url), seed) for seed in seeds]
+    headers = {origin: given for origin, _ in [*twins, *origins]}
+    for origin, seed in [*twins, *origins]:
+        if seed.authorization:
+            headers[origin] = given | {"Authorization": seed.authorization}
+    return headers
 
 
 def _without_cookie(headers: Headers) -> Headers:

@@ -199,7 +199,7 @@ class Driver:
             self._renderer.dispatch()
             self._fetcher.dispatch()
             if not (self._is_busy() or self._commands.has_unanswered()):
-                if self._stop or self._has_run_dry():
+                if self._stop or not (self._find_more_work() or self._stays_up()):
                     return
                 self._report_missing_workers()
             self._follow_idleness()
@@ -228,15 +228,16 @@ class Driver:
     def _is_idle(self) -> bool:
         return not self._is_busy() and self._frontier.is_drained()
 
-    def _has_run_dry(self) -> bool:
-        """With no work under way, start the work that comes last, or say that there is none."""
+    def _find_more_work(self) -> bool:
+        """Say whether work is left. Samples, retries and outside checks start last, from here."""
         if not self._frontier.is_drained() or self._planner.top_up():
-            return False
+            return True
         if self._checker and self._phase is not Phase.TAKING_PICTURES:
-            results = self._meter.totals["pages"] + self._meter.totals["renders"]
-            if self._checker.begin(results):
-                return False
-        return not (self._settings.serve or self._frontier.steering.paused)
+            return self._checker.begin(self._meter.totals["pages"] + self._meter.totals["renders"])
+        return False
+
+    def _stays_up(self) -> bool:
+        return self._settings.serve or self._frontier.steering.paused
 
     def _follow_idleness(self) -> None:
         if self._phase is Phase.CRAWLING and self._settings.serve and self._is_idle():
@@ -258,7 +259,7 @@ class Driver:
 
     def _follows_links(self) -> bool:
         """Say whether the crawl goes by its pages' links, and not only by its handlers' choice."""
-        return DEFAULT_HANDLER not in self._rules.statuses or self._results.has_read_links
+        return DEFAULT_HANDLER not in self._rules.handler_names or self._results.has_read_links
 
     def _assess(self) -> Outcome:
         """Find out what the run has missed, and return how it has ended. All is committed."""
@@ -344,7 +345,7 @@ class Driver:
         """Return the state for the commit that is about to start."""
         frontier, before = self._frontier, self._before
         self._committed_hosts = self._host_changes()
-        # An origin is tried afresh until a run has had the time to do so.
+        # The last run's lost origins stay listed until this run has got through all its work.
         has_run_dry = self.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE)
         unsettled = [] if has_run_dry else before.try_again
         outside = self._checker.origins if self._checker else ()

@@ -32,7 +32,11 @@ from pipeline.waves.rendering import failed_render
 
 
 class RenderPlanner:
-    """Passes the sampler's choices to the backlog, and takes in what the browsers send."""
+    """Passes the sampler's choices to the backlog, and takes in what the browsers send.
+
+    A chosen page is *owed* a render until that is stored. If the page has a handler, the render
+    first *awaits* the handler's result. A render that fails is stored, and *retried* once.
+    """
 
     def __init__(
         self,
@@ -58,17 +62,17 @@ class RenderPlanner:
         self._owed: set[int] = set()
         self._retried: set[int] = set()  # each failed render gets one retry in a run
         self._to_retry: list[int] = []
-        self._site_failures: set[int] = set()  # those of them that the site may have failed
+        self._site_failures: set[int] = set()  # renders to which the site denied something
         self._render_reuse = RenderReuse(earlier, rules.link_policy) if earlier else None
         self._reused: dict[int, int] = {}  # the new links of each render from the earlier crawl
         self._awaiting_render: dict[int, Response] = {}
         self._awaiting_handler: dict[int, Rendered] = {}
-        self._reruns: set[int] = set()  # those of the last whose handler has run on the HTML
+        self._reruns: set[int] = set()  # pages whose handler runs a second time, on the DOM
         self._lookups = 0
         self._choose(self.sampler.replay(store.read))
 
     def is_busy(self) -> bool:
-        """Say whether a render is on its way to a handler, and in no other step's hands."""
+        """Say whether a rendered page's row is being looked up, so that its handler can rerun."""
         return self._lookups > 0
 
     def count_owed(self) -> int:
@@ -129,7 +133,7 @@ class RenderPlanner:
             self._pass_to_handler(page.id, page.dom, page.error)
         elif page.id in self._for_picture:
             self._store_picture(page)
-        elif not self._has_handler(page.id):
+        elif not self._yields_its_own_tasks(page.id):
             self._conclude(page, page.new_links)
         elif page.dom is None:
             self._conclude(page, 0)
@@ -161,7 +165,7 @@ class RenderPlanner:
         failed = [n for n in failed if n in self.sampler.failed and self._frontier.has_ended(n)]
         for task_id in failed:
             self.sampler.choose_again(task_id)
-        # A fetch waits while the site is down, as a render does not, so such pages take that way.
+        # The site may be down. Only a fetch waits for it to come back, so fetch these pages first.
         refetched = {n for n in self._site_failures.intersection(failed) if self._may_refetch(n)}
         for task_id in refetched:
             self._frontier.refetch_for_render(task_id)
@@ -174,10 +178,12 @@ class RenderPlanner:
     def _encoded_task(self, task_id: int) -> str:
         return self._frontier.encoded_tasks(as_ids([task_id]))[0]
 
-    def _has_handler(self, task_id: int) -> bool:
+    def _yields_its_own_tasks(self, task_id: int) -> bool:
         """Say whether a function decides what is followed from this task's page."""
         encoded = self._encoded_task(task_id)
-        return tasks.handler_of(encoded) in self._rules.statuses or tasks.decode(encoded).render
+        return (
+            tasks.handler_of(encoded) in self._rules.handler_names or tasks.decode(encoded).render
+        )
 
     def _pass_to_handler(self, task_id: int, dom: str | None, error: str | None) -> None:
         """Give a response to the handler that has waited for its render."""
@@ -232,7 +238,7 @@ class RenderPlanner:
 
     def _store(self, page: Rendered, new_links: int) -> None:
         self._store_row(page)
-        is_followed = page.links.num_rows and not self._has_handler(page.id)
+        is_followed = page.links.num_rows and not self._yields_its_own_tasks(page.id)
         event = Event.RENDER_FAILED if page.has_failed() else Event.RENDERED
         self._frontier.note_render(page.id, event, page.found if is_followed else None, new_links)
         if tasks.key_of(self._encoded_task(page.id)) == page.url:
@@ -258,7 +264,7 @@ class RenderPlanner:
             if (
                 was_read
                 and self._rules.settings.render != "none"
-                and not self._has_handler(task_id)
+                and not self._yields_its_own_tasks(task_id)
             ):
                 self._store(page, page.new_links)
                 self._reused[task_id] = page.new_links

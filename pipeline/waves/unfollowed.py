@@ -53,7 +53,7 @@ def follow_nofollow(store: Store, frontier: Frontier, rules: Rules) -> None:
         for (task_id, source), links in by_source.items():
             targets = policy.followed(source, links, policy.hazards(links, {}))
             [encoded] = frontier.encoded_tasks(as_ids([task_id]))
-            if tasks.handler_of(encoded) in rules.statuses:  # only its handler can follow them
+            if tasks.handler_of(encoded) in rules.handler_names:  # only its handler can follow them
                 for target in frontier.unknown_and_wanted(targets):
                     to_refetch.setdefault(target, task_id)
             elif targets:

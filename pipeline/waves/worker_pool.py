@@ -26,6 +26,7 @@ from pipeline.steps import resident
 from pipeline.steps.heartbeat import SILENCE, ExpiredError
 
 _POLL_SECONDS = 0.5
+_ASSEMBLY_SECONDS = 2.0
 _SCHEDULER_PATIENCE = 30.0
 
 Call = concurrent.futures.Future[None]
@@ -79,15 +80,18 @@ class WorkerPool:
         self._wake_up: Future[None] | None = None
         self.is_local = connection.is_local
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._first_ready = float("inf")
+        self._first_greeting: float | None = None
+        self._were_all_present = False
         self._polling = self._on_loop(self._poll_workers())
 
     def is_assembled(self) -> bool:
-        """Say whether work may start. Leases last, so the first wave waits a moment for all."""
-        late = time.monotonic() > self._first_ready + 2
-        if len(self.sessions) + len(self._left_out) >= self._connection.expected_workers:
-            self._first_ready = -float("inf")
-        return bool(self.sessions) and (late or self._first_ready < 0)
+        """Say whether work may start. It only reads, so Dask's thread may ask too.
+
+        A site stays with its first worker, so the first wave waits a moment for all workers.
+        """
+        if not self.sessions or self._first_greeting is None:
+            return False
+        return self._were_all_present or time.monotonic() > self._first_greeting + _ASSEMBLY_SECONDS
 
     def post(self, callback: Callable[[], None] = lambda: None) -> None:
         """Have `wait` run a callback. Safe from any thread, and from a signal handler."""
@@ -248,7 +252,12 @@ class WorkerPool:
         self._log.warning("%s; it is left out", problem)
         self._last_problem = problem
         self._left_out.add(session.address)
+        self._note_who_is_present()
         del self._by_address[session.address]
+
+    def _note_who_is_present(self) -> None:
+        if len(self.sessions) + len(self._left_out) >= self._connection.expected_workers:
+            self._were_all_present = True
 
     def _greet(self, session: WorkerSession) -> None:
         def ready(greeting: resident.Greeting) -> None:
@@ -256,7 +265,8 @@ class WorkerPool:
             session.has_browser = greeting.has_browser
             session.process = greeting.process
             self.sessions.append(session)
-            self._first_ready = min(self._first_ready, time.monotonic())
+            self._first_greeting = self._first_greeting or time.monotonic()
+            self._note_who_is_present()
 
         try:
             setup = self._setup.future([session.address])

@@ -80,6 +80,8 @@ def test_files_as_people_save_them(read, content):
         (f"{A}a,120\n{A}b\n{A}c,7\n", "line 1 may hold several columns"),
         (f"{A}?id=1,2\n{A}?id=3,4\n", "line 1 may hold several columns"),
         (f"Page,Clicks\n{A}a,1\n{A}b,2\nTotal,3\n", "line 4: 'Total' is not a URL"),
+        (f'url,title\n{A},"12 inch\n{B},x\n', "line 2 opens a quote"),
+        (f'url,title\n{A},"12 inch\n{B},x\n{B}c,"15 inch\n', "line 2 opens a quote"),
         (f"see {A}\n{B}\n", "line 1"),
         (f"url,address\n{A},{A}\n", "line 1 names several columns"),
     ],

@@ -25,6 +25,8 @@ _URL = re.compile(
 
 
 class Row(NamedTuple):
+    """The cells of one row of a table, as text."""
+
     number: int  # of its line in the file, or of its row in the sheet
     cells: list[str]
 
@@ -90,7 +92,7 @@ def _unnamed_column(rows: list[Row], unit: str) -> list[Entry]:
         numbers = " and ".join(str(position + 1) for position in candidates)
         raise InputError(
             f"{unit} {rows[0].number} begins several columns of URLs (columns {numbers}); "
-            "name the right one URL in a header"
+            "call the right one 'URL' in a header"
         )
     return next(iter(candidates.values()), [])
 

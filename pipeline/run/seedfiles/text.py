@@ -11,6 +11,7 @@ import itertools
 import logging
 import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import charset_normalizer
@@ -97,6 +98,10 @@ def _is_table(
 ) -> bool:
     """Tell columns from URLs that contain `separator`, or raise InputError if nothing tells.
 
+    "a.test/x,120" could be either. It is a table if all rows have as many cells and something else
+    agrees: a header, a quote or space by the separator, an empty cell, or the name of a CSV file.
+    It is a list if the separator stands where URLs have one, as in "a.test/?id=1,2".
+
     `above` holds the cells of the line above the first URL, which may be a header.
     """
     split = [row for row in rows if any(row.cells[1:])]
@@ -108,7 +113,8 @@ def _is_table(
     rest = [cell for row in split for cell in row.cells[1:] if cell]
     are_numbers = all(map(_NUMBER.fullmatch, rest))
     has_header = sum(map(bool, above)) > 1 and all(len(row.cells) <= len(above) for row in split)
-    # No URL has these next to a separator, or stops at its host before one.
+    # The marks of a table: a quote beside the separator, another URL or a space after it, or
+    # only a host before it.
     mark = re.compile(rf'"{separator}|{separator}(?:"|https?://|.*\s)|^(?:\w+://)?[^/]*{separator}')
     is_marked = any(mark.search(text.rstrip(f" {separator}")) for text in texts)
     seems_cut = all(_WITHIN_URL.search(separator.join(row.cells)) for row in split)
@@ -130,7 +136,7 @@ def _is_table(
     if is_doubtful:
         raise InputError(
             f"line {split[0].number} may hold several columns, or a URL with {separator!r} in it; "
-            "add a header line that names each column, and the one with the URLs URL"
+            "add a header line that names each column, and call the one with the URLs 'URL'"
         )
     return False
 
@@ -156,13 +162,29 @@ def _cells(text: str, separator: str) -> list[str]:
 
 def _rows(lines: list[_Line], separator: str) -> list[Row]:
     """Split lines into rows, leaving out comments and empty rows."""
-    rest, rows = iter(lines), []
+    rest = iter(lines)
+    rows = []
     for line in rest:
-        if _COMMENT.match(line.text):
-            continue
-        # A quoted cell may go on over further lines of any kind, which the reader then takes.
-        record = (f"{each.text}\n" for each in itertools.chain([line], rest))
-        cells = next(csv.reader(record, delimiter=separator, skipinitialspace=True))
-        if any(cell.strip() for cell in cells):
-            rows.append(Row(line.number, [cell.strip() for cell in cells]))
+        if not _COMMENT.match(line.text):
+            cells = [cell.strip() for cell in _record(line, rest, separator)]
+            if any(cells):
+                rows.append(Row(line.number, cells))
     return rows
+
+
+def _record(first: _Line, rest: Iterator[_Line], separator: str) -> list[str]:
+    """Read one row. A quoted cell may go on over further lines, which are taken from `rest`."""
+    taken: list[str] = []
+
+    def texts() -> Iterator[str]:
+        for line in itertools.chain([first], rest):
+            taken.append(f"{line.text}\n")
+            yield taken[-1]
+
+    cells = next(csv.reader(texts(), delimiter=separator, skipinitialspace=True))
+    if any("://" in text for text in taken[1:]):  # a stray quote must not swallow these URLs
+        try:
+            next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise InputError(f"line {first.number} opens a quote and does not close it") from None
+    return cells

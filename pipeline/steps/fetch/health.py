@@ -44,6 +44,7 @@ class Health:
 
     @property
     def has_served_a_page(self) -> bool:
+        """Whether the origin has answered any URL but its robots.txt well."""
         return self.probe_url is not None and not self.probe_url.endswith("/robots.txt")
 
     def note_answer(self, transfer: Transfer) -> None:
@@ -84,7 +85,7 @@ class Health:
         is_live = "age" not in headers and any(kind in content_type for kind in _PAGE_TYPES)
         if transfer.url == self.probe_url or (self._has_live_probe_url and not is_live):
             return
-        # A front page is the first to be kept by a cache, so it cannot overrule another.
+        # A cache may serve the front page during an outage, so it is no good as the spare.
         is_front_page = self.probe_url == f"{urls.origin_of(transfer.url)}/"
         self.spare_probe_url = (
             self.probe_url if self._has_live_probe_url and not is_front_page else None

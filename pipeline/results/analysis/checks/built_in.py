@@ -1,7 +1,8 @@
 """These are the built-in checks, in the order in which an audit shows them.
 
-To add a check, write one more function with `@check` here. It then shows in `audit`, `--json`,
-`--fail-on` and the report. `Site` in `site.py` lists what the function can ask for.
+To add a check, write one more function with `@check` here. It then shows in `audit`, `--json`
+and the report, and unless its severity is "info" in `--fail-on`. `Site` in `site.py` lists what
+the function can ask for.
 
 The command line imports this module for its usage text. So a check that needs pandas, numpy or
 Arrow by name imports it inside the function.
