@@ -63,6 +63,7 @@ def done(out):
     return files_at(out).exists(layout.MARKER) and pipeline.open(out).status()["done"]
 
 
+@pytest.mark.long
 def test_the_whole_folder_is_in_the_bucket(client, host, out, tmp_path, unbroken):
     out = out.replace(" [1]", "")  # pandas would take the brackets for a pattern
     host.routes = fan(4, scripted("add('/to' + location.pathname)"))

@@ -122,6 +122,7 @@ def test_an_adaptive_cluster_with_no_worker_is_woken(host, stored):
     assert len(stored.good()) == 4
 
 
+@pytest.mark.long
 def test_politeness_holds_with_four_workers_when_one_is_killed(start, host, serve, stored):
     """Sites are dealt out in turn, so the worker that dies has one of each kind."""
     spaced = [

@@ -30,6 +30,7 @@ def test_killing_everything_loses_and_doubles_nothing(start, host, stored, unbro
     assert stored.content() == unbroken()
 
 
+@pytest.mark.long
 def test_nothing_outlives_a_killed_driver_and_owed_renders_are_made(start, host, stored, unbroken):
     host.routes = fan(25, scripted("add('/to' + location.pathname)"))
     run = start("--render", "all")
@@ -80,6 +81,7 @@ def test_a_page_that_kills_its_worker_is_isolated(start, host, stored):
     assert len(stored.good()) == 30
 
 
+@pytest.mark.long
 def test_a_lost_scheduler_stops_the_run_and_the_next_resumes(
     start, host, stored, unbroken, cluster
 ):

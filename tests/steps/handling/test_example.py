@@ -5,6 +5,8 @@ import re
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.runs import Stored, wait_for_more
 from tests.support.web import reply, slow
 
@@ -12,6 +14,7 @@ ROOT = Path(__file__).parents[3]
 KINDS = {".html": "text/html", ".css": "text/css", ".json": "application/json"}
 
 
+@pytest.mark.long
 def test_it_gives_the_same_records_and_files_after_kill_9(crawl, start, host, stored, tmp_path):
     site = ROOT / "data" / "demo"
     for path in site.rglob("*.*"):

@@ -3,6 +3,8 @@
 import threading
 import time
 
+import pytest
+
 import pipeline
 from pipeline.core import limits
 from tests.support.web import fan, page, redirect, reply, scripted, slow, text
@@ -75,6 +77,7 @@ def test_links_that_only_scripts_make(crawl, host):
     assert all(row["screenshot"] and not row["error"] for row in result.renders().values())
 
 
+@pytest.mark.long
 def test_a_hung_page_costs_only_itself(crawl, host):
     host.routes = {
         "/": scripted("for (;;) alert(1)", "/spin"),
