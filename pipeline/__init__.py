@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeline import clusters, graph, replicate
     from pipeline.api import crawl, open, start
+    from pipeline.core.actions import Click, Evaluate, Fill, Press, Scroll, Select, Wait
     from pipeline.core.errors import InputError, WavecrawlError
     from pipeline.core.handlers import Fail, Handlers, Record, Retry, Skip
+    from pipeline.core.logins import Login
     from pipeline.core.tasks import Task
     from pipeline.results.analysis.checks import CannotCheck, check
     from pipeline.results.analysis.findings import Findings
@@ -23,17 +25,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CannotCheck",
+    "Click",
     "Crawl",
+    "Evaluate",
     "Fail",
+    "Fill",
     "Findings",
     "Handlers",
     "InputError",
+    "Login",
     "Page",
+    "Press",
     "Record",
     "Retry",
     "Running",
+    "Scroll",
+    "Select",
     "Skip",
     "Task",
+    "Wait",
     "WavecrawlError",
     "audit",
     "check",
@@ -52,11 +62,15 @@ __all__ = [
 #: a worker or a usage error pays for no import that it does not need.
 _MODULES = {
     "CannotCheck": "results.analysis.checks",
+    **dict.fromkeys(
+        ("Click", "Evaluate", "Fill", "Press", "Scroll", "Select", "Wait"), "core.actions"
+    ),
     "Crawl": "results.crawl",
     "Fail": "core.handlers",
     "Findings": "results.analysis.findings",
     "Handlers": "core.handlers",
     "InputError": "core.errors",
+    "Login": "core.logins",
     "Page": "steps.handling.page",
     "Record": "core.handlers",
     "Retry": "core.handlers",

@@ -32,10 +32,11 @@ def links(folder: Path, *, of_web: bool) -> Verdicts:
         if isinstance(case, str) or (case.get("protocol") in ("http:", "https:")) != of_web:
             continue
         wanted = None
-        if of_web:  # stored without credentials and fragment
+        if of_web:  # stored without credentials; a fragment is not compared
             rest = case["href"].partition("#")[0].split("/", 3)[3]
             wanted = f"{case['protocol']}//{case['host']}/{rest}"
         found = urls.resolver(case["base"] or "about:blank")(case["input"])
+        found = found and urls.document_of(found)
         yield found == wanted, f"{case['input']!r} gives {found!r}, not {wanted!r}"
 
 

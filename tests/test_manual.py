@@ -70,7 +70,7 @@ def test_no_recipe_is_without_a_test():
         "Scrape a paged list",
         "With a cookie from your browser",
         "With a session from Python",
-        "With a login in every run",
+        "With a login of your own",
         "Move from Scrapy",
     }
 
@@ -150,7 +150,7 @@ def test_a_paged_list_gives_each_product_once(terminal, host, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize(
     "heading",
-    ["With a cookie from your browser", "With a session from Python", "With a login in every run"],
+    ["With a cookie from your browser", "With a session from Python", "With a login of your own"],
 )
 def test_a_login_reaches_the_private_pages_and_is_not_stored(heading, terminal, host, tmp_path):
     def log_in(hit):

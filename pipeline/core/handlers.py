@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from pipeline.core import urls
 from pipeline.core.errors import InputError
+from pipeline.core.logins import Login
 from pipeline.core.messages import Headers
 from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
@@ -70,6 +71,7 @@ class Retry(Exception):
 Handler = Callable[[Any], Iterable[Task | Record] | Task | Record | None]
 _HandlerT = TypeVar("_HandlerT", bound=Handler)
 _StartHookT = TypeVar("_StartHookT", bound=Callable[[], Iterable[Task] | None])
+_LoginHookT = TypeVar("_LoginHookT", bound=Callable[[], Login])
 _EndHookT = TypeVar("_EndHookT", bound=Callable[[Any], object])
 
 
@@ -115,6 +117,15 @@ class Handlers:
     def on_start(self, function: _StartHookT) -> _StartHookT:
         """Register a function that the driver calls as each run begins. It may yield seed tasks."""
         self._hooks["start"] = function
+        return function
+
+    def on_login(self, function: _LoginHookT) -> _LoginHookT:
+        """Register a function that returns a `Login`.
+
+        The driver calls it before the first request of each run, and whenever the site has ended
+        the session. If it raises, the crawl stops with that cause.
+        """
+        self._hooks["login"] = function
         return function
 
     def on_end(self, function: _EndHookT) -> _EndHookT:

@@ -5,7 +5,7 @@ docs/promises.md says what happens past each. Times are in seconds.
 
 # Pages
 REDIRECTS = 20  # in one chain
-COOKIE_ROUNDS = 3  # times round a cycle of redirects that changes cookies
+COOKIE_ROUNDS = 3  # times round a cycle of redirects that changes cookies, or reloads
 COOKIE_BYTES = 8192
 COOKIES_PER_SITE = 300
 URL_LENGTH = 8192
@@ -36,6 +36,9 @@ SITEMAP_NESTING = 10
 # Renders
 SCREENSHOT_HEIGHT = 8000  # in pixels
 SETTLE_SECONDS = 5.0  # the wait for a page's scripts and requests, once it has loaded
+ERRORS_PER_PAGE = 50  # script errors, and as many failed requests
+VIEWPORT_SIDE = 4000  # in pixels
+ACTIONS_PER_TASK = 100
 
 # Handlers
 TASK_BYTES = 1024 * 1024

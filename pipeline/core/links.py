@@ -39,8 +39,8 @@ _LOGOUT_WORD = (
 )
 # A whole segment, parameter or value must be the word, so `/help/how-to-log-out` is no match.
 _LOGOUT_URL = re.compile(
-    r"(?:[/?&=:._]|%3a|%2f)(?:(?:user|customer|account|member|admin|do)[-_]?)?"
-    rf"{_LOGOUT_WORD}(?:[-_]?(?:user|all|now))?(?:\.\w+)?(?:$|[/?&=;])",
+    r"(?:[/?&=:._!]|%3a|%2f)(?:(?:user|customer|account|member|admin|do)[-_]?)?"
+    rf"{_LOGOUT_WORD}(?:[-_]?(?:user|all|now))?(?:\.\w+)?(?:$|[/?&=;#])",
     re.IGNORECASE,
 )
 #: Each of those words has one of these in it. Looking for them is far quicker than the pattern.
@@ -54,14 +54,23 @@ _LOGOUT_TEXT = re.compile(
     re.IGNORECASE,
 )
 _LOGIN_URL = re.compile(
-    r"[/?&=:._-](?:user)?(?:log[-_]?[io]n|sign[-_]?in|sso|authorize|authenticate|sessions?/new"
-    r"|anmelden|connexion)(?:\.\w+)?(?:$|[/?&;])",
+    r"[/?&=:._!-](?:user)?(?:log[-_]?[io]n|sign[-_]?in|sso|authorize|authenticate|sessions?/new"
+    r"|anmelden|connexion)(?:\.\w+)?(?:$|[/?&;#])",
     re.IGNORECASE,
 )
 _TOKEN = re.compile(
     r"[?&](?:_wpnonce|_?csrf[-_]?(?:middleware)?(?:token)?|authenticity_token|sesskey|sectok)=[^&]",
     re.IGNORECASE,
 )
+
+
+def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
+    """Add a link. Links to one target become one, with the first text, and followed if any is."""
+    if target in links:
+        known_text, known_nofollow = links[target]
+        links[target] = known_text or text, known_nofollow and nofollow
+    else:
+        links[target] = text, nofollow
 
 
 def is_logout_url(url: str) -> bool:

@@ -13,16 +13,21 @@ is the id of a task. Bodies and cookies are kept out of `repr`, which may end up
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from http.cookiejar import Cookie
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from pipeline.core.actions import Action
+from pipeline.core.logins import Denial, SetCookie, SiteSession, WebStorage
+from pipeline.core.secrets import redact
 from pipeline.core.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
@@ -31,6 +36,11 @@ if TYPE_CHECKING:
 Ids = npt.NDArray[np.uint32]
 Fingerprints = npt.NDArray[np.uint64]
 Headers = dict[str, str]
+
+_TOKEN_MEMBER = re.compile(
+    r'("(?:(?:access|refresh|id|auth|session)_?token|jwt|password)"\s*:\s*)"(?:\\.|[^"\\])*"',
+    re.IGNORECASE,
+)
 
 
 def fingerprints(keys: Iterable[str]) -> Fingerprints:
@@ -62,6 +72,10 @@ class Feed:
     jobs: list[Job] = field(default_factory=list, repr=False)
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)  # by site
+    #: What a login or a render has added to the cookies that the worker has.
+    new_cookies: list[SetCookie] = field(default_factory=list)
+    #: The secret headers of the latest login, by origin. They are sent along with `orders`.
+    login_headers: dict[str, Headers] = field(default_factory=dict, repr=False)
     #: How often the driver has recalled its jobs, as it does when a command changes the rules.
     #: The worker hands back the jobs from before the latest recall, unless they have started.
     recalls: int = 0
@@ -75,6 +89,45 @@ class Feed:
     second_tries: set[str] = field(default_factory=set)
     #: Whether the default handler has asked for the body of a video or the like.
     wants_media: bool = False
+
+
+@dataclass(frozen=True)
+class ApiResponse:
+    """A JSON response that a page has fetched in the browser."""
+
+    method: str
+    url: str
+    status: int
+    text: str = field(repr=False)
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a handler gets from a render beside the DOM."""
+
+    url: str  # where the task's actions have led
+    links: list[str]  # to follow, which a list may since have dropped from the DOM
+    results: list[Any]  # of the actions
+    #: The JSON that the page has fetched, or a sentence on why that is not at hand.
+    responses: list[ApiResponse] | str
+    secret_words: frozenset[str] = field(default=frozenset(), repr=False)  # which are never stored
+
+    def to_json(self) -> str:
+        """Return these as they are stored, without the session's tokens."""
+        stored = {name: value for name, value in asdict(self).items() if name != "secret_words"}
+        for response in stored["responses"] if isinstance(self.responses, list) else ():
+            response["text"] = _TOKEN_MEMBER.sub(r'\1"[secret]"', response["text"])
+        return redact(json.dumps(stored), self.secret_words)
+
+    @classmethod
+    def from_json(cls, text: str) -> Extras:
+        stored = json.loads(text)
+        if isinstance(stored["responses"], list):
+            stored["responses"] = [ApiResponse(**each) for each in stored["responses"]]
+        return cls(**stored)
 
 
 @dataclass(slots=True)
@@ -91,6 +144,8 @@ class Response:
     changed_cookies: bool = False
     reused: str | None = None  # "cache" or "unchanged", if the body did not come from the server
     dom: str | None = None  # the HTML as a browser showed it, for the page's handler
+    extras: Extras | None = field(default=None, repr=False)  # which come with the `dom`
+    shown_title: str | None = None  # that the browser has shown
     size: int | None = None  # the size of a download, and None for any other response
     path: str | None = None  # where the download is stored
     is_body_skipped: bool = False  # a video or the like, of which the headers are enough
@@ -155,11 +210,13 @@ class FetchReport:
     pieces: list[Piece] = field(default_factory=list)
     #: Responses that only the driver can complete: whole downloads, and "not modified".
     deferred: list[Response] = field(default_factory=list, repr=False)
+    #: Responses that show the crawl to be logged out, for the driver to judge.
+    denied: list[tuple[Response, Denial]] = field(default_factory=list, repr=False)
 
     def is_worth_sending(self) -> bool:
         """Say whether the report holds anything that the driver should act on at once."""
         ended = self.fetched or self.deferred or self.retry or self.refused or self.returned
-        return bool(ended or self.pauses or self.recalls or self.outages)
+        return bool(ended or self.denied or self.pauses or self.recalls or self.outages)
 
 
 # Extracting
@@ -212,9 +269,10 @@ class Found:
         )
 
 
-#: Two reserved values of `Extracted.groups`.
+#: Three reserved values of `Extracted.groups`.
 NOT_A_PAGE = 0  # a response that a browser cannot show
 NO_SCRIPTS = 1  # a page that runs no script
+NEEDS_BROWSER = 2  # a page that shows nothing of its own until its scripts have run
 
 
 @dataclass(frozen=True)
@@ -238,6 +296,7 @@ class Extracted:
     #: counts what its handler got from the DOM alone.
     dom_gains: dict[int, int | None] = field(default_factory=dict)
     has_read_links: bool = False  # some handler has asked for `page.links`
+    has_read_responses: bool = False  # some handler has asked for `page.responses`
     wants_media: bool = False  # some handler has asked for a body that was skipped
     #: If some handlers of the batch still run, the name by which to ask for their results.
     pending_batch: str | None = None
@@ -252,6 +311,9 @@ class Extracted:
 
 # Rendering
 
+#: The files that a render has loaded, each with the headers that ask whether it has changed.
+Dependencies = dict[str, Headers]
+
 
 @dataclass(frozen=True)
 class Document:
@@ -263,17 +325,38 @@ class Document:
     body: bytes = field(repr=False)
     cookies: list[Cookie] = field(default_factory=list, repr=False)
     for_handler: bool = False  # its task has no row yet, since its handler waits for the DOM
+    for_picture: bool = False  # only the screenshot is needed, so the page is not made to grow
+    actions: Sequence[Action] = ()
+    timeout: float | None = None  # in place of the crawl's
+    storage: WebStorage = field(default_factory=dict, repr=False)  # of the login, for its origin
+    login_count: int = 0  # how often the crawl had logged in when the browser got this
+    #: What an earlier render depended on. If none of it has changed, no new render is needed.
+    dependencies: Dependencies | None = field(default=None, repr=False)
 
 
 #: The start of the error for a page that was read although `--wait-for` did not match.
 WAIT_FOR_MISSED = "nothing matched --wait-for"
+#: The start of the error for a page that was read although it had more to show.
+CUT_SHORT = "cut short"
 #: The error of a render has these words if the site failed to send a script or to answer a call.
 DID_NOT_LOAD = "did not load"
 
 
 def is_failed_render(error: str | None) -> bool:
-    """Say whether a render with this error has failed. A missed `--wait-for` is no failure."""
-    return error is not None and not error.startswith(WAIT_FOR_MISSED)
+    """Say whether a render with this error has failed. One that was read in part has not."""
+    return error is not None and not error.startswith((WAIT_FOR_MISSED, CUT_SHORT))
+
+
+def is_cut_short(error: str | None) -> bool:
+    return error is not None and error.startswith(CUT_SHORT)
+
+
+class BrowserError(NamedTuple):
+    """A script error or a failed request. The fields are columns of `browser_errors`."""
+
+    kind: str  # "script" or "request"
+    resource: str | None
+    message: str
 
 
 @dataclass(frozen=True)
@@ -288,7 +371,16 @@ class Rendered:
     links: pa.Table = field(repr=False)
     found: Found = field(repr=False)
     new_links: int  # how many of those links lead to another page
-    dom: str | None = field(default=None, repr=False)  # if the crawl has handlers
+    dom: str | None = field(default=None, repr=False)
+    extras: Extras | None = field(default=None, repr=False)  # if the crawl has handlers
+    page_title: str | None = None  # for its row in `pages`, if that is not the HTML's
+    browser_errors: Sequence[BrowserError] = ()
+    dependencies: Dependencies | None = field(default=None, repr=False)  # if all can be checked
+    is_unchanged: bool = False  # the document's `dependencies` are, so nothing was rendered
+    #: The page is only a stub that sets a cookie and reloads, so it must be fetched again.
+    reloads: bool = False
+    session: SiteSession | None = None  # what the page has changed that the crawl must know of
+    denial: Denial | None = None
 
     def has_failed(self) -> bool:
         return is_failed_render(self.error)
@@ -300,6 +392,5 @@ class RenderReport:
 
     rendered: list[Rendered]
     tabs: int  # how many documents it would like to have at once
-    start_error: str | None = (
-        None  # why the browser does not start; the other documents are dropped
-    )
+    #: Why the browser does not start. The other documents are dropped.
+    start_error: str | None = None

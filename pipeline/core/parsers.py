@@ -15,10 +15,13 @@ from urllib.parse import urlsplit
 
 import regex
 
+from pipeline.core import limits
+
 Parser = Callable[[Any], Any]
 
 _MAX_PORT = 65535
 _SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) *(?:(?P<prefix>[kmg])(?P<binary>i?))?b?")
+_QUOTED = re.compile(r"\\.|([\"'])(?:\\.|(?!\1)[^\\])*\1")
 _POWERS = {None: 0, "k": 1, "m": 2, "g": 3}
 
 
@@ -87,6 +90,27 @@ def pattern(value: Any) -> str:
         return regex.compile(text(value)).pattern
     except regex.error as error:
         raise ValueError(f"takes a regular expression, but {value!r} is none: {error}") from None
+
+
+def selector(value: Any) -> str:
+    """Return a CSS selector. Only a browser knows all that is valid, so this checks its outline."""
+    bare = _QUOTED.sub("x", text(value)).strip()
+    is_balanced = bare.count("(") == bare.count(")") and bare.count("[") == bare.count("]")
+    if not is_balanced or re.search(r"[\"'{};/]|[,>+~#.]$|^[,>+~]", bare):
+        raise ValueError(f"takes a CSS selector, such as '.banner', but {value!r} is none")
+    return str(value)
+
+
+def viewport(value: Any) -> str:
+    """Return "WIDTHxHEIGHT" or "phone"."""
+    word = str(value).strip().lower()
+    if word == "phone":
+        return word
+    match = re.fullmatch(r"([0-9]{1,5}) *[x×*,] *([0-9]{1,5})", word)
+    if not match or not all(100 <= int(side) <= limits.VIEWPORT_SIDE for side in match.groups()):
+        sides = f"with sides of 100 to {limits.VIEWPORT_SIDE}"
+        raise ValueError(f"must be phone, or a size such as 1280x800 {sides}, not {value!r}")
+    return f"{int(match[1])}x{int(match[2])}"
 
 
 def header(value: Any) -> str:

@@ -62,6 +62,8 @@ class Rules:
     hosts: dict[str, HostRule] = field(default_factory=dict)
     #: Whether the crawl may be logged in, so that links which log out must not be followed.
     has_login: bool = False
+    #: Whether the crawl can log in again, so that workers must watch for a lost login.
+    renews_login: bool = False
     has_handlers: bool = False
     #: For each of the user's handlers, by name, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict)
@@ -78,7 +80,16 @@ class Rules:
     def may_be_private(self, host: str) -> bool:
         """Say whether a host may be reached at a private address, since the user has named it."""
         is_named = host in self.seed_hosts or host in self.hosts or host in self.orders.named_hosts
-        return self.settings.allow_private or is_named
+        is_login = bool(self.settings.login) and host == urls.host_of(str(self.settings.login))
+        return self.settings.allow_private or is_named or is_login
+
+    def has_session_at(self, url: str) -> bool:
+        """Say whether a URL is on one of the seeds' sites, for which the crawl's login is."""
+        return urls.site_of(urls.host_of(url)) in self._own_sites
+
+    @functools.cached_property
+    def _own_sites(self) -> frozenset[str]:
+        return frozenset(map(urls.site_of, self.seed_hosts))
 
     @functools.cached_property
     def link_policy(self) -> LinkPolicy:

@@ -62,6 +62,25 @@ RENDERS = pa.schema(
         ("task", pa.uint32()),
     ]
 )
+#: `dependencies` and `extras` are JSON of the types with those names in messages.py.
+DOMS = pa.schema(
+    [
+        ("url", pa.string()),
+        ("dom", pa.large_string()),
+        ("dependencies", pa.large_string()),
+        ("extras", pa.large_string()),
+        ("task", pa.uint32()),
+    ]
+)
+BROWSER_ERRORS = pa.schema(
+    [
+        ("url", pa.string()),
+        ("kind", pa.string()),
+        ("resource", pa.string()),
+        ("message", pa.string()),
+        ("task", pa.uint32()),
+    ]
+)
 BODIES = pa.schema(
     [
         ("url", pa.string()),
@@ -93,7 +112,11 @@ PUBLIC = {
     "renders": RENDERS,
     "bodies": BODIES,
     "externals": EXTERNALS,
+    "doms": DOMS,
+    "browser_errors": BROWSER_ERRORS,
 }
+#: The tables whose rows come from a render, and are replaced by the next one.
+OF_RENDERS = ("renders", "doms", "browser_errors")
 
 
 class UnknownColumnError(Exception):

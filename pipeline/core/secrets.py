@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http.cookiejar import Cookie
 
@@ -15,6 +16,12 @@ from pipeline.core import urls
 #: A shorter word of a secret, such as "Bearer", is too common to be taken out of messages.
 _MIN_WORD_LENGTH = 8
 _CREDENTIAL_HEADER = re.compile("auth|token|key|session|secret", re.IGNORECASE)
+
+
+def redact(text: str, words: Iterable[str]) -> str:
+    for word in words:
+        text = text.replace(word, "[secret]")
+    return text
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +35,11 @@ class Secrets:
     #: A pickled `requests.Session`, and the origins that it serves.
     session: bytes | None = None
     session_origins: frozenset[str] = frozenset()
+
+    def renew(self, headers: dict[str, dict[str, str]]) -> None:
+        """Add the headers of a login, by origin, in place of those with the same names."""
+        for origin, own in headers.items():
+            self.headers[origin] = self.headers.get(origin, {}) | own
 
     def has_login(self) -> bool:
         return bool(any(self.headers.values()) or self.cookies or self.session)
@@ -48,7 +60,7 @@ class Secrets:
 
     def words(self) -> frozenset[str]:
         """Return the words that must be taken out of a message before it is stored."""
-        values = [value for headers in self.headers.values() for value in headers.values()]
+        values = [value for headers in list(self.headers.values()) for value in headers.values()]
         values += [cookie.value or "" for cookie in self.cookies]
         return frozenset(word for word in " ".join(values).split() if len(word) >= _MIN_WORD_LENGTH)
 

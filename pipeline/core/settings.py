@@ -16,8 +16,17 @@ from typing import Any, Literal
 from pipeline.core import parsers
 from pipeline.core.errors import InputError
 from pipeline.core.parsers import Parser, number
+from pipeline.core.seeds import parse_seed
 
 VERSION = metadata.version("wavecrawl")
+
+#: The value of --viewport that stands for a phone, with that phone's screen and User-Agent.
+PHONE = "phone"
+_PHONE_SCREEN = "390x844"
+PHONE_AGENT = (
+    "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 "
+    f"Mobile Safari/537.36 (compatible; Wavecrawl/{VERSION})"
+)
 
 #: The commands beside `run` that take some of its flags.
 Command = Literal["map", "rake"]
@@ -72,6 +81,16 @@ def _name_to_unset(value: Any) -> str:
     if name not in names:
         raise ValueError(f"takes one of {', '.join(names)}, not {value!r}")
     return name
+
+
+def _login_url(value: Any) -> str:
+    try:
+        seed = parse_seed(parsers.text(value))
+    except InputError as error:
+        raise ValueError(f"takes the URL of a login form, but {error}") from None
+    if seed.authorization:
+        raise ValueError("is stored, so give the password as WAVECRAWL_PASSWORD")
+    return seed.url
 
 
 def _has_no_password(proxy: str | None) -> bool:
@@ -270,6 +289,16 @@ class Settings:
     header: tuple[str, ...] = _setting(
         (), parsers.header, "'NAME: VALUE'", "a header for the seeds' hosts only", secret=True
     )
+    login: str | None = _setting(
+        None,
+        _login_url,
+        "URL",
+        "log in at this form, as WAVECRAWL_USER with WAVECRAWL_PASSWORD",
+        kept=True,
+    )
+    cookies: str | None = _setting(
+        None, parsers.path, "FILE", "a cookies.txt, or a Playwright storage state", stored=False
+    )
     proxy: str | None = _setting(
         None,
         parsers.proxy,
@@ -298,15 +327,29 @@ class Settings:
     wait_for: str | None = _setting(
         None, parsers.text, "SELECTOR", "wait for this CSS selector in each render", kept=True
     )
+    max_loads: int = _setting(
+        100, number(int, 0), "N", "times that a page may grow by scrolling or a button", kept=True
+    )
+    hide: tuple[str, ...] = _setting(
+        (), parsers.selector, "SELECTOR", "hide what matches in each render", kept=True
+    )
+    viewport: str = _setting(
+        "1024x768", parsers.viewport, "WxH|phone", "the size of the browser's window", kept=True
+    )
     browser: str | None = _setting(
         None, parsers.path, "PATH", "Chromium (default: found on PATH)", stored=False
     )
-    full_page: bool = _switch(False, "capture whole pages, not 1024x768", kept=True)
+    full_page: bool = _switch(False, "capture whole pages, not only the viewport", kept=True)
     bodies: bool = _switch(True, "do not store page bodies", kept=True)
     draw: bool = _switch(True, "write no picture or report at the end")
     strict: bool = _switch(False, "end with an error if any page failed", also_for=("map",))
     verbose: bool = _switch(False, "log every page", also_for=("map",))
     quiet: bool = _switch(False, "print errors only", also_for=("map",))
+
+    def screen_size(self) -> tuple[int, int]:
+        """Return the width and the height of the viewport, in pixels."""
+        width, height = (_PHONE_SCREEN if self.viewport == PHONE else self.viewport).split("x")
+        return int(width), int(height)
 
     def storable(self) -> dict[str, Any]:
         """Return the settings that may be written to a crawl folder or a log."""
@@ -328,7 +371,7 @@ DECLARATIONS: dict[str, Declaration] = {
 #: The settings that a resume takes from the last run, unless it is given others.
 KEPT = tuple(name for name, declaration in DECLARATIONS.items() if declaration.kept)
 #: What shapes a crawl but is never stored, so that a resume must be given it again.
-NEVER_KEPT = ("ca_file", "header", "password", "session")
+NEVER_KEPT = ("ca_file", "cookies", "header", "password", "session")
 
 
 def names_for(command: Command) -> list[str]:

@@ -47,6 +47,7 @@ class Gaps:
     unsafe: int = 0
     failed_renders: int = 0
     owed_renders: int = 0
+    cut_renders: int = 0  # pages that had more to show when their budget ended
     logged_out: int = 0  # pages that asked for a login, although the crawl had one
     failed_sitemaps: int = 0
 
@@ -75,8 +76,8 @@ class Estimate:
 
     pages_spared: int
     pages_sampled: int
-    links_missed: float
-    links_missed_at_most: int
+    #: With 95% confidence, no more of the spared pages have links that need the browser.
+    pages_at_most: int
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,12 @@ class CrawlState:
         return cls(**values)
 
 
+def _estimate(stored: dict[str, Any]) -> Estimate:
+    """Format 1 bounded the links. Its samples were not scrolled, so they back no bound on pages."""
+    spared = stored["pages_spared"]
+    return Estimate(spared, stored["pages_sampled"], stored.get("pages_at_most", spared))
+
+
 #: These rebuild the fields whose types JSON does not have.
 _DECODERS: dict[str, Any] = {
     "outcome": Outcome,
@@ -163,5 +170,5 @@ _DECODERS: dict[str, Any] = {
     "gaps": lambda stored: Gaps(**stored),
     "shortfall": lambda stored: Shortfall(**stored),
     "moved": lambda stored: [MovedSeed(**seed) for seed in stored],
-    "estimate": lambda stored: Estimate(**stored),
+    "estimate": _estimate,
 }

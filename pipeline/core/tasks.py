@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 from urllib.parse import urlencode
 
 from xxhash import xxh3_64_hexdigest
+
+from pipeline.core.actions import Action
 
 DEFAULT_HANDLER = "default"
 #: The built-in handlers, whose tasks have no row in `pages`.
@@ -54,6 +56,8 @@ class Task:
         In place of the crawl's settings.
     render
         Give the handler the page as a browser shows it.
+    actions
+        Steps to take in the browser first, such as `Click` and `Fill`. They imply `render`.
     save_as
         Download to this path in the crawl folder's ``media/``.
     lifetime
@@ -83,6 +87,7 @@ class Task:
     save_as: str | None = None
     lifetime: float | None = None
     same_depth: bool = False
+    actions: Sequence[Action] | None = None
 
 
 #: The name and default of each field but the URL.
@@ -98,7 +103,7 @@ def is_plain(task: Task) -> bool:
 
 def is_repeatable(task: Task) -> bool:
     """Say whether a bare GET of the task's URL asks for the same, and may be sent once more."""
-    return not (task.method or task.headers or task.save_as or task.force)
+    return not (task.method or task.headers or task.save_as or task.force or task.actions)
 
 
 def internal(handler: str, url: str) -> Task:
@@ -116,12 +121,19 @@ def encode(task: Task) -> str:
     """Return the string in which a task is stored."""
     values = zip(_OPTIONS, _options_of(task), strict=True)
     options = {name: value for (name, default), value in values if value != default}
+    if task.actions:
+        options["actions"] = [action.to_json() for action in task.actions]
     return f"{task.url or NO_URL} {json.dumps(options)}" if options else str(task.url)
 
 
 def decode(encoded_task: str) -> Task:
     url, _, options = encoded_task.partition(" ")
-    return Task(None if url == NO_URL else url, **json.loads(options)) if options else Task(url)
+    if not options:
+        return Task(url)
+    values = json.loads(options)
+    if "actions" in values:
+        values["actions"] = list(map(Action.from_json, values["actions"]))
+    return Task(None if url == NO_URL else url, **values)
 
 
 def key_of(encoded_task: str) -> str:

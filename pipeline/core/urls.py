@@ -1,6 +1,8 @@
 """Resolve URLs into their stored form, and take such URLs apart.
 
-The stored form is the WHATWG serialisation, without fragment or credentials.
+The stored form is the WHATWG serialisation, without credentials. It has a fragment only if that
+is a *route*: one that begins with `/` or `!`, by which a single-page app names a view. The URL
+without its route is that of the *document*, which all the views share.
 
 An *origin* is scheme, name and port. A *host* is name and port, so a site's http and https
 share one. A *site* is the registrable domain.
@@ -38,19 +40,40 @@ def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
         if "@" in href:
             url.username = url.password = ""
             href = url.href
-        return href.partition("#")[0] if "#" in href else href
+        return without_anchor(href) if "#" in href else href
 
     return resolve
 
 
+def without_anchor(reference: str) -> str:
+    """Drop a fragment that names a place within a page, and keep one that is a route.
+
+    The route of the home view is dropped too, and so is an anchor that follows a route.
+    """
+    document, *fragments = reference.split("#", 2)
+    route = fragments[0] if fragments else ""
+    is_route = route.startswith(("/", "!")) and route not in ("/", "!", "!/")
+    return f"{document}#{route}" if is_route else document
+
+
+def is_route(url: str) -> bool:
+    return "#" in url
+
+
+def document_of(url: str) -> str:
+    """Return the URL that is requested for a page, which is its own unless it has a route."""
+    return url.partition("#")[0]
+
+
 def _encode_query(reference: str, encoding: str) -> str:
     """Encode a link's query in the encoding of its page, as browsers do. The path stays UTF-8."""
-    path, mark, query = reference.partition("#")[0].partition("?")
+    document, hash_mark, fragment = reference.partition("#")
+    path, mark, query = document.partition("?")
     encoded = (
         quote(char.encode(encoding, "ignore"), safe=_ASCII) or f"%26%23{ord(char)}%3B"
         for char in query
     )
-    return path + mark + "".join(encoded)
+    return path + mark + "".join(encoded) + hash_mark + fragment
 
 
 def absolute(url: str) -> str | None:

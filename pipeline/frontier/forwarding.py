@@ -32,6 +32,7 @@ def is_whole_site(source: str, target: str) -> bool:
 
 def section_length(source: str, target: str) -> int:
     """Return how many characters of `target` name the section to which a redirect leads."""
+    target = urls.document_of(target)
     origin, old, new = urls.origin_of(target), _path(source), _path(target)
     if old != "/" and new.endswith(old):  # the whole site has moved into a folder
         section = new.removesuffix(old)
@@ -43,4 +44,4 @@ def section_length(source: str, target: str) -> int:
 
 
 def _path(url: str) -> str:
-    return url[url.index("/", 8) :].partition("?")[0]
+    return urls.document_of(url)[url.index("/", 8) :].partition("?")[0]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Set
 import numpy as np
 import pyarrow as pa
 
+from pipeline.core import urls
 from pipeline.core.edges import targets_of
 from pipeline.core.events import Event
 from pipeline.core.messages import Edge, Extracted, Found, Ids, Job
@@ -195,7 +196,7 @@ class Frontier(FrontierView):
             return None
         [encoded] = self.encoded_tasks(as_ids([task_id]))
         task = decode(encoded)
-        return task.url if is_repeatable(task) else f"{origin}/robots.txt"
+        return urls.document_of(str(task.url)) if is_repeatable(task) else f"{origin}/robots.txt"
 
     # Control
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.core.events import Event
-from pipeline.core.messages import NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
+from pipeline.core.messages import NEEDS_BROWSER, NO_SCRIPTS, NOT_A_PAGE, Fingerprints, Ids
 from pipeline.core.patterns import Patterns
 from pipeline.core.settings import Settings
 from pipeline.core.state import Estimate
@@ -52,12 +52,11 @@ class Sampler:
         self._frontier = frontier
         self._patterns = Patterns("--render-pattern", settings.render_pattern)
         self._wants_every_script = bool(settings.wait_for and not self._patterns)
-        self._groups: dict[int, _Group] = {}
+        self._groups = {NEEDS_BROWSER: _Group(needs_scripts=True)}
         self._owed: dict[int, int] = {}  # the group of each task that awaits its render
         #: The tasks whose last render failed, each with its group if it has one.
         self.failed: dict[int, int | None] = {}
         self._grown: set[int] = set()  # the groups whose sample may need filling up
-        self._pages_with_new_links = self._new_links = 0
 
     def add(self, ids: Ids, groups: Fingerprints) -> list[int]:
         """Take in fetched pages with their groups, and return those to render now."""
@@ -68,6 +67,7 @@ class Sampler:
             return []
         ids, groups = ids[groups != NOT_A_PAGE], groups[groups != NOT_A_PAGE]
         if self._mode == "all":
+            self._choose(NEEDS_BROWSER, ids[groups == NEEDS_BROWSER].tolist())
             return list(map(int, ids))
         scripted = groups != NO_SCRIPTS
         wanted = scripted & (self._frontier.fingerprints(ids) < np.uint64(SHARE * 2**64))
@@ -91,6 +91,10 @@ class Sampler:
         is_named = self._patterns.find(url) is not None
         return self._mode == "all" or self._wants_every_script or is_named
 
+    def needs_browser(self, task_id: int) -> bool:
+        """Say whether a page is owed a render because it shows nothing without one."""
+        return self._owed.get(task_id) == NEEDS_BROWSER
+
     def choose_again(self, task_id: int) -> None:
         """Owe a task whose render has failed another one."""
         key = self.failed.get(task_id)
@@ -102,9 +106,6 @@ class Sampler:
 
         Returns the further pages to render now.
         """
-        if new_links:
-            self._pages_with_new_links += 1
-            self._new_links += new_links
         key = self._owed.pop(task_id, None)
         if has_failed:
             self.failed[task_id] = key
@@ -174,12 +175,11 @@ class Sampler:
         return self.add(ids, groups[ids])
 
     def estimate(self) -> Estimate | None:
-        """Return how many links the spared pages may hide, if there are such pages.
+        """Return how many of the spared pages may hide links, if there are such pages.
 
         A sample of share f passes d affected pages unnoticed with a chance of (1 - f)^d at most.
-        The bound is the most pages that could all have passed with a chance of 5%, and the
-        estimate is the mean under Jeffreys' prior. Each affected page is taken to hide as many
-        links as those that were found to have some.
+        The bound is the most pages that could all have passed with a chance of 5%. A sample says
+        nothing of how many links such a page has, so those are not estimated.
         """
         groups = [group for group in self._groups.values() if group.spared]
         if self._mode != "auto" or not groups:
@@ -194,9 +194,7 @@ class Sampler:
             pages = min(size, budget / cost) if cost else size
             max_pages += pages
             budget -= pages * cost
-        each = self._new_links / self._pages_with_new_links if self._new_links else 1
-        likely = min(max_pages, spared * 0.5 / (sampled + 1))
-        return Estimate(spared, sampled, round(likely * each, 1), math.ceil(max_pages * each))
+        return Estimate(spared, sampled, math.ceil(max_pages))
 
     def _choose(self, key: int, task_ids: list[int]) -> list[int]:
         self._owed |= dict.fromkeys(task_ids, key)

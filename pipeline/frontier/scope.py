@@ -25,7 +25,7 @@ class Scope:
 
     def widen(self, url: str) -> bool:
         """Take in a seed, or where a seed's redirect leads. Say whether that adds anything."""
-        path = _path_and_query(url).partition("?")[0]
+        path = _path_and_query(urls.document_of(url)).partition("?")[0]
         prefix = path[: path.rindex("/") + 1] if self._mode == "prefix" else "/"
         area = self._area(urls.host_of(url))
         known = self._prefixes.get(area, ())
@@ -75,7 +75,7 @@ class Scope:
         if self._mode == "any" or self.steering.access.get(host) == "allowed":
             return True
         area = self._area(host)
-        path = _path_and_query(url)
+        path = _path_and_query(urls.document_of(url))
         return path.startswith(self._prefixes.get(area, ())) or path in self._sections.get(area, ())
 
     def _area(self, host: str) -> str:

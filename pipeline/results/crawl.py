@@ -72,6 +72,16 @@ class Crawl:
         return self.table("bodies")
 
     @property
+    def doms(self) -> dd.DataFrame:
+        """One row for each page as the browser showed it."""
+        return self.table("doms")
+
+    @property
+    def browser_errors(self) -> dd.DataFrame:
+        """One row for each script error and failed request of a rendered page."""
+        return self.table("browser_errors")
+
+    @property
     def externals(self) -> dd.DataFrame:
         """One row for each link out of scope that `check_external` has come to."""
         return self.table("externals")

@@ -50,7 +50,9 @@ def make_setup(
         seed_hosts=frozenset(map(urls.host_of, seed_urls)),
         orders=orders,
         hosts=dict(handlers._hosts),
-        has_login=secrets.has_login() or code is not None,  # a handler's task may log in
+        # A handler's task may log in too.
+        has_login=secrets.has_login() or plan.logs_in or code is not None,
+        renews_login=plan.logs_in,
         has_handlers=code is not None,
         statuses=dict(handlers._statuses),
     )

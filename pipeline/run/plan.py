@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.core import urls
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.seeds import Seed, parse_seed
-from pipeline.core.settings import KEPT, Settings, parse_values
+from pipeline.core.settings import KEPT, PHONE, PHONE_AGENT, Settings, parse_values
 from pipeline.core.state import CrawlState
 from pipeline.run import resuming
 from pipeline.run.seedfiles.reading import read_seeds
@@ -43,6 +43,12 @@ class Plan:
     secrets: tuple[str, ...] = ()
     #: Sentences on which settings come from the last run, and which have changed.
     notices: tuple[str, ...] = ()
+
+    @property
+    def logs_in(self) -> bool:
+        """Whether the run has a way to log in, and to do so again."""
+        has_hook = self.handlers and "login" in self.handlers._hooks
+        return bool(self.settings.login or self.settings.cookies or has_hook)
 
     @property
     def has_start(self) -> bool:
@@ -79,12 +85,18 @@ def make_plan(
     given = parse_values({name: None for name in settings.unset if name in KEPT}) | merged
     kept = resuming.kept_settings(state)
     settings = Settings(**kept | given)
+    if settings.viewport == PHONE and settings.user_agent == Settings.user_agent:
+        settings = dataclasses.replace(settings, user_agent=PHONE_AGENT)
     secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
     if will_fetch:
         resuming.require_secrets(out, state, secrets, settings)
-    if is_local:
+    if is_local and will_fetch:
         _check_browser(settings)
     own_handlers, packed_handlers = _handlers(handlers, settings)
+    if will_fetch and (settings.login or settings.cookies):
+        from pipeline.run import login_sources
+
+        login_sources.check(settings, own_handlers, [seed.url for seed in seeds])
     plan = Plan(
         seeds=seeds,
         settings=settings,
@@ -198,6 +210,8 @@ def _read_config(path: str) -> dict[str, Any]:
 
 
 def _check_browser(settings: Settings) -> None:
+    if settings.login and find_browser(settings.browser) is None:
+        raise InputError(f"--login needs a browser, but {not_found(settings.browser)}")
     if settings.render == "none":
         return
     browser = find_browser(settings.browser)

@@ -17,12 +17,13 @@ from pipeline.core.settings import KEPT, Settings, flag_of, parse_headers, parse
 from pipeline.core.state import CrawlState
 
 #: The default user agent names a release, so it is renewed by an upgrade.
-_OWN_AGENT = re.compile(r"Wavecrawl/\S+")
+_OWN_AGENT = re.compile(r"Wavecrawl/\S+|Mozilla/5.0 \(Linux; Android 10; K\) .* Wavecrawl/\S+\)")
 #: How the user gives each kind of secret. A header's name follows its kind, after a space.
 _WAYS = {
     "header": "--header '{}: ...'",
     "password": "a user:password@ in a seed",
     "session": "a session=",
+    "cookies": "--cookies",
     "proxy": "--proxy",
     "ca_file": "--ca-file",
 }
@@ -42,6 +43,7 @@ def secrets_of(settings: Settings, seeds: list[Seed], *, has_session: bool) -> t
     is_given = {
         "password": any(seed.authorization for seed in seeds),
         "session": has_session,
+        "cookies": bool(settings.cookies),
         "ca_file": bool(settings.ca_file),
     }
     headers = [f"header {name}" for name in parse_headers(settings.header)]

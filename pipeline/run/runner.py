@@ -26,6 +26,7 @@ from pipeline.results.crawl import Crawl
 from pipeline.run import ending, opening
 from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
+from pipeline.run.login_sources import LoginSources
 from pipeline.run.plan import Plan
 from pipeline.store import dated, layout
 from pipeline.store.locations import files_at
@@ -83,7 +84,8 @@ def run(
             hosts = plan.handlers._hosts if plan.handlers else None
             steering = _steering(plan, store.state)
             # With handlers, a task for a logout may be what the user's own code asks for.
-            guards_login = bool(set(plan.secrets) - {"ca_file"}) and not plan.handlers
+            has_login = bool(set(plan.secrets) - {"ca_file"}) or plan.logs_in
+            guards_login = has_login and not plan.handlers
             frontier = Frontier(
                 settings, spill_file, time.monotonic, hosts, steering, guards_login=guards_login
             )
@@ -93,10 +95,12 @@ def run(
             connected.enter_context(metrics.mounted(connection.client, str(files)))
             command_queue.update(dashboard=connection.dashboard)
             _introduce(console, command_queue, frontier, plan)
-            if setup.secrets.has_credentials():
+            if setup.secrets.has_credentials() or plan.logs_in:
                 console.say(_LOGIN_NOTICE)
             connected.callback(console.end_progress)
-            inputs = Inputs(sources_for(frontier), earlier, plan.secrets)
+            own_urls = [seed.url for seed in plan.seeds] or seed_urls
+            login_source = LoginSources(settings, plan.handlers, own_urls)
+            inputs = Inputs(sources_for(frontier), earlier, plan.secrets, login_source)
             driver = Driver(store, frontier, connection, setup, inputs, log, command_queue)
             reader = FolderReader(files)
             driver.run(should_stop, console.show, lambda: ending.lacking_pictures(settings, reader))
@@ -144,10 +148,12 @@ def _steering(plan: Plan, state: CrawlState) -> Steering:
 def _fill(frontier: Frontier, plan: Plan, store: Store, hook_seeds: list[Task]) -> list[str]:
     """Restore and seed the frontier. Return the URLs of the folder's and the hook's seeds."""
     state = store.state
+    had_login = state.settings.get("login") or set(state.secrets) - {"ca_file"}
+    is_login_new = bool(plan.settings.login or plan.settings.cookies) and not had_login
     retries = Retries(
         origins=state.try_again,
         all_failed=plan.settings.retry_failed or state.outcome is Outcome.INCOMPLETE,
-        all_done=state.shortfall is not None and state.shortfall.refetch,
+        all_done=is_login_new or (state.shortfall is not None and state.shortfall.refetch),
     )
     stored_seeds = frontier.restore(store.read, retries)
     seeds = [*(Task(seed.url) for seed in plan.seeds), *hook_seeds]
@@ -183,7 +189,7 @@ def _conclude(plan: Plan, store: Store, log: logging.Logger, driver: Driver) -> 
     """Draw the crawl, call the end hook and enter it in its history, as far as each is due."""
     state, settings = store.state, plan.settings
     log.info("%s: %s", state.outcome, dict(state.counts))
-    if not (state.answered or driver.was_stopped or settings.serve):
+    if not (state.answered or driver.was_stopped or driver.login_error or settings.serve):
         origin, reason = next(iter(state.given_up.items()), ("", "see crawl.log"))
         raise WavecrawlError(
             f"no server answered ({origin} {reason}); check the URL and the network"

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from distributed import Status, get_worker, secede
 
+from pipeline.core.logins import Login, LoginError, SiteSession
 from pipeline.core.messages import (
     Document,
     Extracted,
@@ -29,11 +30,13 @@ from pipeline.core.messages import (
     Response,
 )
 from pipeline.core.rules import WorkerSetup
+from pipeline.core.secrets import redact
 from pipeline.steps.heartbeat import PATIENCE, ExpiredError, Heartbeat
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
     from pipeline.steps.handling.handler_pool import HandlerPool
+    from pipeline.steps.login_check import Answer, Question
     from pipeline.steps.render.loop import RenderLoop
 
 _LEAVING = (Status.closing, Status.closed, Status.failed)
@@ -63,7 +66,7 @@ class _Resident:
 
         worker = get_worker()
         self._cleanup = contextlib.ExitStack()
-        self._secrets = setup.secrets
+        self.secrets = setup.secrets
         # A copy, because its orders change, and workers in one process share what Dask sends.
         self.rules = rules = replace(setup.rules)
         if setup.certificates:  # this machine may not have the driver's file
@@ -91,7 +94,7 @@ class _Resident:
             if self._render_loop is None:
                 assert self.browser
                 self._render_loop = RenderLoop(
-                    self.rules, self._secrets, self.browser, self.heartbeat
+                    self.rules, self.secrets, self.browser, self.heartbeat
                 )
             return self._render_loop
 
@@ -172,6 +175,24 @@ def render(session: str, parcel: Parcel) -> RenderReport:
     resident = _resident(session)
     secede()
     return resident.render_loop().exchange(parcel.documents, PATIENCE)
+
+
+def log_in(session: str, login: Login) -> SiteSession | str:
+    """Log in with the browser. Return the site's session, or why there is none."""
+    resident = _resident(session)
+    secede()
+    try:
+        return resident.render_loop().log_in(login)
+    except LoginError as error:
+        return redact(str(error), filter(None, [login.password]))
+
+
+def check_login(session: str, question: Question) -> Answer:
+    from pipeline.steps.login_check import ask
+
+    resident = _resident(session)
+    secede()
+    return ask(question, resident.rules, resident.secrets)
 
 
 def dismiss(session: str) -> None:

@@ -10,7 +10,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 
-from pipeline.core import tasks
+from pipeline.core import tasks, urls
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.messages import Headers, Job, Response
 from pipeline.core.settings import Settings
@@ -112,4 +112,5 @@ def _is_busy(error: Exception) -> bool:
 
 def request_of(task: tasks.Task) -> str:
     """Return a text that is equal for tasks which send the same request."""
-    return f"{task.url} {tasks.digest(task.method, task.form, task.json, task.headers)}"
+    url = urls.document_of(str(task.url))
+    return f"{url} {tasks.digest(task.method, task.form, task.json, task.headers)}"

@@ -19,7 +19,7 @@ from pipeline.store.reader import FolderReader
 #: An entry describes one stored response. It has the `task`, the `part` and `row` of its body,
 #: the validators below, and these columns of its row in `pages`.
 Entry = dict[str, Any]
-_FROM_PAGES = ["url", "status", "seconds", "fetched_at", "reused", "file"]
+_FROM_PAGES = ["url", "title", "status", "seconds", "fetched_at", "reused", "file"]
 #: Each response header that names a version, with the request header that asks about it.
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 

@@ -34,12 +34,17 @@ class Commit:
     replaced: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     #: A new `depth` and `parent` for some stored pages, sorted by `task`.
     paths: pa.Table | None = None
+    #: The titles that the browser has shown, by task. They replace those in `pages`.
+    titles: dict[int, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)  # such as screenshots, by name
     state: CrawlState = field(default_factory=CrawlState)
 
     def forget(self, table: str, tasks: list[int]) -> None:
         """Drop the rows that these tasks have so far, both stored ones and those gathered here."""
         self.replaced[table].update(tasks)
+        if table == "pages" and self.titles:
+            for task_id in tasks:
+                self.titles.pop(task_id, None)
         ids = np.array(tasks, np.uint32)
         self.rows[table] = [of_tasks(rows, ids, invert=True) for rows in self.rows[table]]
 
@@ -99,10 +104,12 @@ class Store:
         for table, parts in self._tables.items():
             rows = _joined(table, commit.rows[table])
             parts.replace(np.fromiter(commit.replaced[table], np.uint32), rows)
-        paths = commit.paths
-        if paths is not None:
-            ids = paths["task"].to_numpy()
-            self._tables["pages"].amend(ids, lambda pages: _with_paths(pages, paths))
+        if commit.paths is not None:
+            self._amend_pages(commit.paths)
+        if commit.titles:
+            ids = sorted(commit.titles)
+            titles = [commit.titles[task_id] for task_id in ids]
+            self._amend_pages(pa.table({"task": pa.array(ids, pa.uint32()), "title": titles}))
         changes = (parts.changes() for parts in self._tables.values())
         contents = itertools.chain[tuple[str, Data]](commit.files.items(), *changes)
         extents = {
@@ -135,6 +142,10 @@ class Store:
     def close(self) -> None:
         self._lock.release()
 
+    def _amend_pages(self, values: pa.Table) -> None:
+        ids = values["task"].to_numpy()
+        self._tables["pages"].amend(ids, lambda pages: _with_values(pages, values))
+
     def _add_new_columns(self) -> None:
         """Rewrite the parts of an earlier release, since Parquet readers want one schema.
 
@@ -166,14 +177,14 @@ def _joined(table: str, batches: list[pa.Table]) -> pa.Table:
     return pa.concat_tables([conform(rows, schema) for rows in batches] or [schema.empty_table()])
 
 
-def _with_paths(pages: pa.Table, paths: pa.Table) -> pa.Table:
-    """Return a part of `pages` with the depth and parent that `paths` gives some of its tasks."""
+def _with_values(pages: pa.Table, values: pa.Table) -> pa.Table:
+    """Return a part of `pages` with new `values`, which are sorted by task, in some rows."""
     task_ids = pages["task"].to_numpy()
-    moved_ids = paths["task"].to_numpy()
+    moved_ids = values["task"].to_numpy()
     at = np.minimum(np.searchsorted(moved_ids, task_ids), len(moved_ids) - 1)
     # The old and the new values are put end to end, and each row takes one of the two.
     source = np.where(moved_ids[at] == task_ids, len(pages) + at, np.arange(len(pages)))
-    for name in ("depth", "parent"):
-        column = pa.chunked_array(pages[name].chunks + paths[name].chunks).take(source)
+    for name in values.drop_columns("task").column_names:
+        column = pa.chunked_array(pages[name].chunks + values[name].chunks).take(source)
         pages = pages.set_column(pages.schema.get_field_index(name), pages.field(name), column)
     return pages

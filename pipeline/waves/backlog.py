@@ -66,11 +66,11 @@ class RenderBacklog:
                 queue.stored.append(task_id)
                 self._count += 1
 
-    def put(self, document: Document) -> None:
+    def put(self, document: Document, *, first: bool = False) -> None:
         """Queue a document that must stay in memory."""
         origin = urls.origin_of(document.url)
         queue = self._queues[origin]
-        queue.ready.append(document)
+        queue.ready.insert(0 if first else len(queue.ready), document)
         self._bytes += len(document.body)
         self._count += 1
         if (document.for_handler or not self._keeps_bodies) and len(queue.ready) >= _MAX_READY:

@@ -70,6 +70,10 @@ class Committer:
         self._commit.files[name] = data
         self._bytes += len(data)
 
+    def retitle(self, task_id: int, title: str) -> None:
+        """Change the title in a page's row, committed or not."""
+        self._commit.titles[task_id] = title
+
     def forget(self, table: str, task_ids: list[int]) -> None:
         """Remove the rows that these tasks have so far, committed or not."""
         self._commit.forget(table, task_ids)

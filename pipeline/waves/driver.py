@@ -17,7 +17,7 @@ from pipeline.core.errors import WavecrawlError
 from pipeline.core.patterns import SlowPatternError
 from pipeline.core.progress import Progress
 from pipeline.core.rules import WorkerSetup
-from pipeline.core.state import CrawlState, Outcome
+from pipeline.core.state import CrawlState, Outcome, Shortfall
 from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.states import PENDING, TaskState
@@ -32,12 +32,15 @@ from pipeline.waves.downloading import DownloadWriter
 from pipeline.waves.extracting import ExtractDispatcher
 from pipeline.waves.fetching import FetchDispatcher
 from pipeline.waves.leases import Leases
+from pipeline.waves.logging_in import LoginProcedure, LoginSource
+from pipeline.waves.login_keeper import LoginKeeper
 from pipeline.waves.meter import Meter
 from pipeline.waves.phases import Phase, check_transition
 from pipeline.waves.rendering import RenderDispatcher
 from pipeline.waves.renders import RenderPlanner
 from pipeline.waves.response_sources import ResponseSource
 from pipeline.waves.results import ResultWriter
+from pipeline.waves.route_documents import RouteDocuments
 from pipeline.waves.routing import JobRouter
 from pipeline.waves.viewing import ViewBuilder
 from pipeline.waves.worker_pool import WorkerPool
@@ -57,6 +60,7 @@ class Inputs:
     sources: list[ResponseSource]
     earlier: StoredResponses | None  # the crawl of --since, whose renders are reused
     secret_names: tuple[str, ...]  # what this run was given that a resume will need again
+    login_source: LoginSource | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class Driver:
         self._connection = connection
         self._rules = rules
         self._settings = settings
-        self._has_credentials = setup.secrets.has_credentials()
+        self._has_credentials = setup.secrets.has_credentials() or rules.renews_login
         self._secret_names = inputs.secret_names
         self._log = log
         self._command_queue = command_queue
@@ -113,11 +117,20 @@ class Driver:
         self._backlog = backlog = RenderBacklog(frontier, committer, settings.bodies)
         self._extractor = extractor = ExtractDispatcher(pool, rules.has_handlers)
         self._downloads = DownloadWriter(store, extractor, settings.max_bytes, pool.post)
+        sources = [RouteDocuments(frontier, committer), *inputs.sources]
+        router = JobRouter(sources, frontier, extractor, self._downloads)
         self._planner = planner = RenderPlanner(
-            store, frontier, committer, backlog, extractor, inputs.earlier, rules, log
+            store,
+            frontier,
+            committer,
+            backlog,
+            extractor,
+            inputs.earlier,
+            rules,
+            log,
+            router.turn_down,
         )
         self._results = ResultWriter(store, frontier, committer, planner, rules, log, meter)
-        router = JobRouter(inputs.sources, frontier, extractor, self._downloads)
         self._fetcher = fetcher = FetchDispatcher(
             pool,
             frontier,
@@ -129,8 +142,23 @@ class Driver:
             log,
             self._results.add,
         )
+        procedure = LoginProcedure(inputs.login_source, pool, leases, fetcher, rules, log)
+        self._logins = logins = LoginKeeper(
+            procedure, frontier, leases, backlog, extractor, rules, log, planner.add_render
+        )
+        fetcher.on_denial = logins.take_denied
+        fetcher.on_answers = logins.note_let_in
         self._renderer = renderer = RenderDispatcher(
-            pool, frontier, backlog, leases, rules, log, meter, planner.add_render, planner.forgo
+            pool,
+            frontier,
+            backlog,
+            leases,
+            rules,
+            log,
+            meter,
+            prepare=lambda document: logins.prepare(planner.prepare(document)),
+            deliver=logins.take_render,
+            forgo=planner.forgo,
         )
         self._commands = CommandHandler(command_queue, frontier, fetcher, rules, log, self._publish)
         self._view = ViewBuilder(command_queue, meter, frontier, pool, leases, fetcher, renderer)
@@ -151,7 +179,8 @@ class Driver:
             if self._checker:
                 self._checker.conclude()
             self._committer.flush()
-            wanted = [] if self._stop and self._stop.was_paused else lacking_pictures()
+            is_barred = self._logins.error or (self._stop and self._stop.was_paused)
+            wanted = [] if is_barred else lacking_pictures()
             if wanted:
                 self._enter(Phase.TAKING_PICTURES)
                 self._planner.take_pictures(wanted)
@@ -182,6 +211,10 @@ class Driver:
         """Why renders were left owed, if no worker had a browser."""
         return self._renderer.browser_error
 
+    @property
+    def login_error(self) -> str | None:
+        return self._logins.error
+
     def _enter(self, phase: Phase) -> None:
         check_transition(self._phase, phase)
         self._phase = phase
@@ -194,18 +227,30 @@ class Driver:
             self._commands.tick()
             if (should_stop() or self._commands.wants_stop) and not self._stop:
                 self._begin_stop()
-            if self._phase is Phase.DRAINING or (self._stop and self._stop.was_paused):
+            self._keep_logged_in()
+            is_barred = self._logins.error or (self._stop and self._stop.was_paused)
+            if self._phase is Phase.DRAINING or is_barred:
                 self._renderer.abandon()
             self._renderer.dispatch()
             self._fetcher.dispatch()
             if not (self._is_busy() or self._commands.has_unanswered()):
-                if self._stop or not (self._find_more_work() or self._stays_up()):
+                if self._stop or is_barred or not (self._find_more_work() or self._stays_up()):
                     return
                 self._report_missing_workers()
             self._follow_idleness()
             self._committer.tick(has_changes=self._host_changes() != self._committed_hosts)
             self._show(watch)
             self._pool.wait(_TICK)
+
+    def _keep_logged_in(self) -> None:
+        has_work = (
+            bool(len(self._fetcher) or len(self._renderer)) or not self._frontier.is_drained()
+        )
+        is_paused = self._frontier.steering.paused
+        self._logins.tick(
+            has_work=has_work and not is_paused, is_stopping=self._phase is Phase.DRAINING
+        )
+        self._fetcher.is_held = self._renderer.is_held = self._logins.holds_work
 
     def _begin_stop(self) -> None:
         steering = self._frontier.steering
@@ -223,7 +268,8 @@ class Driver:
         self._fetcher.end()
 
     def _is_busy(self) -> bool:
-        return bool(len(self._fetcher) or len(self._renderer) or self._planner.is_busy())
+        is_waiting = self._planner.is_busy() or self._logins.is_busy()
+        return bool(len(self._fetcher) or len(self._renderer) or is_waiting)
 
     def _is_idle(self) -> bool:
         return not self._is_busy() and self._frontier.is_drained()
@@ -253,7 +299,10 @@ class Driver:
         self._frontier.retry_ended(gaps.sitemaps_in(self._frontier, TaskState.FAILED))
         if settings.retry_failed or before.outcome is Outcome.INCOMPLETE:
             self._planner.retry_earlier_failures()
-        is_newly_ignored = settings.ignore_nofollow and not before.last_settings().ignore_nofollow
+        last = before.last_settings()
+        if settings.max_loads > last.max_loads or settings.timeout > last.timeout:
+            self._planner.continue_cut_short()
+        is_newly_ignored = settings.ignore_nofollow and not last.ignore_nofollow
         if is_newly_ignored and self._follows_links():
             unfollowed.follow_nofollow(self._store, self._frontier, self._rules)
 
@@ -270,9 +319,14 @@ class Driver:
             self._frontier,
             self._planner.sampler.failed,
             self._planner.count_owed(),
+            len(self._planner.rows.cut_short),
             follows_links=self._follows_links(),
             has_credentials=self._has_credentials,
         )
+        if self._logins.error:
+            cause = f"it could not log in, since {self._logins.error}"
+            shortfall = Shortfall(cause, "once that is mended, the same command goes on")
+            self._assessment = dataclasses.replace(self._assessment, shortfall=shortfall)
         if self._assessment.shortfall:
             return Outcome.INCOMPLETE
         if self._frontier.at_page_limit and self._frontier.count(TaskState.WAITING):

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import Extracted, Feed, FetchReport, Job, Outage, Response
+from pipeline.core.logins import Denial
+from pipeline.core.messages import Extracted, Feed, FetchReport, Headers, Job, Outage, Response
 from pipeline.core.rules import Rules
 from pipeline.core.tasks import NO_URL
 from pipeline.frontier.frontier import WIDEST_WINDOW, Frontier
@@ -70,6 +71,11 @@ class FetchDispatcher:
         deliver: Callable[[Extracted], None],
     ) -> None:
         self.outages = Outages(rules.settings.outage_wait, time.monotonic)
+        self.is_held = False  # no new job goes out
+        self.login_headers: dict[str, Headers] = {}  # by origin; a recall sends them
+        #: This takes over the job of each response that shows the crawl to be logged out.
+        self.on_denial: Callable[[Response, Denial], None] = lambda response, denial: None
+        self.on_answers: Callable[[list[int]], None] = lambda task_ids: None  # of all the others
         self._pool = pool
         self._frontier = frontier
         self._leases = leases
@@ -93,7 +99,11 @@ class FetchDispatcher:
     def __len__(self) -> int:
         """Count the jobs that have left the frontier, and are not yet results."""
         elsewhere = len(self._isolation) + len(self._extractor) + len(self._downloads)
-        return sum(len(load.jobs) for load in self._loads.values()) + elsewhere
+        return self.count_at_workers() + elsewhere
+
+    def count_at_workers(self) -> int:
+        """Count the jobs that a fetch loop has not yet reported on."""
+        return sum(len(load.jobs) for load in self._loads.values())
 
     def load_of(self, session: WorkerSession) -> FetchLoad:
         return self._loads[session]
@@ -104,7 +114,7 @@ class FetchDispatcher:
         return self._has_server_answered or self._router.has_answered
 
     def dispatch(self) -> None:
-        is_held = self._has_ended or self._frontier.steering.paused
+        is_held = self.is_held or self._has_ended or self._frontier.steering.paused
         is_due = self._pool.is_assembled() and time.monotonic() >= self._next_wave
         feeds = self._next_feeds() if is_due and not is_held else {}
         for session in self._pool.sessions:
@@ -162,6 +172,7 @@ class FetchDispatcher:
             feed,
             recalls=self._recalls,
             orders=orders if load.last_recall < self._recalls else None,
+            login_headers=self.login_headers if load.last_recall < self._recalls else {},
             share=concurrency // len(self._fetchers()) if concurrency else None,
             # Local workers share one machine, and so its routes.
             can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,
@@ -197,6 +208,7 @@ class FetchDispatcher:
 
         fetched = [load.jobs.pop(task_id) for task_id in report.fetched]
         deferred = [load.jobs.pop(response.job.id) for response in report.deferred]
+        deferred += [load.jobs.pop(response.job.id) for response, _ in report.denied]
         unanswered = [task_id for task_id, _ in (*report.retry, *report.refused)]
         others = [load.jobs.pop(task_id) for task_id in (*unanswered, *report.returned)]
         self._leases.came_back([*fetched, *deferred, *others])
@@ -209,6 +221,10 @@ class FetchDispatcher:
 
         for response in report.deferred:
             self._router.complete(response)
+        self.on_answers([*report.fetched, *(response.job.id for response in report.deferred)])
+        for response, denial in report.denied:
+            self._isolation.clear([response.job.id])
+            self.on_denial(response, denial)
         if fetched:
             idle = [each for each in self._pool.sessions if not self._loads[each].jobs]
             self._extractor.add_fetched(session, fetched, report.size, idle)
@@ -220,8 +236,9 @@ class FetchDispatcher:
             self._frontier.refuse(report.refused)
         if report.returned:
             self._give_back(report.returned)
-        if report.fetched or report.deferred:
-            deferred = [response.job.id for response in report.deferred]
+        deferred = [response.job.id for response in report.deferred]
+        deferred += [response.job.id for response, _ in report.denied]
+        if report.fetched or deferred:
             self._frontier.note_fetched([*report.fetched, *deferred])
 
     def _take_outage(self, session: WorkerSession, origin: str, outage: Outage) -> None:

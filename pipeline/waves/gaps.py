@@ -24,7 +24,7 @@ from pipeline.frontier.states import ENDED, TaskState
 from pipeline.frontier.view import FrontierView
 from pipeline.store.parts import of_tasks
 from pipeline.store.store import Store
-from pipeline.waves.logins import count_logged_out
+from pipeline.waves.logged_out import count_logged_out
 from pipeline.waves.unfollowed import Unfollowed, count_unfollowed
 
 #: A crawl is incomplete if more than this share of its URLs failed or wait for a lost host.
@@ -48,6 +48,7 @@ def assess(
     frontier: FrontierView,
     failed_renders: Collection[int],
     owed_renders: int,
+    cut_renders: int,
     *,
     follows_links: bool,
     has_credentials: bool,
@@ -62,6 +63,7 @@ def assess(
         unsafe=unfollowed.unsafe,
         failed_renders=len(failed_renders),
         owed_renders=owed_renders,
+        cut_renders=cut_renders,
         logged_out=count_logged_out(store) if has_credentials else 0,
         failed_sitemaps=len(sitemaps_in(frontier, TaskState.FAILED)),
     )
@@ -187,7 +189,7 @@ def _without_any_page(
     if reason.startswith("robots.txt disallows"):
         remedy = "if the site is yours, add --ignore-robots"
     elif reason in ("status 401", "status 403"):
-        remedy = "the site may want a login (--header) or another --user-agent"
+        remedy = "the site may want a login (--login, --cookies) or another --user-agent"
     elif "--allow-private" in reason:
         remedy = "add --allow-private if that is meant"
     return Shortfall(f"no page answered with a 2xx status ({reason})", remedy, refetch=True)

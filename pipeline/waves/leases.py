@@ -10,9 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from http.cookiejar import Cookie
 
-from pipeline.core import urls
+from pipeline.core import limits, urls
+from pipeline.core.logins import SetCookie
 from pipeline.core.messages import Feed, FetchReport, Job
 from pipeline.core.rules import Rules
+from pipeline.steps.fetch.cookies import Jars
 from pipeline.waves.worker_pool import WorkerSession
 
 
@@ -43,6 +45,7 @@ class Leases:
         #: For each site, the workers that have failed to reach it.
         self._avoided: dict[str, set[WorkerSession]] = {}
         self._cookies: dict[str, list[Cookie]] = {}  # by site
+        self._unsent_cookies: dict[str, list[SetCookie]] = {}  # to the holder, by site
         for cookie in cookies:
             name = cookie.domain.lstrip(".").replace("localhost.local", "localhost")
             self._cookies.setdefault(urls.site_of(name), []).append(cookie)
@@ -67,6 +70,7 @@ class Leases:
             self._jobs_out[site] += len(own_jobs)
             if self._holders.get(site) is not session:
                 self._move_site(site, session, feed)
+            feed.new_cookies.extend(self._unsent_cookies.pop(site, ()))
             if self._last_holders.get(host) is not session:
                 self._introduce_host(host, session, feed)
         return dict(feeds), unplaced
@@ -79,6 +83,8 @@ class Leases:
         """Keep what a worker has found out about its sites, for whichever has them next."""
         self.crawl_delays |= report.gaps
         self._cookies |= report.cookies
+        for site in self._unsent_cookies.keys() & report.cookies.keys():
+            self._take_cookies(site, self._unsent_cookies[site])
         for origin, outage in report.outages.items():
             if outage.probe_url:
                 self._probe_urls[origin] = outage.probe_url
@@ -86,6 +92,14 @@ class Leases:
                 self._second_tries.add(urls.host_of(origin))
         for host, seconds in report.pauses.items():
             self.pause(host, seconds)
+
+    def add_cookies(self, cookies: list[SetCookie]) -> None:
+        """Keep what a login or a render has set. A site's worker gets it with its next jobs."""
+        for cookie in cookies:
+            site = urls.site_of(urls.host_of(cookie.url))
+            self._take_cookies(site, [cookie])
+            unsent = self._unsent_cookies.setdefault(site, [])
+            unsent[:] = [*unsent[-limits.COOKIES_PER_SITE :], cookie]
 
     def pause(self, host: str, seconds: float) -> None:
         self._pauses[host] = max(self._pauses.get(host, 0), time.time() + seconds)
@@ -122,6 +136,13 @@ class Leases:
         now = time.time()
         self._pauses = {host: until for host, until in self._pauses.items() if until > now}
         return dict(self._pauses)
+
+    def _take_cookies(self, site: str, cookies: list[SetCookie]) -> None:
+        jars = Jars()
+        jars.restore(site, self._cookies.get(site, []))
+        for url, line in cookies:
+            jars.take(url, [line])
+        self._cookies[site] = jars.of_site(site)
 
     def _choose_holder(self, site: str, sessions: list[WorkerSession]) -> WorkerSession | None:
         """Return the worker for a site, or None if it must leave one that still has its jobs.

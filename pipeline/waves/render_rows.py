@@ -1,14 +1,15 @@
-"""Store the rows of `renders`, with their screenshots and the links that only the browser saw."""
+"""Store the rows of a render, its screenshot, and the links that only the browser saw."""
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core import schemas
-from pipeline.core.messages import Rendered, is_failed_render
+from pipeline.core.messages import Rendered, is_cut_short, is_failed_render
 from pipeline.core.state import Totals
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.view import FrontierView
@@ -20,18 +21,23 @@ from pipeline.waves.committing import Committer
 class RenderRows:
     """Keeps one row for each rendered task and each link once, however often it is rendered."""
 
-    def __init__(self, store: Store, frontier: FrontierView, committer: Committer) -> None:
+    def __init__(
+        self, store: Store, frontier: FrontierView, committer: Committer, keeps_doms: bool
+    ) -> None:
+        #: The tasks whose pages had more to show when their budget ended.
+        self.cut_short: set[int] = set()
+        self._keeps_doms = keeps_doms
         self._counts = Counter(renders=0, screenshots=0, failed_renders=0)
         self._store = store
         self._frontier = frontier
         self._committer = committer
         #: For each task with a row: whether it has a screenshot, and whether it has failed.
         self._rows: dict[int, tuple[bool, bool]] = {}
-        #: The targets that failed renders have stored in `links`, by task.
+        #: The targets that failed or unfinished renders have stored in `links`, by task.
         self._targets: dict[int, set[str]] = {}
         for part in store.read("renders", ["task", "screenshot", "error"]):
             for task_id, screenshot, error in zip(*part.to_pydict().values(), strict=True):
-                self._note(task_id, bool(screenshot), is_failed_render(error))
+                self._note(task_id, bool(screenshot), error)
 
     def __contains__(self, task_id: int) -> bool:
         return task_id in self._rows
@@ -47,7 +53,7 @@ class RenderRows:
             screenshot = f"{layout.SCREENSHOTS}/{name:016x}.png"
             self._committer.add_file(screenshot, page.screenshot)
         self._remove(page.id)
-        self._note(page.id, bool(screenshot), page.has_failed())
+        self._note(page.id, bool(screenshot), page.error)
         row = {
             "url": page.url,
             "screenshot": screenshot,
@@ -56,17 +62,31 @@ class RenderRows:
             "task": page.id,
         }
         self._committer.add("renders", pa.Table.from_pylist([row], schemas.RENDERS))
+        own = {"url": page.url, "task": page.id}
+        errors = [own | error._asdict() for error in page.browser_errors]
+        self._committer.add("browser_errors", schemas.from_rows(errors, schemas.BROWSER_ERRORS))
+        if page.dom is not None and self._keeps_doms:
+            shown = {
+                "dom": page.dom,
+                "dependencies": None
+                if page.dependencies is None
+                else json.dumps(page.dependencies),
+                "extras": page.extras.to_json() if page.extras else None,
+            }
+            self._committer.add("doms", schemas.from_rows([own | shown], schemas.DOMS))
+        if page.page_title:
+            self._committer.retitle(page.id, page.page_title)
 
     def add_links(self, page: Rendered) -> None:
         links, stored = page.links, self._targets.pop(page.id, set())
         if stored:
             links = links.filter(~pc.field("target").isin(list(stored)))
-        if page.has_failed():
+        if page.error:
             self._targets[page.id] = stored.union(links["target"].to_pylist())
         self._committer.add("links", links)
 
     def recall_links(self, tasks: list[int]) -> None:
-        """Read which links these tasks' failed renders have stored. Call it before any commit."""
+        """Read which links these tasks' renders have stored. Call it before any commit."""
         for part in self._store.rows_of("links", as_ids(tasks)):
             for row in part.filter(pc.field("found_in") == "dom").to_pylist():
                 self._targets.setdefault(row["task"], set()).add(row["target"])
@@ -76,14 +96,19 @@ class RenderRows:
         self._remove(task_id)
         self._targets.pop(task_id, None)
 
-    def _note(self, task_id: int, has_screenshot: bool, has_failed: bool) -> None:
+    def _note(self, task_id: int, has_screenshot: bool, error: str | None) -> None:
+        has_failed = is_failed_render(error)
+        if is_cut_short(error):
+            self.cut_short.add(task_id)
         self._rows[task_id] = has_screenshot, has_failed
         self._count(has_screenshot, has_failed, 1)
 
     def _remove(self, task_id: int) -> None:
         if task_id in self._rows:
             self._count(*self._rows.pop(task_id), -1)
-            self._committer.forget("renders", [task_id])
+            self.cut_short.discard(task_id)
+            for table in schemas.OF_RENDERS:
+                self._committer.forget(table, [task_id])
 
     def _count(self, has_screenshot: bool, has_failed: bool, change: int) -> None:
         self._counts["renders"] += change

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import logging
 import time
@@ -10,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline.core import schemas, urls
+from pipeline.core import schemas
 from pipeline.core.messages import Document, Found, Rendered, RenderReport
 from pipeline.core.rules import Rules
 from pipeline.frontier.view import FrontierView
@@ -54,8 +53,9 @@ class _RenderLoad:
 class RenderDispatcher:
     """Keeps the browsers busy within each host's slots.
 
-    Each document goes to `deliver` with its render, or back to the backlog if its worker is lost.
-    If no worker has a browser, those that a handler waits for go to `forgo`.
+    Each document passes through `prepare` as it goes out. It then goes to `deliver` with its
+    render, or back to the backlog if its worker is lost. If no worker has a browser, those that a
+    handler waits for go to `forgo`.
     """
 
     def __init__(
@@ -67,14 +67,16 @@ class RenderDispatcher:
         rules: Rules,
         log: logging.Logger,
         meter: Meter,
+        prepare: Callable[[Document], Document],
         deliver: Callable[[Rendered, Document], None],
         forgo: Callable[[Document, str], None],
     ) -> None:
         self.browser_error: str | None = None  # why renders were left owed
+        self.is_held = False  # no new document goes out
         self._pool = pool
         self._frontier = frontier
         self._backlog = backlog
-        self._leases = leases
+        self._prepare = prepare
         self._settings = rules.settings
         self._log = log
         self._meter = meter
@@ -96,7 +98,7 @@ class RenderDispatcher:
         if (self._settings.render == "none" and not len(self)) or not self._pool.is_assembled():
             return
         sessions = self._sessions_with_browsers()
-        given = {} if self._frontier.steering.paused else self._hand_out(sessions)
+        given = {} if self.is_held or self._frontier.steering.paused else self._hand_out(sessions)
         for session in sessions:
             load = self._loads[session]
             if session in given or (load.documents and not load.open_exchanges):
@@ -142,10 +144,10 @@ class RenderDispatcher:
             document = self._next_document() if self._loads[session].free_tabs() > 0 else None
             if document is None:
                 break
+            document = self._prepare(document)
             self._loads[session].documents[document.id] = document
             self._began[document.id] = time.monotonic()
-            cookies = self._leases.cookies_for(urls.host_of(document.url))
-            given.setdefault(session, []).append(dataclasses.replace(document, cookies=cookies))
+            given.setdefault(session, []).append(document)
         return given
 
     def _next_document(self) -> Document | None:

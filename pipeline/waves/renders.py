@@ -7,14 +7,16 @@ way the render is committed together with the handler's results.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import logging
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pipeline.core import tasks
+from pipeline.core import limits, tasks, urls
 from pipeline.core.events import Event
 from pipeline.core.messages import DID_NOT_LOAD, Document, Extracted, Job, Rendered, Response
 from pipeline.core.rules import Rules
@@ -29,6 +31,8 @@ from pipeline.waves.extracting import ExtractDispatcher
 from pipeline.waves.render_reuse import RenderReuse
 from pipeline.waves.render_rows import RenderRows
 from pipeline.waves.rendering import failed_render
+
+_RESPONSES_NOT_STORED = "no handler asked for it during the crawl; crawl again to store it"
 
 
 class RenderPlanner:
@@ -48,9 +52,11 @@ class RenderPlanner:
         earlier: StoredResponses | None,
         rules: Rules,
         log: logging.Logger,
+        turn_down: Callable[[int], None],
     ) -> None:
+        """`turn_down` is told of each task that must not be answered from a cache again."""
         self.sampler = Sampler(rules.settings, frontier)
-        self.rows = RenderRows(store, frontier, committer)
+        self.rows = RenderRows(store, frontier, committer, rules.settings.bodies)
         self._frontier = frontier
         self._committer = committer
         self._backlog = backlog
@@ -63,8 +69,9 @@ class RenderPlanner:
         self._retried: set[int] = set()  # each failed render gets one retry in a run
         self._to_retry: list[int] = []
         self._site_failures: set[int] = set()  # renders to which the site denied something
-        self._render_reuse = RenderReuse(earlier, rules.link_policy) if earlier else None
-        self._reused: dict[int, int] = {}  # the new links of each render from the earlier crawl
+        self._render_reuse = RenderReuse(earlier, rules) if earlier else None
+        self._turn_down = turn_down
+        self._reloads = Counter[int]()
         self._awaiting_render: dict[int, Response] = {}
         self._awaiting_handler: dict[int, Rendered] = {}
         self._reruns: set[int] = set()  # pages whose handler runs a second time, on the DOM
@@ -83,6 +90,27 @@ class RenderPlanner:
         if self._rules.settings.render != "none":
             self.rows.recall_links(failed := list(self.sampler.failed))
             self._retry(failed)
+
+    def continue_cut_short(self) -> None:
+        """Render again the pages that had more to show. Call it before the first commit."""
+        if self._rules.settings.render != "none":
+            pages = [n for n in self.rows.cut_short if self._frontier.has_ended(n)]
+            self.rows.recall_links(pages)
+            self._backlog.add([n for n in pages if not self._task(n).actions])
+
+    def prepare(self, document: Document) -> Document:
+        """Return a document with all that its task and the earlier crawl say about its render."""
+        task, is_picture = self._task(document.id), document.id in self._for_picture
+        dependencies = None
+        if self._render_reuse and (is_picture or not self._yields_its_own_tasks(document.id)):
+            dependencies = self._render_reuse.dependencies_of(document.id, for_picture=is_picture)
+        return dataclasses.replace(
+            document,
+            for_picture=is_picture,
+            actions=(task.actions or ()) if document.for_handler else (),
+            timeout=task.timeout,
+            dependencies=dependencies,
+        )
 
     def top_up(self) -> bool:
         """Once nothing else is left, fill up the samples and retry. Say whether there is work."""
@@ -104,7 +132,6 @@ class RenderPlanner:
         for task_id in filter(self.rows.__contains__, replaced):
             self.rows.forget(task_id)
             self._chosen.discard(task_id)
-            self._reused.pop(task_id, None)
         ids, groups = batch.ids, batch.groups
         if self._awaiting_handler:
             is_handled = np.isin(ids, list(self._awaiting_handler))
@@ -112,13 +139,13 @@ class RenderPlanner:
                 self._take_handled(self._awaiting_handler.pop(task_id), batch)
             ids, groups = ids[~is_handled], groups[~is_handled]
         if self._render_reuse:
-            self._reuse_renders(self._render_reuse, batch.rows["pages"])
+            self._render_reuse.note_pages(batch.rows["pages"])
         self._choose(self.sampler.add(ids, groups), batch.rows["bodies"])
         for response in batch.to_render:
             self._awaiting_render[response.job.id] = response
             self._backlog.put(_document(response, for_handler=True))
         for response in batch.refetched:
-            if response.error or not 200 <= (response.status or 0) < 300:
+            if response.error or not (response.is_2xx() or self._is_shell(response)):
                 outcome = response.error or f"status {response.status}"
                 reason = f"fetching it again gave: {outcome}"
                 self.add_render(
@@ -128,9 +155,17 @@ class RenderPlanner:
                 self._backlog.put(_document(response))
 
     def add_render(self, page: Rendered, document: Document) -> None:
+        if page.is_unchanged and self._render_reuse:
+            page = self._render_reuse.render_of(page.id, page.url)
+        elif page.reloads and page.id not in self._for_picture and self._may_refetch(page.id):
+            self._reloads[page.id] += 1
+            if self._reloads[page.id] <= limits.COOKIE_ROUNDS:
+                self._reload(document)
+                return
+            page = dataclasses.replace(page, error="it only sets a cookie and reloads", dom=None)
         if document.for_handler:
             self._awaiting_handler[page.id] = page
-            self._pass_to_handler(page.id, page.dom, page.error)
+            self._pass_to_handler(page)
         elif page.id in self._for_picture:
             self._store_picture(page)
         elif not self._yields_its_own_tasks(page.id):
@@ -144,25 +179,31 @@ class RenderPlanner:
 
     def forgo(self, document: Document, reason: str) -> None:
         """No worker has a browser, so let a handler go on without. The render stays owed."""
-        self._pass_to_handler(document.id, None, reason)
+        self._pass_to_handler(failed_render(document.id, document.url, reason))
 
     def _choose(self, chosen: list[int], bodies: pa.Table | None = None) -> None:
-        """Send the sampler's choice to the browser, but for what is known from an earlier crawl."""
-        for task_id in chosen:  # which grows
-            if task_id in self._reused:
-                chosen += self.sampler.note_render(task_id, self._reused[task_id])
-        fresh = (
-            task_id
-            for task_id in chosen
-            if task_id not in self._reused and task_id not in self._chosen
-        )
-        wanted = list(dict.fromkeys(fresh))
+        """Send the sampler's choice to the browser."""
+        wanted = [task_id for task_id in dict.fromkeys(chosen) if task_id not in self._chosen]
         self._backlog.add(wanted, bodies)
         self._chosen.update(wanted)
         self._owed.update(wanted)
 
+    def _reload(self, stub: Document) -> None:
+        """Fetch a page again with the cookie that its stub has set. Its like are stubs too."""
+        self._turn_down(stub.id)
+        if stub.for_handler:
+            del self._awaiting_render[stub.id]
+            self._frontier.give_back([stub.id], was_fetched=True)
+            return
+        self._chosen.discard(stub.id)
+        self._owed.discard(stub.id)
+        self._choose(self.sampler.note_render(stub.id, 1))
+        if self._frontier.has_ended(stub.id):
+            self._frontier.retry_ended(as_ids([stub.id]))
+
     def _retry(self, failed: list[int]) -> bool:
         failed = [n for n in failed if n in self.sampler.failed and self._frontier.has_ended(n)]
+        failed = [n for n in failed if not self._task(n).actions]  # only their task runs those
         for task_id in failed:
             self.sampler.choose_again(task_id)
         # The site may be down. Only a fetch waits for it to come back, so fetch these pages first.
@@ -172,8 +213,15 @@ class RenderPlanner:
         self._backlog.add([task_id for task_id in failed if task_id not in refetched])
         return bool(failed)
 
+    def _is_shell(self, response: Response) -> bool:
+        """Say whether a 404 is the shell of an app, as it was when the page was chosen."""
+        return response.status == 404 and self.sampler.needs_browser(response.job.id)
+
     def _may_refetch(self, task_id: int) -> bool:
-        return tasks.is_repeatable(tasks.decode(self._encoded_task(task_id)))
+        return tasks.is_repeatable(self._task(task_id))
+
+    def _task(self, task_id: int) -> tasks.Task:
+        return tasks.decode(self._encoded_task(task_id))
 
     def _encoded_task(self, task_id: int) -> str:
         return self._frontier.encoded_tasks(as_ids([task_id]))[0]
@@ -185,13 +233,17 @@ class RenderPlanner:
             tasks.handler_of(encoded) in self._rules.handler_names or tasks.decode(encoded).render
         )
 
-    def _pass_to_handler(self, task_id: int, dom: str | None, error: str | None) -> None:
+    def _pass_to_handler(self, page: Rendered) -> None:
         """Give a response to the handler that has waited for its render."""
-        response = self._awaiting_render.pop(task_id)
-        response.dom = dom
+        response = self._awaiting_render.pop(page.id)
+        response.dom = page.dom
+        response.extras = page.extras if page.dom is not None else None
         response.is_rendered = True
-        if dom is None and tasks.decode(response.job.encoded_task).render:
-            response.error = f"its handler needs a render, which failed: {error}"
+        task = tasks.decode(response.job.encoded_task)
+        if page.dom is None and task.actions:
+            response.error = page.error
+        elif page.dom is None and (task.render or urls.is_route(page.url)):
+            response.error = f"its handler needs a render, which failed: {page.error}"
         self._extractor.add(lambda: response)
 
     def _rerun(self, page: Rendered, document: Document, parts: list[pa.Table]) -> None:
@@ -203,6 +255,7 @@ class RenderPlanner:
         row = [row for part in parts for row in part.to_pylist()][-1]
         job = Job(page.id, page.url, self._encoded_task(page.id), has_row=True)
         response = Response(job, row["status"], document.headers, document.body, dom=page.dom)
+        response.extras = page.extras
         response.started_at = row["fetched_at"].timestamp()
         response.seconds = row["seconds"]
         response.reused = row["reused"]
@@ -219,6 +272,9 @@ class RenderPlanner:
             reason = "the page was fetched again before its handler had the render"
             self._conclude(failed_render(page.id, page.url, reason), 0)
             return
+        if page.extras and not batch.has_read_responses:  # they may hold more than the page shows
+            extras = dataclasses.replace(page.extras, responses=_RESPONSES_NOT_STORED)
+            page = dataclasses.replace(page, extras=extras)
         gain = batch.dom_gains[page.id]
         if gain is None:
             gain = page.new_links if batch.has_read_links else 0
@@ -245,31 +301,13 @@ class RenderPlanner:
             self.rows.add_links(page)
 
     def _store_picture(self, page: Rendered) -> None:
-        self._store_row(page)
+        self._store_row(dataclasses.replace(page, extras=None))
         self._frontier.note_render(page.id, Event.PICTURED)
 
     def _store_row(self, page: Rendered) -> None:
         self.rows.add(page)
         level = logging.INFO if page.error else logging.DEBUG
         self._log.log(level, "render %s: %s", page.url, page.error or "done")
-
-    def _reuse_renders(self, render_reuse: RenderReuse, pages: pa.Table) -> None:
-        """Take over the renders of unchanged pages. A handler needs a DOM, which is not kept."""
-        unchanged = pages.filter(pc.field("reused") == "unchanged").select(["task", "key", "url"])
-        for task_id, key, url in zip(*unchanged.to_pydict().values(), strict=True):
-            reused = None if task_id in self.rows else render_reuse.render_of(task_id, key, url)
-            if reused is None:
-                continue
-            page, was_read = reused
-            if (
-                was_read
-                and self._rules.settings.render != "none"
-                and not self._yields_its_own_tasks(task_id)
-            ):
-                self._store(page, page.new_links)
-                self._reused[task_id] = page.new_links
-            else:
-                self._store_picture(page)
 
 
 def _document(response: Response, *, for_handler: bool = False) -> Document:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from pipeline.core import tasks, urls
+from pipeline.core.links import is_login_url
 from pipeline.core.messages import Extracted, Headers, Job, Response
 from pipeline.core.settings import Settings
 from pipeline.core.tasks import Task
@@ -33,6 +34,10 @@ class Stored:
 
 class ResponseSource:
     """One place that holds responses. A subclass overrides what it has to offer."""
+
+    def concerns(self, job: Job) -> bool:
+        """Say whether the other methods need to be asked about a job. This must be quick."""
+        return True
 
     def answer(self, job: Job, task: Task) -> Stored | None:
         """Return the response to a job, if it is good without asking the server."""
@@ -116,7 +121,7 @@ class CachedResponses(ResponseSource):
                 self._requesters.pop(request_of(tasks.decode(response.job.encoded_task)), None)
 
     def _worth_keeping(self, batch: Extracted) -> list[Response]:
-        columns = ["task", "status", "fetched_at", "reused", "error", "traceback"]
+        columns = ["task", "status", "fetched_at", "reused", "error", "traceback", "redirect_to"]
         pages = {row["task"]: row for row in batch.rows["pages"].select(columns).to_pylist()}
         bodies = batch.rows["bodies"].select(["task", "url", "headers", "body"]).to_pylist()
         encoded_tasks = self._frontier.encoded_tasks(as_ids(row["task"] for row in bodies))
@@ -131,6 +136,8 @@ class CachedResponses(ResponseSource):
             if (
                 page["error"] and not page["traceback"]
             ):  # `Fail` blames the response; a bug does not
+                continue
+            if page["redirect_to"] and is_login_url(page["redirect_to"]):
                 continue
             # A login, or a redirect to itself, is there to set a cookie, which is never kept.
             has_set_cookie = row["task"] in batch.changed_cookies

@@ -33,17 +33,20 @@ class JobRouter:
         self._frontier = frontier
         self._extractor = extractor
         self._downloads = downloads
-        self._postponed: set[int] = set()  # their handlers have turned a response down
+        self._turned_down: set[int] = set()
         self._validating: dict[int, ResponseSource] = {}  # whose validators each job carries
 
     def route(self, jobs: list[Job]) -> list[Job]:
         """Serve the jobs that need no request, and return the others, ready for theirs."""
-        if not self._sources and not any(" " in job.encoded_task for job in jobs):
-            return jobs  # each is a bare URL
         requests, served = [], []
         for job in jobs:
+            sources = [source for source in self._sources if source.concerns(job)]
+            if not sources and " " not in job.encoded_task:  # a bare URL, as most are
+                requests.append(job)
+                continue
             task = tasks.decode(job.encoded_task)
-            sources = self._sources if self._may_reuse(job, task) else []
+            if not self._may_reuse(job, task):
+                sources = []
             if self._answer(job, task, sources):
                 self.has_answered = True
                 served.append(job.id)
@@ -71,8 +74,12 @@ class JobRouter:
             else:
                 self._extractor.add(functools.partial(_renewed, stored, response))
 
+    def turn_down(self, task_id: int) -> None:
+        """Let no source answer a task from now on, since its response was of no use."""
+        self._turned_down.add(task_id)
+
     def learn(self, batch: Extracted) -> None:
-        self._postponed.update(job.id for job, _ in batch.postponed)
+        self._turned_down.update(job.id for job, _ in batch.postponed)
         if self._validating:
             for task_id in batch.ids.tolist():
                 self._validating.pop(task_id, None)
@@ -80,7 +87,7 @@ class JobRouter:
             source.learn(batch)
 
     def _may_reuse(self, job: Job, task: Task) -> bool:
-        is_rerun = (job.has_row and not job.for_render) or job.id in self._postponed
+        is_rerun = (job.has_row and not job.for_render) or job.id in self._turned_down
         is_wanted_fresh = task.force or is_rerun or self._frontier.is_urgent(job.id)
         return not is_wanted_fresh and task.handler not in tasks.BUILT_IN
 

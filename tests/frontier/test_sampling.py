@@ -89,12 +89,7 @@ def test_the_estimate_follows_its_formula(frontier):
     estimate = sampler.estimate()
     assert (estimate.pages_spared, estimate.pages_sampled) == (40, 5)
     unnoticed = [(40 / 45) ** pages for pages in range(41)]
-    assert (
-        unnoticed[estimate.links_missed_at_most]
-        < 0.05
-        < unnoticed[estimate.links_missed_at_most - 1]
-    )
-    assert estimate.links_missed == round(40 * 0.5 / 6, 1)
+    assert unnoticed[estimate.pages_at_most] < 0.05 < unnoticed[estimate.pages_at_most - 1]
 
 
 def test_a_resume_owes_the_rest_of_a_group_that_needs_scripts(frontier):

@@ -10,6 +10,8 @@ import psutil
 import pyarrow.dataset as ds
 from PIL import Image
 
+import pipeline
+
 COMMAND = [sys.executable, "-m", "pipeline"]
 QUICK = ["--workers", "2", "--delay", "0", "--render", "none", "--dashboard", "off"]
 
@@ -58,6 +60,9 @@ class Stored:
 
     def screenshot(self, name):
         return Image.open(self.out / self.renders()[name]["screenshot"]).convert("RGB")
+
+    def status(self):
+        return pipeline.open(self.out).status()
 
     def log(self):
         return (self.out / "crawl.log").read_text()

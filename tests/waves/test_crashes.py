@@ -159,7 +159,7 @@ def test_a_slow_crawl_leaves_few_files(crawl, host, out):
     host.routes = fan(7)
     assert len(crawl(delay=0.8).pages()) == 8
     assert max(len(list(folder.iterdir())) for folder in (out / "pages", out / "links")) == 1
-    assert sum(path.is_file() for path in out.rglob("*")) <= 12
+    assert sum(path.is_file() for path in out.rglob("*")) <= 14
 
 
 def test_a_second_driver_is_locked_out(start, host, stored):

@@ -47,7 +47,6 @@ class Side:
         """One row for each URL, redirects included, with what the page at its end has shown.
 
         `is_missing` says that it ends in a 404 or 410, and `is_read` that its links are known.
-        The title is the HTML's, since the two crawls may have rendered other pages.
         """
         columns = ["status", "title", "redirect_to", "error", "skipped", "parent", "task"]
         rows = by_url(self._reader, columns)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,9 +19,12 @@ import pyarrow.compute as pc
 from lxml import etree
 from xxhash import xxh3_64_hexdigest
 
+from pipeline.core.messages import Ids
+from pipeline.core.schemas import Row
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.web import Flags, Web
 from pipeline.steps.extract import markup
+from pipeline.store.doms import StoredDoms
 from pipeline.store.parts import of_tasks, read_batches
 from pipeline.store.reader import FolderReader
 
@@ -37,6 +40,7 @@ class _Facts(NamedTuple):
 
     task: int
     canonicals: list[str]
+    title: str | None = None
     description: str | None = None
     noindex: bool = False
     is_shell: bool = False  # next to empty until a script fills it
@@ -54,12 +58,37 @@ class Content:
     sketches: likeness.Sketches
 
 
-def read_content(reader: FolderReader, web: Web) -> Content:
-    """Parse the stored body of each page that answered 2xx, or its DOM if that is stored."""
+def shown_bodies(
+    reader: FolderReader, task_ids: Ids, without_dom: Container[int] = ()
+) -> Iterator[list[Row]]:
+    """Yield the rows of `bodies` for these tasks in batches, each with its DOM if there is one."""
+    doms = StoredDoms(reader)
+    for batch in read_batches(reader.files, "bodies"):
+        rows = of_tasks(batch, task_ids).to_pylist()
+        for row in rows:
+            if row["task"] in without_dom:
+                row["dom"] = None
+            elif not row["dom"] and (shown := doms.find(row["task"])):
+                row["dom"] = shown["dom"]
+        yield rows
+
+
+def tasks_with_dom(reader: FolderReader) -> Ids:
+    """Return the tasks whose DOM is stored. Format 1 has only those that a handler got."""
+    found = [reader.table("doms", ["task"])["task"].to_numpy()]
+    if reader.state().has_handlers and not len(found[0]):
+        for part in reader.parts("bodies", ["task", "dom"]):
+            found.append(part.filter(pc.field("dom").is_valid())["task"].to_numpy())
+    return np.concatenate(found)
+
+
+def read_content(reader: FolderReader, web: Web, without_dom: Container[int] = ()) -> Content:
+    """Parse each page that answered 2xx: its DOM if that is stored, and otherwise its body.
+
+    The tasks `without_dom` are read from their bodies in any case.
+    """
     good = web.pages.filter((pc.field("status") >= 200) & (pc.field("status") < 300))
-    batches = (
-        of_tasks(rows, good["task"].to_numpy()) for rows in read_batches(reader.files, "bodies")
-    )
+    batches = shown_bodies(reader, good["task"].to_numpy(), without_dom)
     rows: list[_Facts] = []
     _, no_sketches = likeness.sketch(pa.array([], pa.string()))
     sketches = [no_sketches]
@@ -80,7 +109,7 @@ def has_text(web: Web) -> Flags:
 
 
 def _read_in_threads(
-    batches: Iterator[pa.Table],
+    batches: Iterator[list[Row]],
 ) -> Iterator[tuple[list[_Facts], likeness.Sketches]]:
     """Read a few batches at once, since lxml, Arrow and numpy mostly work without the GIL."""
     threads = min(4, os.cpu_count() or 1)
@@ -94,11 +123,11 @@ def _read_in_threads(
             yield future.result()
 
 
-def _read_batch(bodies: pa.Table) -> tuple[list[_Facts], likeness.Sketches]:
+def _read_batch(bodies: list[Row]) -> tuple[list[_Facts], likeness.Sketches]:
     parser = markup.new_parser()
     rows: list[_Facts] = []
     texts: list[str] = []
-    for row in bodies.to_pylist():
+    for row in bodies:
         headers, body = dict(row["headers"]), row["body"]
         if not body:
             continue
@@ -106,9 +135,15 @@ def _read_batch(bodies: pa.Table) -> tuple[list[_Facts], likeness.Sketches]:
         is_html = markup.is_html(content_type, body)
         if not is_html and not any(part in content_type for part in _TEXT_TYPES):
             continue
-        text = row["dom"] or markup.decode(headers, body)[1]
+        text = markup.decode(headers, body)[1]
         if is_html:
             facts, text = _read_html(row["task"], row["url"], headers, text, parser)
+            if row["dom"]:
+                shown, shown_text = _read_html(row["task"], row["url"], headers, row["dom"], parser)
+                # A rendered page must still be a duplicate of its twin that was not rendered.
+                is_same_text = shown_text.split() == text.split()
+                facts = shown._replace(body_hash=facts.body_hash) if is_same_text else shown
+                text = shown_text
         else:
             facts = _Facts(row["task"], canonicals=[])
         rows.append(facts)
@@ -127,10 +162,11 @@ def _read_html(
     """Return the facts of an HTML page, and its main text."""
     source = html.encode("utf-8", "replace")
     root = markup.parse(source, parser)
-    metadata = markup.Metadata(url, headers, root.iter("base", "meta", "link"))
+    metadata = markup.Metadata(url, headers, root.iter("title", "base", "meta", "link"))
     facts = _Facts(
         task_id,
         canonicals=metadata.canonicals(),
+        title=metadata.title(),
         description=metadata.description(),
         noindex=metadata.forbids("noindex", _INDEXER),
         is_page=not metadata.forwards(),

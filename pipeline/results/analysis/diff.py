@@ -18,7 +18,7 @@ from PIL import Image
 from pipeline.core import urls
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.absence import Side, unreached, would_see
-from pipeline.results.analysis.content import has_text, read_content
+from pipeline.results.analysis.content import Content, has_text, read_content, tasks_with_dom
 from pipeline.results.analysis.coverage import coverage_notes
 from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.web import read_web
@@ -94,16 +94,21 @@ class Comparison:
             return both.loc[(texts[:, ::2] != texts[:, 1::2]).any(axis=1), columns].reset_index()
 
         statuses = differ("status", "redirect_to")
+        pairs = self._pairs()
+        contents = self._contents(pairs)
+        both.update(self._comparable_titles(pairs, contents))
         titles = differ("title")
         failed = both.index[both.has_failed_old | both.has_failed_new]
         tables = self._presence(both) | {
             "statuses": statuses,
             "titles": titles[~titles.url.isin(statuses.url) & ~titles.url.isin(failed)],
         }
-        pairs = self._pairs()
         unfailed = pairs[~pairs.url.isin(failed)]
         return (
-            tables | {"ranks": self._ranks(pairs)} | self._texts(unfailed) | self._looks(unfailed)
+            tables
+            | {"ranks": self._ranks(pairs)}
+            | self._texts(unfailed, *contents)
+            | self._looks(unfailed)
         )
 
     def _presence(self, both: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -143,6 +148,33 @@ class Comparison:
         pairs = pd.DataFrame({"url": new.to_pandas(), "old": there, "new": np.arange(len(new))})
         return pairs[there >= 0]
 
+    def _contents(self, pairs: pd.DataFrame) -> list[Content]:
+        """Read both crawls' pages. One is read as the browser showed it only if both have that."""
+        task_ids = [
+            web.pages["task"].to_numpy()[pairs[side]]
+            for side, web in zip(("old", "new"), self.webs, strict=True)
+        ]
+        old_has, new_has = map(np.isin, task_ids, map(tasks_with_dom, self.readers))
+        if count := np.count_nonzero(old_has != new_has):
+            self.notes.append(
+                f"Pages compared by their HTML, since one crawl has no DOM of theirs: {count:,}."
+            )
+        lopsided = [set(ids[old_has != new_has].tolist()) for ids in task_ids]
+        return list(map(read_content, self.readers, self.webs, lopsided))
+
+    def _comparable_titles(self, pairs: pd.DataFrame, contents: list[Content]) -> pd.DataFrame:
+        """Return the titles of rendered pages: the browser's if both have that, or the HTML's."""
+        titles = pd.DataFrame(index=pairs.url)
+        are_rendered = [
+            web.pages["screenshot"].is_valid().to_numpy()[pairs[side]]
+            for side, web in zip(("old", "new"), self.webs, strict=True)
+        ]
+        for side, web, content in zip(("old", "new"), self.webs, contents, strict=True):
+            shown = web.pages["title"].to_numpy()[pairs[side]]
+            of_html = content.facts.title.reindex(pairs[side]).to_numpy()
+            titles[f"title_{side}"] = np.where(are_rendered[0] & are_rendered[1], shown, of_html)
+        return titles[are_rendered[0] | are_rendered[1]].fillna("")
+
     def _ranks(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Return the pages whose rank has shifted, with the largest shift first.
 
@@ -158,9 +190,8 @@ class Comparison:
         ranks = ranks.iloc[shifted[np.argsort((low - high)[shifted], kind="stable")]]
         return ranks[["url", "rank_old", "rank_new", "place_old", "place_new"]]
 
-    def _texts(self, pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    def _texts(self, pairs: pd.DataFrame, old: Content, new: Content) -> dict[str, pd.DataFrame]:
         """Return the table of changed texts, or no table if no text can be compared."""
-        old, new = map(read_content, self.readers, self.webs)
         # These are the rows of each pair in the two contents, or -1 for a page without a body.
         before = old.facts.index.get_indexer(pairs.old)
         after = new.facts.index.get_indexer(pairs.new)

@@ -26,11 +26,12 @@ from pipeline.clusters.workers import LocalWorkers
 from pipeline.core import usercode
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.links import LinkPolicy
-from pipeline.core.messages import Job, Response
+from pipeline.core.messages import Extras, Job, Response
 from pipeline.core.progress import Progress
 from pipeline.core.version_check import require_all
 from pipeline.replication.holding import Cargo
 from pipeline.steps.handling.page import Page
+from pipeline.store.doms import StoredDoms
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
 
@@ -129,13 +130,22 @@ def _wait_a_tick(future: Future[Any]) -> None:
 
 def _batches(stored: StoredResponses, pages: pa.Table, size: int) -> Iterator[list[Response]]:
     encoded_tasks = stored.reader.table("tasks", ["task"])["task"]
+    doms = StoredDoms(stored.reader)
+    rendered = set(stored.reader.table("renders", ["task"])["task"].to_pylist())
     for entries in pages.to_batches(size):
         batch: list[Response] = []
         batch_bytes = 0
         own_tasks = encoded_tasks.take(entries["task"]).to_pylist()
         for entry, encoded in zip(entries.to_pylist(), own_tasks, strict=True):
-            batch.append(stored.response(Job(entry["task"], entry["url"], encoded), entry))
-            batch_bytes += len(batch[-1].body)
+            response = stored.response(Job(entry["task"], entry["url"], encoded), entry)
+            response.shown_title = entry["title"] if entry["task"] in rendered else None
+            if shown := doms.find(entry["task"]):
+                # Unless the crawl's own handler has chosen the DOM, a new one tries both.
+                response.compares = response.dom is None
+                response.dom = shown["dom"]
+                response.extras = Extras.from_json(shown["extras"]) if shown["extras"] else None
+            batch.append(response)
+            batch_bytes += len(response.body) + len(response.dom or "")
             if batch_bytes > _MAX_BYTES:
                 yield batch
                 batch, batch_bytes = [], 0

@@ -36,6 +36,7 @@ _GAPS = {
     "unsafe": "{urls} behind links that would log out or change the site; a seed is always fetched",
     "failed_renders": "scripted links on {pages} whose render failed; --retry-failed tries again",
     "owed_renders": "scripted links on {pages} not yet rendered; a run with Chromium does that",
+    "cut_renders": "the rest of {pages} that kept growing; raise --max-loads or --timeout",
     "logged_out": "{pages} that asked for a login; if yours has expired, renew it and --restart",
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }
@@ -151,9 +152,8 @@ def _estimate_text(estimate: dict[str, Any]) -> str:
     if not estimate["pages_sampled"]:
         return f"{pages}, of which no sample has been rendered yet"
     return (
-        f"about {estimate['links_missed']:,.0f} links missed, at most "
-        f"{estimate['links_missed_at_most']:,} (95%), on {pages} whose sample of "
-        f"{estimate['pages_sampled']:,} added none"
+        f"{pages}, whose sample of {estimate['pages_sampled']:,} added no link; at most "
+        f"{estimate['pages_at_most']:,} of them hide any (95%), and --render all shows every one"
     )
 
 

@@ -157,11 +157,10 @@ def by_url(reader: FolderReader, columns: list[str]) -> pa.Table:
 
 
 def _with_renders(pages: pa.Table, reader: FolderReader) -> pa.Table:
-    """Add each page's screenshot, and give a page without a title the one that the browser saw."""
+    """Add each page's screenshot, and the title that the browser saw in place of the HTML's."""
     renders = reader.table("renders", ["task", "screenshot", "title"])
     renders = renders.take(pc.index_in(pages["task"], value_set=renders["task"]))
-    has_title = pc.not_equal(pc.utf8_trim_whitespace(pages["title"]), "").fill_null(False)
-    title = pc.if_else(has_title, pages["title"], renders["title"])
+    title = pc.coalesce(renders["title"], pages["title"])
     return (
         pages.drop_columns("title")
         .append_column("title", title)

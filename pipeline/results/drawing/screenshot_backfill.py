@@ -60,7 +60,7 @@ def _documents(reader: FolderReader, pages: list[Page]) -> Iterator[Document]:
     for page in pages:
         if entry := stored.find(page.url):
             response = stored.response(Job(page.task, page.url, page.url), entry)
-            yield Document(page.task, page.url, response.headers, response.body)
+            yield Document(page.task, page.url, response.headers, response.body, for_picture=True)
 
 
 def _answers(origin: str, rules: Rules) -> bool:

@@ -31,7 +31,7 @@ from pipeline.core.rules import Rules
 from pipeline.core.schemas import Row
 from pipeline.core.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
 from pipeline.steps.extract import columns, markup, sitemaps
-from pipeline.steps.extract.groups import group_of
+from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.handling.effects import redirected_task
 
@@ -130,6 +130,7 @@ def _extract(results: list[Result], rules: Rules) -> Extracted:
         to_render=to_render,
         dom_gains=batch.dom_gains,
         has_read_links=any(handled.has_read_links for handled in all_handled),
+        has_read_responses=any(handled.has_read_responses for handled in all_handled),
         wants_media=any(handled.wants_media for handled in all_handled),
     )
 
@@ -151,13 +152,15 @@ class _Batch:
     def __init__(self, rules: Rules) -> None:
         self._schemas = schemas.PUBLIC | {"pages": schemas.FETCHED, "records": schemas.RECORDS}
         del self._schemas["links"]  # `link_rows` builds this table
-        del self._schemas["renders"]  # the driver fills this one
+        for name in schemas.OF_RENDERS:  # the driver fills these
+            del self._schemas[name]
         self.rows: dict[str, list[Row]] = {table: [] for table in self._schemas}
         self.skipped: list[int] = []
         self.notices: list[str] = []
         self.dom_gains: dict[int, int | None] = {}
         self._links: list[PageLinks] = []
         self._settings = rules.settings
+        self._handler_names = rules.handler_names
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
 
     def add(self, response: Response, handled: Handled | None) -> _Outcome:
@@ -203,6 +206,8 @@ class _Batch:
         outcome.has_failed = bool(outcome.error) or response.has_failed()
 
         row |= outcome.html_columns
+        if response.shown_title:
+            row["title"] = response.shown_title
         row["task"] = job.id
         row["key"] = key
         row["url"] = None if job.url == NO_URL else job.url
@@ -237,7 +242,10 @@ class _Batch:
         page = self._reader.read(job.url, response.headers, response.body)
         html_columns = columns.from_html(page)
         if not response.is_2xx():  # the relative links of an error page lead to ever more of them
-            return _Outcome(html_columns=html_columns)
+            is_followed = handler_of(job.encoded_task) not in self._handler_names
+            may_be_app = response.status == 404 and is_followed
+            group = group_of_missing(page) if may_be_app else NOT_A_PAGE
+            return _Outcome(group=group, html_columns=html_columns)
         self._add_links(job, key, page)
         group = group_of(job.url, page) if response.body else NOT_A_PAGE
         return _Outcome((Edge.LINK, page.followed), group, html_columns)
@@ -310,6 +318,8 @@ class _Batch:
         settings = self._settings
         if settings.bodies or (settings.cache and response.reused != "cache"):
             return True
+        if urls.is_route(response.job.url):  # the document's other routes will need it
+            return True
         if outcome.group == NOT_A_PAGE or response.is_rendered:
             return False
         has_scripts = outcome.group != NO_SCRIPTS
@@ -320,7 +330,10 @@ def _redirect_target(response: Response) -> str | None:
     if response.status not in urls.REDIRECTS:
         return None
     location = response.headers.get("location")
-    return urls.from_header(response.job.url, location) if location else None
+    target = urls.from_header(response.job.url, location) if location else None
+    if target and urls.is_route(response.job.url) and "#" not in str(location):
+        return f"{target}#{response.job.url.partition('#')[2]}"  # as a browser carries it over
+    return target
 
 
 def _sitemap_tasks(sitemap_urls: list[str]) -> list[str]:

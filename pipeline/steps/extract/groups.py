@@ -10,26 +10,45 @@ import re
 
 from xxhash import xxh3_64_intdigest
 
-from pipeline.core.messages import NO_SCRIPTS
-from pipeline.steps.extract.markup import Element
+from pipeline.core import urls
+from pipeline.core.messages import NEEDS_BROWSER, NO_SCRIPTS, NOT_A_PAGE
+from pipeline.steps.extract.markup import Element, has_at_most_words
 from pipeline.steps.extract.page_reader import ParsedPage
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")
 _LITERALS = re.compile(r""""(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^A-Za-z_$]""")
 _INLINE_START = 120  # data that differs from page to page tends to come later
 _REGIONS = {"div", "main", "nav", "aside", "header", "footer", "form", "table", "canvas"}
+#: An app's shell may say "Loading" or ask for JavaScript, but it says little more.
+_MAX_SHELL_WORDS = 30
 
 
 def group_of(url: str, page: ParsedPage) -> int:
-    """Return the fingerprint of a page's group, or NO_SCRIPTS if the page runs no script."""
+    """Return the fingerprint of a page's group, or else NO_SCRIPTS or NEEDS_BROWSER."""
     body = next(page.root.iterchildren("body"), None)  # several times faster than `find`
     scripts = {_script_mark(element) for element in page.scripts if _is_executable(element)}
     if body is not None and body.get("onload"):
         scripts.add("onload")
     if not scripts:
         return NO_SCRIPTS
+    if urls.is_route(url) or (not page.links and has_at_most_words(page.root, 0)):
+        return NEEDS_BROWSER
     marks = [_shape(url), *sorted(scripts), *sorted(_skeleton(body)), str(bool(page.links))]
     return xxh3_64_intdigest("\n".join(marks).encode()) | 2  # never NOT_A_PAGE or NO_SCRIPTS
+
+
+def group_of_missing(page: ParsedPage) -> int:
+    """Return the group of a page that came with a 404.
+
+    A static host serves an app's shell as its 404 page, so that the app's deep links work. Such a
+    page loads a script, or forwards to the app by one, and has next to nothing of its own.
+    """
+    runs_app = any(
+        _is_executable(script) and (script.get("src") or "location" in (script.text or ""))
+        for script in page.scripts
+    )
+    is_shell = runs_app and not page.links and has_at_most_words(page.root, _MAX_SHELL_WORDS)
+    return NEEDS_BROWSER if is_shell else NOT_A_PAGE
 
 
 def _is_executable(script: Element) -> bool:

@@ -25,6 +25,8 @@ _HTML_START = re.compile(
     re.IGNORECASE,
 )
 _WORDS = re.compile(r"[\w-]+:?")
+_NOT_SHOWN = ("title", "script", "style", "noscript", "template")
+_NEIGHBOURS = frozenset({"next", "prev", "previous"})
 
 
 def media_type(headers: Headers) -> str | None:
@@ -76,6 +78,25 @@ def raw_text_of(element: Element) -> str:
 def text_of(element: Element) -> str:
     """Return the text within an element as one line of bounded length, fit for a column."""
     return tidy(raw_text_of(element))
+
+
+def has_at_most_words(root: Element, count: int) -> bool:
+    """Say whether a page would show at most so many words if its scripts added none."""
+    for element in root.iter():
+        is_shown = isinstance(element.tag, str) and element.tag not in _NOT_SHOWN
+        if is_shown and element.text and next(element.iterancestors(*_NOT_SHOWN), None) is None:
+            count -= len(element.text.split())
+        if element.tail and next(element.iterancestors(*_NOT_SHOWN), None) is None:
+            count -= len(element.tail.split())
+        if count < 0:
+            return False
+    return True
+
+
+def names_a_page(rel: str, *, has_hreflang: bool) -> bool:
+    """Say whether a `link` leads to the next or the previous page, or to a translation."""
+    words = rel.lower().split()
+    return not _NEIGHBOURS.isdisjoint(words) or (has_hreflang and "alternate" in words)
 
 
 def is_refresh(meta: Element) -> bool:

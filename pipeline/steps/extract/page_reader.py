@@ -18,14 +18,16 @@ from pipeline.core.links import (
     Hazards,
     LinkPolicy,
     Links,
+    add_link,
     hazard_of,
     hazards_among,
 )
 from pipeline.core.messages import Headers
-from pipeline.steps.extract import markup
+from pipeline.steps.extract import markup, routes
 from pipeline.steps.extract.markup import Element, raw_text_of, rel_says_nofollow, tidy
 
-_TAGS = ("a", "area", "frame", "iframe", "base", "meta", "title", "script", "template")
+_TAGS = ("a", "area", "frame", "iframe", "link", "base", "meta", "title", "script", "template")
+_MAX_SRCDOC_DEPTH = 3
 _REFRESH = re.compile(
     r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?P<quote>['\"]?)(?P<href>.+)",
     re.IGNORECASE | re.DOTALL,
@@ -53,15 +55,6 @@ class ParsedPage:
     scripts: list[Element] = field(default_factory=list)
 
 
-def add_link(links: Links, target: str, text: str, nofollow: bool) -> None:
-    """Add a link. Links to one target become one, with the first text, and followed if any is."""
-    if target in links:
-        known_text, known_nofollow = links[target]
-        links[target] = known_text or text, known_nofollow and nofollow
-    else:
-        links[target] = text, nofollow
-
-
 class PageReader:
     """Reads pages for one crawler under one link policy. Only one thread may use a reader."""
 
@@ -75,12 +68,14 @@ class PageReader:
         self._agent = product_token(user_agent)
         self._parser = markup.new_parser(parser_class)
 
-    def read(self, url: str, headers: Headers, body: bytes) -> ParsedPage:
+    def read(self, url: str, headers: Headers, body: bytes, depth: int = 0) -> ParsedPage:
+        """Read a page. `depth` counts the frames around one that stands in a `srcdoc`."""
         encoding, text = markup.decode(headers, body)
         page = ParsedPage(encoding, self._parse(text.encode("utf-8", "replace")))
         elements = _wanted_elements(page.root)
         anchors: list[_Anchor] = []
         metadata_elements = []
+        inline_frames = []
         in_templates: set[Element] = set()  # a browser leaves these inert
         may_have_hazards = False
         for element in elements:
@@ -100,6 +95,10 @@ class PageReader:
                 may_have_hazards = may_have_hazards or not _HAZARD_ATTRIBUTES.isdisjoint(names)
             elif tag == "script":
                 page.scripts.append(element)
+            elif tag == "link":
+                href, rel = element.get("href"), element.get("rel", "")
+                if href and markup.names_a_page(rel, has_hreflang="hreflang" in element.attrib):
+                    anchors.append((href, "", rel))
             elif tag in ("meta", "title", "base"):
                 metadata_elements.append(element)
                 if tag == "meta" and markup.is_refresh(element):
@@ -107,17 +106,26 @@ class PageReader:
             elif tag == "template":
                 if element.get("shadowrootmode") is None:
                     in_templates.update(element.iter(*_TAGS))
+            elif tag == "iframe" and "srcdoc" in element.attrib:
+                inline_frames.append(element.get("srcdoc"))
             elif source := element.get("src"):  # a frame
                 anchors.append((source, element.get("title", ""), None))
-        for href, _, _ in _refresh_anchors(headers.get("refresh", "")):
-            anchors.append((urls.from_header(url, href) or url, "", None))
+        if "refresh" in headers or "link" in headers:
+            anchors += _header_anchors(url, headers)
 
         metadata = markup.Metadata(url, headers, metadata_elements)
         page.title = metadata.title()
         page.base = metadata.base()
         page.nofollow = metadata.forbids("nofollow", self._agent)
-        _add_links(page, anchors)
         marked = _marked_as_unsafe(page, elements) if may_have_hazards else {}
+        for source in inline_frames if depth < _MAX_SRCDOC_DEPTH else ():
+            frame = self._read_inline_frame(page.base, source, depth + 1)
+            marked = frame.unsafe | marked
+            anchors += [
+                (target, text, "nofollow" if nofollow else None)
+                for target, (text, nofollow) in frame.links.items()
+            ]
+        _add_links(url, page, anchors)
         page.unsafe = self.policy.hazards(page.links, marked)
         page.followed = self.policy.followed(url, page.links, page.unsafe)
         return page
@@ -125,6 +133,11 @@ class PageReader:
     def says_nofollow(self, directives: str) -> bool:
         """Say whether directives to robots tell this crawler to follow no link."""
         return markup.says(directives, ("nofollow", "none"), self._agent)
+
+    def _read_inline_frame(self, base: str, source: str, depth: int) -> ParsedPage:
+        url = urls.absolute(base)
+        headers = {"content-type": "text/html; charset=utf-8"}
+        return self.read(url, headers, source.encode(), depth) if url else ParsedPage("", None)
 
     def _parse(self, source: bytes) -> Element:
         root = markup.parse(source, self._parser)
@@ -190,6 +203,18 @@ def _refresh_anchors(content: str) -> list[_Anchor]:
     return [(href, "", None)]
 
 
+def _header_anchors(url: str, headers: Headers) -> list[_Anchor]:
+    """Return the links in a response's Refresh and Link headers."""
+    hrefs = [href for href, _, _ in _refresh_anchors(headers.get("refresh", ""))]
+    if any(word in headers.get("link", "").lower() for word in ("next", "prev", "hreflang")):
+        from requests.utils import parse_header_links  # slow to import, and few crawls need it
+
+        for link in parse_header_links(headers["link"]):
+            if markup.names_a_page(link.get("rel", ""), has_hreflang="hreflang" in link):
+                hrefs.append(link["url"])
+    return [(urls.from_header(url, href) or url, "", None) for href in hrefs]
+
+
 def _marked_as_unsafe(page: ParsedPage, elements: list[Element]) -> Hazards:
     """Return the targets whose links have attributes that make them unsafe to follow."""
     anchors = [each for each in elements if each.tag in ("a", "area") and each.get("href")]
@@ -200,24 +225,29 @@ def _marked_as_unsafe(page: ParsedPage, elements: list[Element]) -> Hazards:
     return hazards_among(
         (resolve(anchor.get("href")), hazard)
         for anchor, hazard in zip(anchors, hazards, strict=True)
-        if not anchor.get("href").startswith("#")
+        if urls.without_anchor(anchor.get("href"))
     )
 
 
-def _add_links(page: ParsedPage, anchors: list[_Anchor]) -> None:
+def _add_links(url: str, page: ParsedPage, anchors: list[_Anchor]) -> None:
     """Resolve the anchors into `page.links`, up to the limit for a page."""
     resolve = urls.resolver(page.base, page.encoding)
     links = page.links
     # Manuals link to one page many times, with different fragments. Once such a link has a text
     # and no `rel`, the later ones can change nothing, and are not resolved.
     complete = set()
+    has_routes = False
     for href, text, rel in anchors:
         if "#" in href:
-            href = href[: href.index("#") + 1]
-            if href in complete:
-                continue
-            if rel is None and text.strip():
-                complete.add(href)
+            before, _, fragment = href.partition("#")
+            if fragment.startswith(("/", "!")) and (before or page.scripts):
+                has_routes = True  # a page without scripts has no views of its own
+            else:
+                href = f"{before}#"
+                if href in complete:
+                    continue
+                if rel is None and text.strip():
+                    complete.add(href)
         target = resolve(href)
         if target is None:
             continue
@@ -229,3 +259,6 @@ def _add_links(page: ParsedPage, anchors: list[_Anchor]) -> None:
         else:
             page.cut_short = True
             break
+    if has_routes:
+        heading_ids = {heading.get("id") for heading in page.root.iter(*routes.HEADINGS)}
+        page.links = routes.without_heading_anchors(url, links, heading_ids)

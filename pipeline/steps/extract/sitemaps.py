@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
-_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_ATTRIBUTE = re.compile(r"""\s(href|hreflang|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 #: The entries that need no <loc>, each with the element that holds its URL instead.
 _BARE = (("item", "link"), ("sitemap", "sitemap"))
 _ROOTS = ("urlset", "sitemapindex", "rss", "feed", "rdf")
@@ -163,6 +163,8 @@ def _locations(pieces: Iterator[str], sitemap: Sitemap) -> Iterator[str]:
                 root = name
                 prefix = "" if name == "rdf" else tag_prefix
                 sitemap.is_index = name == "sitemapindex"
+        elif entry == "url" and name == "link":  # xhtml:link
+            yield from _translation(tag)
         elif tag_prefix != prefix:  # an extension, such as image:loc
             continue
         elif name in ("url", "sitemap", "item", "entry") and not closes:
@@ -178,9 +180,19 @@ def _locations(pieces: Iterator[str], sitemap: Sitemap) -> Iterator[str]:
             entry = "extension"  # one that has a default namespace in place of a prefix
 
 
+def _attributes(tag: str) -> dict[str, str]:
+    return {name: double or single for name, double, single in _ATTRIBUTE.findall(tag)}
+
+
 def _atom_link(tag: str) -> Iterator[str]:
-    attributes = {name: double or single for name, double, single in _ATTRIBUTE.findall(tag)}
+    attributes = _attributes(tag)
     if "href" in attributes and attributes.get("rel", "alternate") == "alternate":
+        yield _unescape(attributes["href"])
+
+
+def _translation(tag: str) -> Iterator[str]:
+    attributes = _attributes(tag)
+    if "href" in attributes and "hreflang" in attributes:
         yield _unescape(attributes["href"])
 
 

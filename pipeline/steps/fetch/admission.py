@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pipeline.core import limits, tasks
+from pipeline.core import limits, tasks, urls
 from pipeline.core.messages import Job, Response
 from pipeline.core.settings import Settings
 from pipeline.core.tasks import CHECK, DEFAULT_HANDLER, SITEMAP, SITEMAP_LIST, Task
@@ -43,6 +43,7 @@ class JobAdmission:
     def admit(self, job: Job, origin: Origin) -> None:
         """Schedule a job, park it until robots.txt is known, or settle it without a request."""
         handler = tasks.handler_of(job.encoded_task)
+        url = urls.document_of(job.url)
         needs_robots = origin.obeys_robots or handler == SITEMAP_LIST
         if origin.is_given_up:
             self._outbox.return_jobs([job])
@@ -54,7 +55,7 @@ class JobAdmission:
         elif origin.robots and handler == SITEMAP_LIST:
             listed = origin.robots.sitemaps() or [f"{origin.name}/sitemap.xml"]
             self._outbox.deliver(Response(job, status=200, body="\n".join(listed).encode()))
-        elif origin.robots and origin.obeys_robots and not origin.robots.allows(job.url):
+        elif origin.robots and origin.obeys_robots and not origin.robots.allows(url):
             self._outbox.refuse(job, "robots.txt disallows it")
         else:
             self._schedule.add(self._transfer_for(job, handler))
@@ -71,7 +72,7 @@ class JobAdmission:
         is_plain_url = " " not in job.encoded_task
         task = None if is_plain_url else tasks.decode(job.encoded_task)
         download = Download(job, self._spool) if task and task.save_as else None
-        transfer = Transfer(job.url, job, max_bytes, task, download)
+        transfer = Transfer(urls.document_of(job.url), job, max_bytes, task, download)
         transfer.skips_media = handler == DEFAULT_HANDLER and self._may_skip_media(job, task)
         return transfer
 

@@ -47,6 +47,7 @@ class Fetcher:
         self.spool = Spool()
         self.share = math.inf  # this worker's share of --concurrency
         self._rules = rules
+        self._secrets = secrets
         self._clock = clock
         self._wire = Wire(rules, secrets)
         self._outbox = outbox = Outbox()
@@ -77,6 +78,9 @@ class Fetcher:
         """Take up what the driver knows of some hosts, carry out its recall, and admit its jobs."""
         for site, cookies in feed.cookies.items():
             self._wire.jars.restore(site, cookies)
+        for url, line in feed.new_cookies:
+            self._wire.jars.take(url, [line])
+            self._report_cookies(url)
         for host, seconds in feed.pauses.items():
             self.schedule.pacer(host).pause(self._clock() + seconds)
         for name, probe_url in feed.probe_urls.items():
@@ -108,12 +112,10 @@ class Fetcher:
     def ended(self, transfer: Transfer) -> None:
         """Act on a transfer that the transport has completed, and free its host's slot."""
         self._wire.process_response(transfer)
-        report = self._outbox.report
         if transfer.changed_cookies:
-            site = urls.site_of(urls.host_of(transfer.url))
-            report.cookies[site] = self._wire.jars.of_site(site)
+            self._report_cookies(transfer.url)
         if transfer.status is not None:
-            report.answered = True
+            self._outbox.report.answered = True
         if transfer.job:
             self._retries.page_ended(transfer, transfer.job)
         elif self._retries.is_probe(transfer):
@@ -124,9 +126,14 @@ class Fetcher:
                 self._admission.admit_parked(origin)
         self.schedule.finish(transfer)
 
+    def _report_cookies(self, url: str) -> None:
+        site = urls.site_of(urls.host_of(url))
+        self._outbox.report.cookies[site] = self._wire.jars.of_site(site)
+
     def _recall(self, feed: Feed) -> None:
         """Take up the feed's orders, and return every job that has not started."""
         self._rules.orders = feed.orders or self._rules.orders
+        self._secrets.renew(feed.login_headers)
         self._recalls = self._outbox.report.recalls = feed.recalls
         withdrawn = self.schedule.reset()
         self._outbox.return_transfers(withdrawn)

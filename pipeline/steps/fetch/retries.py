@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pipeline.core import limits, urls
+from pipeline.core.logins import Denial
 from pipeline.core.messages import Job, Response
 from pipeline.core.rules import Rules
-from pipeline.core.tasks import CHECK, SITEMAP, Task, handler_of
-from pipeline.steps import addresses
+from pipeline.core.tasks import BUILT_IN, CHECK, SITEMAP, Task, handler_of
+from pipeline.steps import addresses, denials
 from pipeline.steps.fetch.health import TRANSIENT_STATUSES, is_transient
 from pipeline.steps.fetch.origins import Origin, Origins
 from pipeline.steps.fetch.outbox import Outbox
@@ -175,7 +176,10 @@ class RetryPolicy:
             changed_cookies=transfer.changed_cookies,
             is_body_skipped=transfer.is_body_skipped,
         )
-        if transfer.error:
+        denial = self._denial(response) if self._rules.renews_login else None
+        if denial:
+            self._outbox.report.denied.append((response, denial))
+        elif transfer.error:
             self._outbox.deliver(response)
         elif transfer.download and transfer.download.is_wanted:
             response.size = transfer.download.size
@@ -184,6 +188,14 @@ class RetryPolicy:
             self._outbox.report.deferred.append(response)  # the driver has the earlier body
         else:
             self._outbox.deliver(response)
+
+    def _denial(self, response: Response) -> Denial | None:
+        """Return the sign of a lost login in a page, unless its handler has asked for it."""
+        handler = handler_of(response.job.encoded_task)
+        is_asked_for = response.status in self._rules.statuses.get(str(handler), ())
+        if handler in BUILT_IN or is_asked_for or not self._rules.has_session_at(response.job.url):
+            return None
+        return denials.of_response(response, self._rules.settings.login)
 
 
 def _check_body(transfer: Transfer, job: Job) -> None:

@@ -13,16 +13,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pipeline.core import limits, tasks
+from pipeline.core import limits, tasks, urls
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
-from pipeline.core.messages import NO_SCRIPTS, Response
+from pipeline.core.messages import NEEDS_BROWSER, NO_SCRIPTS, Response
 from pipeline.core.rules import HandlerCode, Rules
+from pipeline.core.secrets import redact
 from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.core.usercode import describe
 from pipeline.steps.extract import columns
-from pipeline.steps.extract.groups import group_of
+from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.markup import is_html, media_type
+from pipeline.steps.extract.page_reader import PageReader
 from pipeline.steps.handling import effects
 from pipeline.steps.handling.comparing import combine
 from pipeline.steps.handling.handled import Handled
@@ -79,7 +81,7 @@ class Caller:
         if self._waits_for_dom(response):
             return Handled(wants_dom=True)
         if response.compares and response.dom is not None:
-            on_html = self._run(replace(response, dom=None))
+            on_html = self._run(replace(response, dom=None, extras=None))
             return combine(on_html, self._run(response), response.dom)
         return self._run(response)
 
@@ -87,8 +89,20 @@ class Caller:
         if response.is_rendered or response.dom is not None or response.is_body_skipped:
             return False
         task = tasks.decode(response.job.encoded_task)
-        renders_all = self._rules.settings.render == "all" and _is_page(response, task)
-        return (task.render or renders_all) and is_html(media_type(response.headers), response.body)
+        if task.save_as or not is_html(media_type(response.headers), response.body):
+            return False
+        mode = self._rules.settings.render
+        if task.render or (mode == "all" and _is_page(response, task)):
+            return True
+        return mode != "none" and self._is_view_of_an_app(response)
+
+    def _is_view_of_an_app(self, response: Response) -> bool:
+        """Say whether a response is an app's document, which is the same for all of its views."""
+        if response.status != 404:
+            return response.is_2xx() and urls.is_route(response.job.url)
+        reader = PageReader(self._rules.settings.user_agent)
+        page = reader.read(response.job.url, response.headers, response.body)
+        return group_of_missing(page) == NEEDS_BROWSER
 
     def _run(self, response: Response) -> Handled:
         page = Page(response, self._rules.settings.user_agent, self._rules.link_policy)
@@ -96,6 +110,7 @@ class Caller:
         if page._lacks_body:
             return Handled(retry_after=0, wants_media=True)
         handled.has_read_links = page._has_read_links
+        handled.has_read_responses = page._has_read_responses
         handled.group = page._group
         return handled
 
@@ -152,9 +167,7 @@ class Caller:
 
     def _redact(self, text: str) -> str:
         """Return a text as it can be stored: without secrets, and as valid UTF-8."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text.encode(errors="replace").decode()
+        return redact(text, self._secrets).encode(errors="replace").decode()
 
 
 def _is_page(response: Response, task: Task) -> bool:

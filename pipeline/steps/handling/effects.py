@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import can_ada
 
 from pipeline.core import limits, tasks, urls, values
+from pipeline.core.actions import Action
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Record, unknown_handler
 from pipeline.core.settings import parse_headers, parse_values
@@ -64,12 +65,16 @@ def stored_task(
         key = f"{task.handler} {tasks.digest(task.data)}"
     elif key is None and (method != "GET" or has_body):
         key = f"{method} {url} {tasks.digest(task.form, task.json)}"
+    if task.key is None and task.actions:
+        key = f"{key or url} actions {tasks.digest(*(each.to_json() for each in task.actions))}"
     if task.force:  # the same yield gives the same key, so a resumed crawl runs it once
         key = f"{key or url} forced {tasks.digest(source)}"
     is_default = task.handler == DEFAULT_HANDLER and not task.save_as and url
     task = replace(
         task,
         url=url,
+        render=task.render or bool(task.actions),
+        actions=task.actions or None,
         same_depth=False,  # the edge to the task carries this
         key=None if key == url else key,
         handler=None if is_default else task.handler,
@@ -124,7 +129,9 @@ def _check(task: Task, known: Collection[str]) -> None:
             raise InputError(f"a task's {name} cannot be a {type(value).__name__}")
     if task.handler not in (None, DEFAULT_HANDLER, *known):
         raise InputError(unknown_handler(task.handler, known))
-    if task.url is None and (task.handler not in known or task.save_as or task.render):
+    if task.url is None and (
+        task.handler not in known or task.save_as or task.render or task.actions
+    ):
         raise InputError("a task with no URL only computes, and must name one of your handlers")
     if task.form is not None and task.json is not None:
         raise InputError("a task takes either form or json")
@@ -135,7 +142,9 @@ def _check(task: Task, known: Collection[str]) -> None:
     if task.priority is None or abs(task.priority) >= 2**31:
         raise InputError("a task's priority must lie within 2**31 of 0")
     if task.save_as is not None:
-        _check_save_as(task.save_as, task.render)
+        _check_save_as(task.save_as, task.render or bool(task.actions))
+    if task.actions is not None:
+        check_actions(task.actions)
     own = {"timeout": task.timeout, "retries": task.retries, "cache_lifetime": task.lifetime}
     given = {name: value for name, value in own.items() if value is not None}
     if given:
@@ -145,6 +154,13 @@ def _check(task: Task, known: Collection[str]) -> None:
         tasks.body_of(task)
     except (TypeError, ValueError) as error:
         raise InputError(f"a task's data, form and json must be JSON values: {error}") from None
+
+
+def check_actions(actions: object) -> None:
+    if not isinstance(actions, list | tuple) or not all(isinstance(a, Action) for a in actions):
+        raise InputError("actions are a list such as [Fill('#q', 'tides'), Press('Enter')]")
+    if len(actions) > limits.ACTIONS_PER_TASK:
+        raise InputError(f"there are more than {limits.ACTIONS_PER_TASK} actions, the limit")
 
 
 def _check_save_as(name: str, render: bool) -> None:

@@ -26,6 +26,7 @@ class Handled:
     wants_dom: bool = False  # the handler has not run, since its page is to be rendered first
     wants_media: bool = False  # the handler has asked for a body that was skipped
     has_read_links: bool = False  # the handler has asked for `page.links`
+    has_read_responses: bool = False  # or for `page.responses`
     group: int = NOT_A_PAGE  # of pages with one template, for `--render auto`
     #: After a run on both the HTML and the DOM: how much the DOM added, and whether the records
     #: are nevertheless those of the HTML.

@@ -18,8 +18,9 @@ from lxml import etree
 from requests.structures import CaseInsensitiveDict
 
 from pipeline.core import tasks, urls
+from pipeline.core.errors import WavecrawlError
 from pipeline.core.links import LinkPolicy
-from pipeline.core.messages import NOT_A_PAGE, Response
+from pipeline.core.messages import NOT_A_PAGE, ApiResponse, Response
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.handling.text import visible_text
@@ -39,7 +40,10 @@ class Page:
     task : Task
         With its `data`. After a redirect it has the new URL.
     url, status, headers
-        For a task with no URL: None, None and empty. Header names are in any case.
+        For a task with no URL: None, None and empty. Header names are in any case. After
+        actions, `url` is where the browser has ended up.
+    results : list
+        The result of each of the task's actions.
     path
         Where a download lies, as the driver sees it.
     """
@@ -48,15 +52,17 @@ class Page:
         self, response: Response, user_agent: str, policy: LinkPolicy | None = None
     ) -> None:
         self.task = tasks.decode(response.job.encoded_task)
-        self.url = self.task.url
+        self.url = response.extras.url if response.extras else self.task.url
+        self.results = response.extras.results if response.extras else []
         self.status = response.status
         self.path = response.path
         self.headers: Mapping[str, str] = CaseInsensitiveDict(response.headers)
         self._response = response
         self._user_agent = user_agent
         self._policy = policy
-        # `Caller` reads these three afterwards, however the handler has ended.
+        # `Caller` reads these four afterwards, however the handler has ended.
         self._has_read_links = False
+        self._has_read_responses = False
         self._lacks_body = False
         self._group = NOT_A_PAGE
 
@@ -93,7 +99,22 @@ class Page:
         self._has_read_links = True
         if not (self._shown and self._shown.links) and sitemaps.is_sitemap(self._response.body):
             return sitemaps.read(self._response.job.url, self._response.body).urls
-        return list(self._shown.followed) if self._shown else []
+        seen_in_browser = self._response.extras.links if self._response.extras else []
+        return list(
+            dict.fromkeys([*(self._shown.followed if self._shown else []), *seen_in_browser])
+        )
+
+    @property
+    def responses(self) -> list[ApiResponse]:
+        """The JSON that the page has fetched in the browser, in the order in which it arrived.
+
+        Each has a `method`, `url`, `status`, `text` and `json()`. Without a render there is none.
+        """
+        self._has_read_responses = True
+        responses = self._response.extras.responses if self._response.extras else []
+        if isinstance(responses, str):
+            raise WavecrawlError(f"page.responses is not at hand, since {responses}")
+        return responses
 
     def json(self) -> Any:
         """Return the body parsed as JSON."""
@@ -140,7 +161,7 @@ class Page:
         if self._response.dom is None:
             return self._parsed_body
         headers = self._response.headers | {"content-type": "text/html; charset=utf-8"}
-        return self._reader().read(self._response.job.url, headers, self._response.dom.encode())
+        return self._reader().read(str(self.url), headers, self._response.dom.encode())
 
     @functools.cached_property
     def _resolver(self) -> Callable[[str], str | None]:

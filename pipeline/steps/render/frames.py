@@ -11,6 +11,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from pipeline.core.messages import Document
+from pipeline.steps.render.request_log import RequestLog
 from pipeline.steps.render.traffic import Traffic
 
 
@@ -22,6 +23,11 @@ class Page:
     encoding: str
     traffic: Traffic
     is_supplied: bool = False  # the browser has been given the document
+    requests: RequestLog = field(default_factory=RequestLog)
+    #: The user's own actions are running, so the page may navigate and may change the site.
+    is_steered: bool = False
+    obeys_robots: bool = True  # in its own navigations, as a login does not
+    refusal: str | None = None  # why its last navigation was not allowed
     is_over: bool = False  # it has been read, and may make no further request
     is_alone: bool = True  # it has started no frame and no worker
     left_for: list[str] = field(default_factory=list)  # the URLs that it tried to navigate to

@@ -20,8 +20,9 @@ from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
 from pipeline.steps.render.frames import Frame, Frames, Page
 from pipeline.steps.render.readonly import body_of, headers_of, only_reads
+from pipeline.steps.render.request_log import CALLS, Version
 from pipeline.steps.render.robots import RobotsCache
-from pipeline.steps.render.traffic import AWAITED
+from pipeline.steps.render.traffic import AWAITED, Traffic
 
 _MAX_LEFT_FOR = 100
 _PROBE_BYTES = 1024  # of a response whose status is all that matters
@@ -40,6 +41,7 @@ class Interceptor:
     ) -> None:
         self.frames = Frames()
         self.pages: dict[str, Page] = {}  # by browser context
+        self.versions: dict[str, Version] = {}  # the latest that any page got, by URL
         self._channel = channel
         self._rules = rules
         self._secrets = secrets
@@ -76,13 +78,21 @@ class Interceptor:
             headers = {
                 each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())
             }
-            traffic.answered(
-                request_id, event["responseStatusCode"], headers.get("content-type", "")
-            )
-        elif reason == "Aborted" or not traffic.is_own_script(request_id):
+            self._note_answer(event, frame.page, event["responseStatusCode"], headers)
+            return
+        if reason != "Aborted":
+            frame.page.requests.failed(event, f"no usable reply ({reason})")
+        if reason == "Aborted" or not traffic.is_own_script(request_id):
             traffic.dropped(request_id)
         else:
             self._spawn(self._explain_failure(event, frame))
+
+    def _note_answer(self, event: Message, page: Page, status: int, headers: Headers) -> None:
+        page.traffic.answered(event["requestId"], status, headers.get("content-type", ""))
+        url = event["request"]["url"]
+        page.requests.answered(event, status, headers, self.versions.get(url))
+        if url in page.requests.versions:
+            self.versions[url] = page.requests.versions[url]
 
     async def _explain_failure(self, event: Message, frame: Frame) -> None:
         """Ask again for a script that did not load, to learn whether that is a failure.
@@ -121,10 +131,10 @@ class Interceptor:
         if frame is None or frame.page.is_over or url is None or "Service-Worker" in headers:
             self._refuse(event)
         elif resource_type == "Document" and frame.parent is None:
-            self._navigate(event, frame.page, url)
+            await self._navigate(event, frame, url)
         elif not frame.page.is_supplied:  # the request is from the tab's previous page
             self._refuse(event)
-        elif not only_reads(request, resource_type):
+        elif not (frame.page.is_steered or only_reads(request, resource_type)):
             self._drop_redirect(event)
             answers.fulfil_with_nothing(self._channel, event)
         elif await self._may_load(url, resource_type, headers):
@@ -158,15 +168,25 @@ class Interceptor:
             return Frame(page, parent=Frame(page), origins={"null"})
         return None
 
-    def _navigate(self, event: Message, page: Page, url: str) -> None:
-        """Supply the document to its main frame, and keep the frame from going anywhere else."""
+    async def _navigate(self, event: Message, frame: Frame, url: str) -> None:
+        """Supply the document to its main frame, which only the user's actions lead away."""
+        page, request = frame.page, event["request"]
         if not page.is_supplied:
             page.is_supplied = True
             answers.fulfil_with_page(self._channel, event, page)
-            return
-        if event["request"]["method"] == "GET" and len(page.left_for) < _MAX_LEFT_FOR:
-            page.left_for.append(url)
-        self._refuse(event)
+        elif not page.is_steered:
+            if request["method"] == "GET" and len(page.left_for) < _MAX_LEFT_FOR:
+                page.left_for.append(urls.without_anchor(url + request.get("urlFragment", "")))
+            self._refuse(event)
+        elif not await self._may_load(url, "Other", {}):
+            page.refusal = f"it leads to {urls.origin_of(url)}, but {addresses.REFUSAL}"
+            self._refuse(event)
+        elif page.obeys_robots and not await self._may_load(url, "Document", headers_of(request)):
+            page.refusal = f"it leads to {url.partition('?')[0]}, which robots.txt disallows"
+            self._refuse(event)
+        else:
+            page.traffic = Traffic(url)
+            await self._send(event, frame, url)
 
     async def _send(self, event: Message, frame: Frame, url: str) -> None:
         """Let a request go out, with the secret headers that its authors may use."""
@@ -182,6 +202,7 @@ class Interceptor:
             authors.add(headers["Origin"])
         secrets = self._secret_headers(url, authors)
         is_awaited = event["resourceType"] in AWAITED and frame.parent is None
+        is_logged = event["resourceType"] in (*CALLS, "Document") and frame.parent is None
         if is_awaited:
             page.traffic.asked(event, url)
         elif event["resourceType"] == "Other":
@@ -192,7 +213,7 @@ class Interceptor:
             return
         if needs_relay and await self._relay(event, page, url, secrets):
             return
-        answers.proceed(self._channel, event, secrets, is_awaited=is_awaited)
+        answers.proceed(self._channel, event, secrets, is_awaited=is_awaited or is_logged)
 
     def _may_need_ca_file(self, origin: str) -> bool:
         has_file = bool(self._rules.settings.ca_file)
@@ -226,12 +247,12 @@ class Interceptor:
         if response.error or response.status is None:
             if response.error:
                 page.traffic.failed(request_id, response.error)
+                page.requests.failed(event, response.error)
             page.traffic.dropped(request_id)
             self._refuse(event, "Failed")
         else:
-            page.traffic.answered(
-                request_id, response.status, response.headers.get("content-type", "")
-            )
+            if event["resourceType"] in (*AWAITED, *CALLS):
+                self._note_answer(event, page, response.status, response.headers)
             cookies = [("set-cookie", value) for value in response.set_cookies]
             pairs = [*response.headers.items(), *cookies]
             answers.fulfil(self._channel, event, response.status, pairs, response.body)

@@ -8,22 +8,28 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
 
+from pipeline.core.logins import Login, LoginError, SiteSession
 from pipeline.core.messages import Document, Rendered, RenderReport
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets
-from pipeline.steps.extract.page_reader import PageReader
+from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.heartbeat import Heartbeat
+from pipeline.steps.render import login_form
 from pipeline.steps.render.browser import Browser, StartError
 from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import ProtocolError
 from pipeline.steps.render.interception import Interceptor
+from pipeline.steps.render.live_page import PageError, Visit
 from pipeline.steps.render.outcome import outcome
+from pipeline.steps.render.revalidation import Revalidator
 from pipeline.steps.render.robots import RobotsCache
-from pipeline.steps.render.tab import PageError, Tab, Visit
+from pipeline.steps.render.tab import Tab
 from pipeline.steps.render.tab_limit import TabLimit
 from pipeline.steps.render.targets import watch_shared_workers
 
@@ -33,6 +39,8 @@ _MAX_BROWSER_VISITS = 500
 _CLEARING_SECONDS = 5.0  # a page that takes longer to unload loses its tab
 _IDLE_TAB_SECONDS = 1.0  # after this long, the page in an idle tab is unloaded
 _MAX_ATTEMPTS = 4
+
+Result = TypeVar("Result")
 
 
 class RenderLoop:
@@ -48,6 +56,7 @@ class RenderLoop:
         self._interceptor: Interceptor  # of that browser
         self._client = HttpClient(rules)
         self._robots = RobotsCache(rules, secrets, self._client)
+        self._revalidator = Revalidator(rules, secrets, self._client)
         self._retired: list[Browser] = []  # each is closed once its last render ends
         self._starting = asyncio.Lock()
         self._idle: dict[Tab, float] = {}  # with the time since which each is idle
@@ -80,6 +89,10 @@ class RenderLoop:
             rendered, self._rendered = self._rendered, []
             tabs = self._tab_limit.tabs(self._renders.copy().values())
             return RenderReport(rendered, tabs, self._start_error)
+
+    def log_in(self, login: Login) -> SiteSession:
+        """Log in with a tab of its own, and return the session or raise LoginError."""
+        return asyncio.run_coroutine_threadsafe(self._log_in(login), self._loop).result()
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed with the heartbeat
@@ -116,15 +129,20 @@ class RenderLoop:
             self._renders[render] = time.monotonic()
             render.add_done_callback(self._renders.pop)
 
+    async def _log_in(self, login: Login) -> SiteSession:
+        try:
+            async with self._using_browser() as (browser, interceptor):
+                tab = await self._new_tab(browser, interceptor, is_reused=False)
+                with contextlib.closing(tab):
+                    return await _unless_crashed(tab, login_form.log_in(tab, login))
+        except (StartError, ProtocolError, TimeoutError) as error:
+            raise LoginError(f"the browser failed: {error or 'it hangs'}") from None
+
     async def _render(self, document: Document) -> None:
         """Report a result for the document, or else that the browser does not start."""
         try:
             page = self._reader.read(document.url, document.headers, document.body)
-            for _ in range(_MAX_ATTEMPTS):
-                visit = Visit()
-                if await self._attempt(document, page.encoding, visit):
-                    break
-            rendered = outcome(document.id, document.url, visit, page, self._reader)
+            rendered = await self._render_or_reuse(document, page)
         except StartError as error:
             with self._changed:
                 self._start_error = str(error)
@@ -135,23 +153,34 @@ class RenderLoop:
         except BaseException as error:  # a panic in a Rust extension is no Exception
             visit = Visit(error=f"{type(error).__name__}: {error}")
             empty = self._reader.read(document.url, {}, b"")
-            rendered = outcome(document.id, document.url, visit, empty, self._reader)
+            rendered = self._outcome(document, visit, empty)
         with self._changed:
             self._rendered.append(rendered)
             self._changed.notify_all()
 
+    async def _render_or_reuse(self, document: Document, page: ParsedPage) -> Rendered:
+        if await self._revalidator.is_unchanged(document):
+            return dataclasses.replace(self._outcome(document, Visit(), page), is_unchanged=True)
+        for _ in range(_MAX_ATTEMPTS):
+            visit = Visit()
+            is_final = await self._attempt(document, page.encoding, visit)
+            if is_final or (document.actions and visit.readings):  # which may have changed the site
+                break
+        return self._outcome(document, visit, page)
+
+    def _outcome(self, document: Document, visit: Visit, page: ParsedPage) -> Rendered:
+        return outcome(document, visit, page, self._reader, self._rules, self._secrets)
+
     async def _attempt(self, document: Document, encoding: str, visit: Visit) -> bool:
         """Render into `visit`. Return False after a failure that may not be the page's doing."""
-        timeout = self._rules.settings.timeout
+        timeout = document.timeout or self._rules.settings.timeout
+        is_reused = not document.actions
         tab = None
         async with self._using_browser() as (browser, interceptor):
             try:
-                tab = await self._cleared_tab(browser, document.url)
-                async with asyncio.timeout(timeout):
-                    tab = tab or await Tab.open(browser, interceptor, self._rules)
-                    await _unless_crashed(
-                        tab, asyncio.create_task(tab.show(document, encoding, visit))
-                    )
+                tab = await self._cleared_tab(browser, document.url) if is_reused else None
+                tab = tab or await self._new_tab(browser, interceptor, is_reused=is_reused)
+                await _unless_crashed(tab, tab.show(document, encoding, visit))
             except TimeoutError:
                 visit.error = f"not rendered within {timeout:g} s (--timeout)"
                 if tab is None:  # the browser itself hangs
@@ -163,12 +192,16 @@ class RenderLoop:
                 visit.error = "the browser crashed on this page" if crashed else str(error)
                 return False
             finally:
-                if tab and tab.is_responsive and tab.visits < _MAX_TAB_VISITS:
+                if tab and is_reused and tab.is_responsive and tab.visits < _MAX_TAB_VISITS:
                     self._idle[tab] = self._loop.time()
                 elif tab:
                     tab.close()
             # If a reused tab never got to show this page, its previous page may be to blame.
             return tab is not None and (tab.has_page or tab.visits == 1)
+
+    async def _new_tab(self, browser: Browser, interceptor: Interceptor, *, is_reused: bool) -> Tab:
+        async with asyncio.timeout(self._rules.settings.timeout):
+            return await Tab.open(browser, interceptor, self._rules, is_reused=is_reused)
 
     async def _cleared_tab(self, browser: Browser, url: str) -> Tab | None:
         """Return an idle tab that is ready for `url`, or None if a new one must be opened."""
@@ -178,7 +211,7 @@ class RenderLoop:
         del self._idle[tab]
         try:
             async with asyncio.timeout(_CLEARING_SECONDS):
-                await _unless_crashed(tab, asyncio.create_task(tab.clear(url)))
+                await _unless_crashed(tab, tab.clear(url))
         except (TimeoutError, ProtocolError, PageError):
             tab.close()
             return None
@@ -205,21 +238,22 @@ class RenderLoop:
             self._browser = browser = await Browser.start(self._path, self._rules)
         except OSError as error:
             raise StartError(str(error)) from error
-        watch_shared_workers(browser.channel)
+        watch_shared_workers(browser.channel, self._rules.settings.user_agent)
         self._interceptor = Interceptor(
             browser.channel, self._rules, self._secrets, self._client, self._robots
         )
         return browser
 
 
-async def _unless_crashed(tab: Tab, work: asyncio.Task[None]) -> None:
+async def _unless_crashed(tab: Tab, coroutine: Coroutine[Any, Any, Result]) -> Result:
     """Wait for work in a tab, or raise ProtocolError if it crashes and so would never answer."""
+    work = asyncio.create_task(coroutine)
     alarms = [asyncio.create_task(event.wait()) for event in (tab.crashed, tab.browser.gone)]
     try:
         await asyncio.wait([work, *alarms], return_when=asyncio.FIRST_COMPLETED)
         if not work.done():
             raise ProtocolError("crashed")
-        work.result()
+        return work.result()
     finally:
         for task in (work, *alarms):
             task.cancel()

@@ -5,42 +5,182 @@ The links in the page's HTML are stored already, so the result holds only those 
 
 from __future__ import annotations
 
+import re
+
 from pipeline.core import limits, urls
-from pipeline.core.links import Links, hazard_of, hazards_among
-from pipeline.core.messages import Edge, Found, Rendered
-from pipeline.steps.extract import markup
+from pipeline.core.links import Hazards, Links, add_link, hazard_of, hazards_among
+from pipeline.core.logins import Denial, SiteSession
+from pipeline.core.messages import (
+    BrowserError,
+    Document,
+    Edge,
+    Extras,
+    Found,
+    Rendered,
+)
+from pipeline.core.rules import Rules
+from pipeline.core.secrets import Secrets, redact
+from pipeline.steps import browser_cookies, denials
+from pipeline.steps.extract import markup, routes
 from pipeline.steps.extract.batch import PageLinks, link_rows
-from pipeline.steps.extract.page_reader import PageReader, ParsedPage, add_link
-from pipeline.steps.render.tab import Visit
+from pipeline.steps.extract.page_reader import PageReader, ParsedPage
+from pipeline.steps.render.live_page import Visit
+
+#: A page that reloads or forwards is only a stub if it has no more words than this.
+_MAX_STUB_WORDS = 100
+_TOO_MUCH_JSON = "the page has fetched more JSON than --max-bytes"
+#: A value of a cookie or of web storage is taken out of stored text if it looks like a token.
+_TOKEN = re.compile(r"[\w.%+=-]{16,}", re.ASCII)
 
 
-def outcome(task_id: int, url: str, visit: Visit, page: ParsedPage, reader: PageReader) -> Rendered:
+def outcome(
+    document: Document,
+    visit: Visit,
+    page: ParsedPage,
+    reader: PageReader,
+    rules: Rules,
+    secrets: Secrets,
+) -> Rendered:
     """Compare what the browser showed in `visit` with `page`, which is the HTML alone."""
-    dom = visit.dom or {"title": "", "base": url, "robots": "", "links": []}
-    resolve = urls.resolver(urls.base_of(url, dom["base"]), page.encoding)
-    is_all_nofollow = page.nofollow or reader.says_nofollow(dom["robots"])
-    anchors: list[tuple[str, str, str, list[tuple[str, str]]]] = [
-        *dom["links"],
-        *((target, "", "", []) for target in visit.left_for),
-    ]
-    links: Links = {}
-    hazards = []
-    for href, text, rel, attributes in anchors:
-        target = resolve(href)
-        hazards.append((target, hazard_of(dict(attributes)) if attributes else None))
-        has_room = len(page.links) + len(links) < limits.LINKS_PER_PAGE
-        if target and target not in page.links and has_room:
-            nofollow = is_all_nofollow or markup.rel_says_nofollow(rel)
-            add_link(links, target, markup.tidy(text), nofollow)
-    unsafe = reader.policy.hazards(links, hazards_among(hazards))
+    url = document.url
+    shown, marked = _shown_links(url, visit, page, reader)
+    room = max(0, limits.LINKS_PER_PAGE - len(page.links))
+    links = dict([link for link in shown.items() if link[0] not in page.links][:room])
+    unsafe = reader.policy.hazards(shown, marked)
+    readings = visit.readings or [{"title": "", "heading": "", "url": url}]
+    titled = readings[-1 if document.actions else 0]  # a list may rename its page as it grows
+    title = page_title = markup.tidy(titled["title"]) or None
+    if urls.is_route(url) and title == (page.title or None):  # the app does not name its views
+        page_title = markup.tidy(titled["heading"])
+    last_url = urls.absolute(readings[-1]["url"]) or url
+    secret_words = _secret_words(document, visit, secrets)
+    is_stub = _is_stub(visit, page)
+    watches_login = rules.renews_login and rules.has_session_at(url)
+    extras = None
+    if rules.has_handlers:
+        followed = reader.policy.followed(url, shown, unsafe)
+        responses = visit.responses if visit.has_all_responses else _TOO_MUCH_JSON
+        own_url = last_url if document.actions else url
+        extras = Extras(own_url, followed, visit.results, responses, secret_words)
+    dependencies = visit.dependencies
+    if dependencies and any(redact(each, secret_words) != each for each in dependencies):
+        dependencies = None
     return Rendered(
-        id=task_id,
+        id=document.id,
         url=url,
-        title=markup.tidy(dom["title"]) or None,
+        title=title,
         screenshot=visit.screenshot,
-        error=visit.error,
-        links=link_rows([PageLinks(task_id, url, links, unsafe)], "dom"),
+        error=visit.error and redact(visit.error, secret_words),
+        links=link_rows([PageLinks(document.id, url, links, unsafe)], "dom"),
         found=Found.of([(Edge.LINK, reader.policy.followed(url, links, unsafe))]),
         new_links=len(links.keys() - {url}),
         dom=visit.html,
+        extras=extras,
+        page_title=None if page_title == page.title else page_title,
+        browser_errors=_browser_errors(visit, secret_words),
+        dependencies=dependencies,
+        reloads=is_stub and urls.document_of(url) in map(urls.document_of, visit.left_for),
+        session=_changes(document, visit, takes_new_cookies=is_stub),
+        denial=_denial(document, visit, last_url, rules) if watches_login else None,
     )
+
+
+def _shown_links(
+    url: str, visit: Visit, page: ParsedPage, reader: PageReader
+) -> tuple[Links, Hazards]:
+    """Return every link that the browser has seen, and those that are marked as unsafe."""
+    links: Links = {}
+    hazards = []
+    for reading in visit.readings:
+        resolve = urls.resolver(urls.base_of(url, reading["base"]), page.encoding)
+        is_all_nofollow = page.nofollow or reader.says_nofollow(reading["robots"])
+        anchors = reading["links"]
+        if reading is visit.readings[-1]:
+            anchors = [*anchors, *((target, "", "", []) for target in visit.left_for)]
+        for href, text, rel, attributes in anchors:
+            # A link within the page must not be taken for one to the document of its route.
+            is_within = href.startswith("#") and not href.startswith(("#/", "#!/"))
+            target = (
+                url
+                if is_within and not urls.without_anchor(href) and urls.is_route(url)
+                else resolve(href)
+            )
+            if target and (page.scripts or urls.document_of(target) != url or target == url):
+                hazards.append((target, hazard_of(dict(attributes)) if attributes else None))
+                nofollow = is_all_nofollow or markup.rel_says_nofollow(rel)
+                add_link(links, target, markup.tidy(text), nofollow)
+    heading_ids = {each for reading in visit.readings for each in reading["headingIds"]}
+    if heading_ids:
+        own_url = urls.absolute(visit.readings[0]["url"]) or url
+        links = routes.without_heading_anchors(own_url, links, heading_ids)
+    return links, hazards_among(hazards)
+
+
+def _is_stub(visit: Visit, page: ParsedPage) -> bool:
+    """Say whether a page only sets a cookie, and then reloads or forwards the reader."""
+    is_leaving = bool(visit.left_for and visit.cookies)
+    return is_leaving and markup.has_at_most_words(page.root, _MAX_STUB_WORDS)
+
+
+def _changes(document: Document, visit: Visit, *, takes_new_cookies: bool) -> SiteSession | None:
+    """Return the cookies and the stored items of the crawl's session that the page has renewed."""
+    site = urls.site_of(urls.host_of(document.url))
+    given = {(cookie.name, cookie.value or "") for cookie in document.cookies}
+    names = {name for name, _ in given}
+    cookies = [
+        browser_cookies.from_browser(cookie, document.url)
+        for cookie in visit.cookies
+        if (cookie["name"], cookie["value"]) not in given
+        and (takes_new_cookies or cookie["name"] in names)
+        and urls.site_of(cookie["domain"].lstrip(".")) == site
+    ]
+    storage = {
+        kind: {
+            key: value
+            for key, value in visit.storage.get(kind, {}).items()
+            if items.get(key, value) != value
+        }
+        for kind, items in document.storage.items()
+    }
+    has_stayed = visit.readings and visit.readings[-1]["url"].startswith(
+        f"{urls.origin_of(document.url)}/"
+    )
+    if has_stayed and any(storage.values()):
+        return SiteSession(cookies, {urls.origin_of(document.url): storage})
+    return SiteSession(cookies) if cookies else None
+
+
+def _denial(document: Document, visit: Visit, last_url: str, rules: Rules) -> Denial | None:
+    """Return the first sign that the browser was not logged in."""
+    url, login_url = document.url, rules.settings.login
+    if document.actions and visit.results:  # they may have changed the site, so they run once
+        return None
+    for target in filter(None, map(urls.resolver(url), [last_url, *visit.left_for])):
+        if denial := denials.of_move(url, target, login_url):
+            return denial
+    if denial := denials.of_html(url, visit.html or "", login_url):
+        return denial
+    if visit.unauthorised_calls and not denials.is_login_page(url, login_url):
+        called = ", ".join(sorted({each.partition("?")[0] for each in visit.unauthorised_calls}))
+        return Denial(f"{called} gave it status 401", asks_for_login=False)
+    return None
+
+
+def _secret_words(document: Document, visit: Visit, secrets: Secrets) -> frozenset[str]:
+    """Return the user's secrets, and the tokens in the page's cookies and web storage."""
+    values = [cookie.value or "" for cookie in document.cookies]
+    values += [cookie["value"] for cookie in visit.cookies]
+    for storage in (document.storage, visit.storage):
+        values += [value for items in storage.values() for value in items.values()]
+    words = _TOKEN.findall(" ".join(values))
+    return secrets.words().union(
+        word for word in words if re.search("[0-9]", word) and re.search("[A-Za-z]", word)
+    )
+
+
+def _browser_errors(visit: Visit, secret_words: frozenset[str]) -> list[BrowserError]:
+    errors = []
+    for kind, resource, message in dict.fromkeys(visit.browser_errors):
+        named = redact(resource or "", secret_words)[: limits.URL_LENGTH]
+        errors.append(BrowserError(kind, named or None, markup.tidy(redact(message, secret_words))))
+    return errors

@@ -7,63 +7,45 @@ documents the context is emptied of all but its caches, which keep renders fast.
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
-import json
-import re
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
 from http.cookiejar import Cookie
-from importlib import resources
-from typing import Any
 
-from pipeline.core import limits, urls
-from pipeline.core.links import HAZARD_ATTRIBUTES
-from pipeline.core.messages import DID_NOT_LOAD, WAIT_FOR_MISSED, Document
+from pipeline.core import urls
+from pipeline.core.messages import Document
 from pipeline.core.rules import Rules
+from pipeline.core.settings import PHONE
+from pipeline.steps import browser_cookies
 from pipeline.steps.fetch import cookies
+from pipeline.steps.render import emulation, scripts, visiting
 from pipeline.steps.render.browser import Browser
-from pipeline.steps.render.devtools import Channel, Message, ProtocolError
+from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Frame, Page
 from pipeline.steps.render.interception import Interceptor
-from pipeline.steps.render.targets import watch_frames
+from pipeline.steps.render.live_page import LivePage, Visit
+from pipeline.steps.render.targets import Preparation, watch_frames
 from pipeline.steps.render.traffic import Traffic
 
-WIDTH = 1024
-HEIGHT = 768
 _STORAGE_TYPES = "cookies,local_storage,indexeddb,cache_storage,file_systems,service_workers"
-_MAX_POPUPS = 100
-_LOADING_SHARE = 0.6  # of --timeout; the remainder is for settling and the screenshot
-#: The crawl's own jars write "HttpOnly". A cookie from a user's session has its server's spelling,
-#: which http.cookiejar compares with regard to case.
-_HTTP_ONLY_SPELLINGS = [
-    http + only for http in ("Http", "http", "HTTP") for only in ("Only", "only", "ONLY")
-]
-_READ = resources.files(__package__).joinpath("read.js").read_text()
-
-
-class PageError(Exception):
-    """The page cannot be shown, and another attempt would end alike."""
-
-
-@dataclass
-class Visit:
-    """What a page showed. It is filled in step by step, so a timeout keeps the earlier steps."""
-
-    dom: Message | None = None  # as read.js gives it
-    html: str | None = None  # read only if the crawl has handlers
-    left_for: tuple[str, ...] = ()  # the URLs that the page tried to navigate to or open
-    screenshot: bytes | None = None
-    error: str | None = None
 
 
 class Tab:
-    """A tab in a browser context of its own. It must be cleared between two documents."""
+    """A tab in a browser context of its own. It must be cleared between two documents.
+
+    One that is not `is_reused` shows a single document, and whatever the user's actions lead to.
+    """
 
     def __init__(
-        self, browser: Browser, interceptor: Interceptor, context: str, rules: Rules
+        self,
+        browser: Browser,
+        interceptor: Interceptor,
+        context: str,
+        rules: Rules,
+        is_reused: bool,
     ) -> None:
         self.browser = browser
         self.crashed = asyncio.Event()
+        self.is_reused = is_reused
         self.visits = 0
         self.is_responsive = True  # its last page was read to the end
         self.has_page = False  # the current document has replaced the one before
@@ -71,16 +53,17 @@ class Tab:
         self._context = context
         self._settings = rules.settings
         self._rules = rules
-        self._settle_seconds = min(limits.SETTLE_SECONDS, rules.settings.timeout / 5)
-        self._has_settled = False  # its last page became idle in time
+        self._live: LivePage | None = None  # its last page
         self._target: str
         self._channel: Channel
 
     @classmethod
-    async def open(cls, browser: Browser, interceptor: Interceptor, rules: Rules) -> Tab:
+    async def open(
+        cls, browser: Browser, interceptor: Interceptor, rules: Rules, *, is_reused: bool
+    ) -> Tab:
         # A context is off the record, so cookies never reach the profile.
         created = await browser.channel.call("Target.createBrowserContext")
-        tab = cls(browser, interceptor, created["browserContextId"], rules)
+        tab = cls(browser, interceptor, created["browserContextId"], rules, is_reused)
         try:
             await tab._start()
         except BaseException:
@@ -101,9 +84,10 @@ class Tab:
     async def clear(self, next_url: str) -> None:
         """Remove whatever the last page and its frames have stored, and let them store no more."""
         call = self._channel.call
-        if not (self._may_stay_for(next_url) and await self._evaluate("__wavecrawlSeal()")):
+        assert self._live
+        if not (self._may_stay_for(next_url) and await self._live.evaluate("__wavecrawlSeal()")):
             await call("Page.navigate", url="about:blank")
-            await self._evaluate("true")  # answered once the blank page has replaced the other
+            await self._live.evaluate("true")  # answered once the blank page has replaced the other
         self._forget_page()
         # For an origin that is not a valid one, Chromium clears the data of all origins.
         await call("Storage.clearDataForOrigin", origin="*", storageTypes=_STORAGE_TYPES)
@@ -111,20 +95,56 @@ class Tab:
 
     async def show(self, document: Document, encoding: str, visit: Visit) -> None:
         """Render a document into `visit`. The tab must be new or cleared."""
+        async with self.showing(Page(document, encoding, Traffic(document.url)), visit) as live:
+            async with asyncio.timeout(live.timeout):
+                await self.open_page(live)
+                await visiting.load(live)
+            await visiting.use(live)
+            requests = live.page.requests
+            visit.dependencies = requests.dependencies(visit.resources, self._interceptor.versions)
+            if visit.left_for or self._rules.has_login:
+                async with asyncio.timeout(live.timeout):
+                    visit.cookies = await self.all_cookies()
+                    visit.storage = await live.web_storage() if document.storage else {}
+
+    @contextlib.asynccontextmanager
+    async def showing(self, page: Page, visit: Visit) -> AsyncIterator[LivePage]:
+        """Make a page the tab's own, with the crawl's cookies, for as long as the block runs."""
+        document = page.document
         self.visits += 1
         self.is_responsive = False
         self.has_page = False
-        page = Page(document, encoding, Traffic(document.url))
         self._interceptor.pages[self._context] = page
         main_frame = Frame(page, origins={urls.origin_of(document.url)})
         self._interceptor.frames.add(self._target, main_frame)
         for cookie in self._cookies_for(document):  # one by one, since Chromium may refuse some
-            self._channel.tell("Network.setCookie", **_cookie(cookie, document.url))
+            fields = browser_cookies.to_browser(cookie, document.url)
+            self._channel.tell("Network.setCookie", **fields)
+        self._live = LivePage(self._channel, self._target, page, self._settings, visit)
         try:
-            await self._show(page, visit)
+            yield self._live
         finally:
             page.is_over = True
         self.is_responsive = True
+
+    async def open_page(self, live: LivePage) -> None:
+        """Navigate to the page, which alone finds the web storage of the crawl's login."""
+        document, call = live.page.document, self._channel.call
+        script = None
+        if document.storage:
+            source = scripts.call("storage_session", urls.origin_of(document.url), document.storage)
+            script = await call("Page.addScriptToEvaluateOnNewDocument", source=source)
+        await live.open()
+        self.has_page = True
+        if script:
+            await live.evaluate("true")  # answered once the page has begun
+            await call("Page.removeScriptToEvaluateOnNewDocument", identifier=script["identifier"])
+
+    async def all_cookies(self) -> list[Message]:
+        answer = await self.browser.channel.call(
+            "Storage.getCookies", browserContextId=self._context
+        )
+        return list(answer["cookies"])
 
     async def _start(self) -> None:
         browser = self.browser.channel
@@ -137,9 +157,11 @@ class Tab:
         self._channel = channel = await browser.attach(self._target)
         channel.on("Inspector.targetCrashed", lambda _: self.crashed.set())
         channel.on("Page.javascriptDialogOpening", self._on_dialog)
-        watch_frames(channel, self._target, self._interceptor.frames)
-        metrics = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
-        await channel.call("Emulation.setDeviceMetricsOverride", **metrics)
+        preparation = Preparation.of(self._rules, is_reused=self.is_reused)
+        watch_frames(channel, self._target, self._interceptor.frames, preparation)
+        if self._settings.viewport == PHONE:
+            channel.tell("Emulation.setTouchEmulationEnabled", enabled=True)
+        await channel.call("Emulation.setDeviceMetricsOverride", **emulation.screen(self._settings))
 
     def _cookies_for(self, document: Document) -> list[Cookie]:
         """Return the cookies to set. Those for the page's own host come last, and so prevail.
@@ -156,123 +178,20 @@ class Tab:
     def _may_stay_for(self, next_url: str) -> bool:
         """Return whether storage.js is enough to keep the last page from touching the next."""
         page = self._interceptor.pages.get(self._context)
-        if page is None or not (page.is_alone and self._has_settled) or page.left_for:
+        has_rested = self._live and self._live.has_rested
+        if page is None or not (page.is_alone and has_rested) or page.left_for:
             return False
-        url = page.document.url  # the same URL would be a reload, which restores its state
-        return url != next_url and urls.origin_of(url) == urls.origin_of(next_url)
+        # The same document would be reloaded with its state, or for a route not loaded at all.
+        url = urls.document_of(page.document.url)
+        is_another = url != next_url and not urls.is_route(next_url)
+        return is_another and urls.origin_of(url) == urls.origin_of(next_url)
 
     def _forget_page(self) -> None:
         if page := self._interceptor.pages.pop(self._context, None):
             self._interceptor.frames.forget(page)
 
-    async def _show(self, page: Page, visit: Visit) -> None:
-        navigation = await self._channel.call("Page.navigate", url=page.document.url)
-        if reason := navigation.get("errorText"):
-            raise PageError(f"the browser refused the page: {reason}")
-        self.has_page = True
-        state = await self._settle(page.traffic, visit)
-        page.traffic.time_out(self._settle_seconds / 2)  # a younger request has not had its chance
-        for line in state["brokenScripts"].splitlines():
-            kind, _, url = line.partition(" ")
-            page.traffic.broke(url.partition("#")[0], is_module=kind == "module")
-        visit.error = page.traffic.script_error() or _call_error(state) or visit.error
-        self._has_settled = state["millisecondsLeft"] > 0
-        if not self._has_settled:
-            await self._channel.call("Page.stopLoading")
-        # The page's scripts cannot alter the functions of an isolated world.
-        world = await self._channel.call("Page.createIsolatedWorld", frameId=self._target)
-        world_id = world["executionContextId"]
-        has_shadows = state["hasShadows"] or b"shadowrootmode" in page.document.body.lower()
-        visit.dom = await self._read_dom(world_id, has_shadows)
-        visit.left_for = (*page.left_for, *state["opened"].splitlines()[:_MAX_POPUPS])
-        if self._rules.has_handlers:
-            whole = "document.documentElement.outerHTML.toWellFormed()"
-            visit.html = await self._evaluate(whole, contextId=world_id)
-        visit.screenshot = await self._screenshot(visit.dom["height"])
-
-    async def _read_dom(self, world_id: int, has_shadows: bool) -> Message:
-        """Run read.js. Its bounds are generous, since links are merged and texts tidied later."""
-        options = {
-            "maxLinks": 2 * limits.LINKS_PER_PAGE,
-            "maxTextLength": 8 * limits.TEXT_LENGTH,
-            "hasShadows": has_shadows,
-            "hazardAttributes": HAZARD_ATTRIBUTES,
-        }
-        expression = f"({_READ})({json.dumps(options)})"
-        dom: Message = json.loads(await self._evaluate(expression, contextId=world_id))
-        return dom
-
-    async def _screenshot(self, page_height: int) -> bytes:
-        area: Message = {}
-        if self._settings.full_page and page_height > HEIGHT:
-            height = min(page_height, limits.SCREENSHOT_HEIGHT)
-            clip = {"x": 0, "y": 0, "width": WIDTH, "height": height, "scale": 1}
-            area = {"clip": clip, "captureBeyondViewport": True}
-        capture = await self._channel.call("Page.captureScreenshot", optimizeForSpeed=True, **area)
-        return base64.b64decode(capture["data"])
-
-    async def _settle(self, traffic: Traffic, visit: Visit) -> Message:
-        """Wait until neither scripts nor the network are busy. Return the report of watch.js."""
-        selector = self._settings.wait_for
-        options = {
-            "loadLimit": 1000 * _LOADING_SHARE * self._settings.timeout,
-            "settleLimit": 1000 * self._settle_seconds,
-            "selector": selector,
-        }
-        while True:
-            scripts, traffic.scripts = traffic.scripts, []
-            settling = f"__wavecrawlSettle({json.dumps(options | {'scripts': scripts})})"
-            state: Message = await self._evaluate(settling)
-            # Chromium looks up a request's cookies before it tells of it, so queue behind that.
-            await self._channel.call("Network.getCookies", urls=["http://localhost/"])
-            if not state["found"]:
-                visit.error = f"{WAIT_FOR_MISSED} {selector} in time"
-            if state["millisecondsLeft"] <= 0 or not (traffic.unanswered or traffic.scripts):
-                return state
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(state["millisecondsLeft"] / 1000):
-                    await traffic.wait_for_responses()
-
-    async def _evaluate(self, expression: str, **where: Any) -> Any:
-        """Return the value of a JavaScript expression in the page, and await it if need be."""
-        answer = await self._channel.call(
-            "Runtime.evaluate",
-            expression=expression,
-            awaitPromise=True,
-            returnByValue=True,
-            **where,
-        )
-        if "exceptionDetails" in answer:
-            reason = answer["result"].get("description", "").partition("\n")[0][:200]
-            raise PageError(f"the page cannot be read: {reason}")
-        if "value" not in answer["result"]:
-            raise ProtocolError("the page went away")
-        return answer["result"]["value"]
-
     def _on_dialog(self, event: Message) -> None:
-        """Dismiss any dialog, but agree to leave the page."""
-        self._channel.tell("Page.handleJavaScriptDialog", accept=event["type"] == "beforeunload")
-
-
-def _cookie(cookie: Cookie, page_url: str) -> Message:
-    """Return the parameters of `Network.setCookie` for a cookie of the page's site."""
-    is_http_only = any(map(cookie.has_nonstandard_attr, _HTTP_ONLY_SPELLINGS))
-    fields: Message = {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
-    fields |= {"secure": cookie.secure, "httpOnly": is_http_only}
-    if cookies.is_given(cookie):  # so that another site's frame cannot use the login
-        fields["sameSite"] = "Lax"
-    name = cookie.domain
-    page_name = re.sub(r":\d+$", "", urls.host_of(page_url))
-    if name.removeprefix(".") == f"{page_name}.local" and "." not in page_name:
-        name = page_name  # http.cookiejar adds ".local" to a name without a dot
-    if name.startswith("."):
-        return fields | {"domain": name}
-    return fields | {"url": f"{'https' if cookie.secure else 'http'}://{name}/"}
-
-
-def _call_error(state: Message) -> str | None:
-    """Return the error for an API call that the page's own origin has answered as if down."""
-    if not state["failedCalls"]:
-        return None
-    status, _, url = state["failedCalls"].partition("\n")[0].partition(" ")
-    return f"the API call {url[: limits.TEXT_LENGTH]} {DID_NOT_LOAD}: status {status}"
+        """Dismiss any dialog, but agree to leave the page and to what the user's actions ask."""
+        is_steered = bool(self._live and self._live.page.is_steered)
+        accepts = is_steered or event["type"] == "beforeunload"
+        self._channel.tell("Page.handleJavaScriptDialog", accept=accepts)

@@ -1,11 +1,13 @@
 // Runs before a page's own scripts, and counts the work that may still add links:
 // short timers, API calls, and responses whose bodies are being read.
-// tab.py calls `__wavecrawlSettle` to wait until that work is done.
+// live_page.py calls `__wavecrawl.settle` to wait until that work is done.
 (() => {
   const MAX_DELAY = 1500; // in milliseconds; a longer timer is not waited for
   const MAX_CHAIN_LENGTH = 4; // a timer that keeps setting itself is a clock, not work
-  const { setTimeout, setInterval, clearTimeout, Promise, performance, MutationObserver } = window;
+  const MAX_FADE = 2000; // in milliseconds; a longer fade is not waited for
+  const { setTimeout, setInterval, clearTimeout, requestAnimationFrame, Promise, performance, MutationObserver } = window;
   const pending = new Set(); // timer ids, promises and XMLHttpRequests
+  const calls = new Map(); // when each open API call began
   const opened = []; // the URLs given to `window.open`
   let chainLength = 0; // how many timers in a row have led to the code that is running
 
@@ -45,8 +47,9 @@
     const original = owner[name];
     owner[name] = function (...values) {
       const promise = original.apply(this, values);
-      const done = () => pending.delete(promise);
+      const done = () => pending.delete(promise) && calls.delete(promise);
       pending.add(promise);
+      if (name === "fetch") calls.set(promise, performance.now());
       promise.then(onResult).then(done, done);
       return promise;
     };
@@ -59,8 +62,10 @@
     this.addEventListener("loadend", () => {
       noteCall(this.responseURL, this.status);
       pending.delete(this);
+      calls.delete(this);
     });
     pending.add(this);
+    calls.set(this, performance.now());
     return send.apply(this, values);
   };
 
@@ -100,13 +105,25 @@
     if (!needsCors) brokenScripts.push(`${isModule ? "module" : "classic"} ${target.src}`);
   }, true);
 
-  const arrived = new Set(); // the URLs of the resources that have loaded whole
+  const arrived = new Map(); // the kind of each resource that has loaded whole, by its URL
   new PerformanceObserver((list) => {
-    for (const entry of list.getEntries()) arrived.add(entry.name.split("#")[0]);
+    for (const entry of list.getEntries()) arrived.set(entry.name.split("#")[0], entry.initiatorType);
   }).observe({ type: "resource" });
   const isPainted = () =>
     document.fonts.status === "loaded" &&
     Array.from(document.images).every((image) => image.complete || image.loading === "lazy");
+
+  // A script fades an element by changing its opacity in each frame.
+  let fadeEndsBy = 0; // or 0 if none is under way
+  let fadeSteps = 0;
+  new MutationObserver((changes) => {
+    if (!changes.some(({ target }) => target.style?.opacity && target.style.opacity < 1)) return;
+    fadeEndsBy ||= performance.now() + MAX_FADE;
+    const step = ++fadeSteps;
+    const end = () => step === fadeSteps && (fadeEndsBy = 0);
+    requestAnimationFrame(() => setTimeout(() => requestAnimationFrame(end), 60));
+  }).observe(document, { attributeFilter: ["style"], subtree: true });
+  const isFading = () => performance.now() < fadeEndsBy;
 
   const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
   const isLoaded = () => document.readyState === "complete";
@@ -130,18 +147,19 @@
   let settleBy;
   // Waits until the page has loaded, `selector` matches, `scripts` have arrived and no work is
   // pending. `loadLimit` counts from the navigation and `settleLimit` from the end of loading, both
-  // in milliseconds. A later call keeps the deadline of the first.
-  const settle = async ({ loadLimit, settleLimit, selector, scripts }) => {
-    while (!isLoaded() && performance.now() < loadLimit) {
+  // in milliseconds. A later call keeps the deadline of the first, unless it `isAfresh`.
+  const settle = async ({ loadLimit, settleLimit, selector, scripts, isAfresh }) => {
+    while (!isLoaded() && performance.now() < loadLimit && settleBy === undefined) {
       await new Promise((resolve) => {
         addEventListener("load", resolve);
         setTimeout(resolve, 200); // a page can stop its loading, or drop our listener
       });
     }
-    if (!isLoaded()) settleBy = 0;
+    if (!isLoaded()) settleBy ??= 0;
+    else if (isAfresh) settleBy = undefined;
     const found = !selector || (await until(() => !!document.querySelector(selector), loadLimit));
     settleBy ??= performance.now() + settleLimit;
-    const isIdle = () => !pending.size && scripts.every((url) => arrived.has(url)) && isPainted();
+    const isIdle = () => !pending.size && scripts.every((url) => arrived.has(url)) && isPainted() && !isFading();
     do {
       await until(isIdle, settleBy);
       await untilDomIsStill();
@@ -149,11 +167,18 @@
     return {
       found,
       hasShadows,
+      hasSlowCall: Array.from(calls.values()).some((began) => performance.now() - began > settleLimit / 2),
       millisecondsLeft: settleBy - performance.now(),
       opened: opened.join("\n"),
       brokenScripts: brokenScripts.join("\n"),
       failedCalls: Array.from(failedCalls, ([url, status]) => `${status} ${url}`).join("\n"),
     };
   };
-  Object.defineProperty(window, "__wavecrawlSettle", { value: settle });
+
+  // Work that has not ended by now, such as a long poll, is not waited for again.
+  const forgetPending = () => {
+    pending.clear();
+    calls.clear();
+  };
+  Object.defineProperty(window, "__wavecrawl", { value: { settle, forgetPending, sleep, arrived } });
 })();

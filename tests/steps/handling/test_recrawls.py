@@ -59,13 +59,17 @@ def test_a_recrawl_is_whole_without_bodies_or_a_browser(crawl, host, tmp_path):
     script = "fetch('/ran'); add('/made')"
     host.routes |= {
         "/": tagged(scripted(script, "/changes")),
+        "/ran": tagged(text("same")),
         "/made": tagged(page()),
         "/changes": tagged(page()),
     }
     old = crawl(out=tmp_path / "old", render="auto", draw=True)
     host.routes["/changes"] = tagged(page(title="New"), "2")
     new = crawl(since=old.out, render="auto", draw=True)
-    assert host.count("/ran") == 1
+    assert ["if-none-match" in hit.headers for hit in host.log if hit.path == "/ran"] == [
+        False,
+        True,
+    ]
     reused = {name: row["reused"] for name, row in new.pages().items()}
     assert reused == {"/": "unchanged", "/made": "unchanged", "/changes": None}
     assert new.screenshot("/made") == old.screenshot("/made")

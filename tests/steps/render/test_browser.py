@@ -152,7 +152,7 @@ def test_auto_renders_the_group_that_needs_it_and_samples_the_rest(crawl, host, 
     assert 5 <= kinds.count("counter") <= 8
     estimate = pipeline.open(out).status()["render_estimate"]
     assert estimate["pages_spared"] + estimate["pages_sampled"] == 30
-    assert 0 < estimate["links_missed"] < estimate["links_missed_at_most"]
+    assert 0 < estimate["pages_at_most"] <= estimate["pages_spared"]
     assert crawl(render="auto").renders() == result.renders()
 
 

@@ -155,6 +155,24 @@ def script_links(site: Site) -> pd.DataFrame:
 
 
 @check(
+    "script_errors",
+    title="Script errors",
+    advice="Open each page with the browser's console, and mend the script.",
+)
+def script_errors(site: Site) -> pd.DataFrame:
+    return _browser_errors(site, "script").rename(columns={"resource": "script"})
+
+
+@check(
+    "failed_requests",
+    title="Requests that failed in the browser",
+    advice="Restore each file or API, or take it out of the page.",
+)
+def failed_requests(site: Site) -> pd.DataFrame:
+    return _browser_errors(site, "request")
+
+
+@check(
     "deepest",
     title="The deepest pages",
     severity="info",
@@ -176,6 +194,20 @@ def slowest(site: Site) -> pd.DataFrame:
     pages = timed.nlargest(_TOP_PAGES, "seconds")
     seconds = pages.seconds.astype(float).round(3)
     return pages[["url"]].assign(seconds=seconds, size=pages["size"].astype("Int64"))
+
+
+def _browser_errors(site: Site, kind: str) -> pd.DataFrame:
+    rendered = site.pages.screenshot.notna()
+    if not rendered.any():
+        raise CannotCheck(
+            "No page was rendered, so script errors and failed requests are not found."
+        )
+    if unrendered := len(site.html_pages.index.difference(site.pages.index[rendered])):
+        site.note(
+            f"Unrendered pages, whose script errors and requests are not checked: {unrendered:,}."
+        )
+    errors = site.table("browser_errors", ["url", "resource", "message"], kind=kind)
+    return errors.sort_values(["resource", "message", "url"])
 
 
 def _is_filled(column: pd.Series) -> pd.Series:

@@ -14,12 +14,11 @@ from w3lib.encoding import html_to_unicode
 from pipeline.core import schemas
 from pipeline.results.analysis import likeness
 from pipeline.results.analysis.checks.registry import CannotCheck
-from pipeline.results.analysis.content import Content, read_content
+from pipeline.results.analysis.content import Content, read_content, shown_bodies
 from pipeline.results.analysis.indexing import Indexing, read_indexing
 from pipeline.results.analysis.outcomes import Outcomes
 from pipeline.results.analysis.web import Web
 from pipeline.results.tables import schema_of
-from pipeline.store.parts import of_tasks, read_batches
 from pipeline.store.reader import FolderReader
 
 _UNCHECKED = "descriptions, canonicals, noindex and duplicates are not checked"
@@ -111,8 +110,8 @@ class Site:
         """
         task_ids = self.pages.task[self.content.index].to_numpy()
         parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
-        for batch in read_batches(self._reader.files, "bodies"):
-            for row in of_tasks(batch, task_ids).to_pylist():
+        for batch in shown_bodies(self._reader, task_ids):
+            for row in batch:
                 content_type = dict(row["headers"]).get("content-type")
                 text = row["dom"] or html_to_unicode(content_type, row["body"])[1]
                 try:
