@@ -76,6 +76,7 @@ class Feed:
     new_cookies: list[SetCookie] = field(default_factory=list)
     #: The secret headers of the latest login, by origin. They are sent along with `orders`.
     login_headers: dict[str, Headers] = field(default_factory=dict, repr=False)
+    login_urls: frozenset[str] = frozenset()  # and so is `Rules.login_urls`
     #: How often the driver has recalled its jobs, as it does when a command changes the rules.
     #: The worker hands back the jobs from before the latest recall, unless they have started.
     recalls: int = 0

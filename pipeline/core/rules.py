@@ -53,7 +53,7 @@ class Rules:
     """What may be fetched, how fast, and which links are followed.
 
     Any part may see these. Of the user's secrets they hold only a proxy's password, which every
-    connection needs. `orders` is the one field that changes during a run.
+    connection needs. Only `orders` and `login_urls` change during a run.
     """
 
     settings: Settings
@@ -64,6 +64,8 @@ class Rules:
     has_login: bool = False
     #: Whether the crawl can log in again, so that workers must watch for a lost login.
     renews_login: bool = False
+    #: The pages that are known to hold the site's login form.
+    login_urls: frozenset[str] = frozenset()
     has_handlers: bool = False
     #: For each of the user's handlers, by name, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict)

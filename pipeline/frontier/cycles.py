@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from pipeline.core import limits
 from pipeline.frontier import paths
@@ -21,6 +22,10 @@ class Cycles:
         """Note a redirect of an earlier run. Its cookies are gone, which counts as a change."""
         self._target[source] = target
         self._changed_cookies.add(source)
+
+    def redirects(self) -> Mapping[int, int]:
+        """Return the target of each redirect, by its source."""
+        return self._target
 
     def forget(self, source: int) -> None:
         self._target.pop(source, None)

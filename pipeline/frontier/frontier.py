@@ -135,6 +135,11 @@ class Frontier(FrontierView):
         """Run ended tasks again. A later run takes them up if this one does not come to them."""
         self._scheduler.retry_ended(ids)
 
+    def redirects(self) -> dict[int, str]:
+        """Return the URL to which each stored page redirects, by the page's id."""
+        targets = self._cycles.redirects()
+        return dict(zip(targets, self._table.urls(as_ids(targets.values())), strict=True))
+
     def add_links(self, sources: Ids, found: Found) -> None:
         """Follow further links of pages that are stored."""
         edges = self._admission.connect(sources, found)

@@ -55,10 +55,9 @@ def _from_lines(path: str, text: str) -> list[dict[str, Any]]:
         is_http_only = line.lower().startswith(_HTTP_ONLY)
         if not line or (line.startswith("#") and not is_http_only):
             continue
-        # An editor may have turned the tabs into spaces. A value may be empty, or hold spaces.
-        fields = [*line[len(_HTTP_ONLY) if is_http_only else 0 :].split(maxsplit=6), ""]
-        if len(fields) > 5 and not fields[4].lstrip("-").replace(".", "", 1).isdecimal():
-            fields = [*line.removeprefix("#HttpOnly_").split("\t"), ""]  # Python writes no 0
+        rest = line[len(_HTTP_ONLY) :] if is_http_only else line
+        # An editor may have turned the tabs into spaces. An empty value leaves no last field.
+        fields = [*map(str.strip, rest.split("\t") if "\t" in rest else rest.split(maxsplit=6)), ""]
         if len(fields) < 7 or not {fields[1].upper(), fields[3].upper()} <= {"TRUE", "FALSE"}:
             raise InputError(
                 f"--cookies {path}: line {number} is not a cookie; a cookies.txt has seven "

@@ -53,6 +53,7 @@ def make_setup(
         # A handler's task may log in too.
         has_login=secrets.has_login() or plan.logs_in or code is not None,
         renews_login=plan.logs_in,
+        login_urls=frozenset(filter(None, [plan.settings.login])),
         has_handlers=code is not None,
         statuses=dict(handlers._statuses),
     )

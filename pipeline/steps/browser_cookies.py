@@ -18,10 +18,15 @@ _HTTP_ONLY_SPELLINGS = [
 ]
 
 
+def value_of(cookie: Cookie) -> str:
+    """Return a cookie's value as text. A jar holds the bytes of its header, read as Latin-1."""
+    return (cookie.value or "").encode("latin-1", "replace").decode(errors="replace")
+
+
 def to_browser(cookie: Cookie, page_url: str) -> dict[str, Any]:
     """Return the parameters of `Network.setCookie` for a cookie of the page's site."""
     is_http_only = any(map(cookie.has_nonstandard_attr, _HTTP_ONLY_SPELLINGS))
-    fields: dict[str, Any] = {"name": cookie.name, "value": cookie.value or "", "path": cookie.path}
+    fields: dict[str, Any] = {"name": cookie.name, "value": value_of(cookie), "path": cookie.path}
     fields |= {"secure": cookie.secure, "httpOnly": is_http_only}
     if cookies.is_given(cookie):  # so that another site's frame cannot use the login
         fields["sameSite"] = "Lax"
@@ -48,4 +53,4 @@ def from_browser(fields: dict[str, Any], page_url: str) -> SetCookie:
         domain.startswith(".") and f".{page_name}".endswith(domain)
     )
     origin = urls.origin_of(page_url) if is_for_page else f"https://{domain.lstrip('.')}"
-    return SetCookie(origin + path, "; ".join(parts))
+    return SetCookie(origin + path, "; ".join(parts).encode(errors="replace").decode("latin-1"))

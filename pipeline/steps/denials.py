@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from pipeline.core import urls
 from pipeline.core.links import is_login_url, is_logout_url
@@ -20,27 +21,27 @@ _LOGIN_LABEL = re.compile(LOGIN_LABEL, re.IGNORECASE)
 _PASSWORD_FIELD = re.compile(r"""type\s*=\s*["']?password""", re.IGNORECASE)
 #: A page with more words than this has content of its own beside its login form.
 _MAX_WORDS = 300
-_SHOWS_FORM = Denial("it shows a login form")
+SHOWS_FORM = Denial("it shows a login form")
 
 
-def is_login_page(url: str, login_url: str | None) -> bool:
-    """Say whether a URL is that of --login, or else looks like that of a login."""
-    if login_url and "?" not in login_url and url.partition("?")[0] == login_url:
+def is_login_page(url: str, login_urls: Collection[str]) -> bool:
+    """Say whether a URL is known to be that of a login, or else looks like one."""
+    if url in login_urls or url.partition("?")[0] in login_urls:
         # A site's front page may hold the form, and be the content once the crawl is logged in.
-        return login_url != f"{urls.origin_of(url)}/"
-    return url == login_url or is_login_url(url)
+        return not _is_front_page(url) or ("?" in url and url in login_urls)
+    return is_login_url(url)
 
 
-def of_move(url: str, target: str, login_url: str | None) -> Denial | None:
+def of_move(url: str, target: str, login_urls: Collection[str]) -> Denial | None:
     """Judge a page that sends the reader on, by a redirect or by a script."""
-    if is_login_page(target, login_url) and not is_login_page(url, login_url):
+    if is_login_page(target, login_urls) and not is_login_page(url, login_urls):
         return Denial(f"it leads to {target.partition('?')[0]}")
     return None
 
 
-def of_html(url: str, html: str, login_url: str | None) -> Denial | None:
+def of_html(url: str, html: str, login_urls: Collection[str]) -> Denial | None:
     """Judge a page by its HTML or its DOM, which may be a login form in place of the content."""
-    if not _PASSWORD_FIELD.search(html) or is_login_page(url, login_url):
+    if not _PASSWORD_FIELD.search(html) or is_login_page(url, login_urls):
         return None
     root = markup.parse(html.encode("utf-8", "replace"), markup.new_parser())
     fields = [each for each in root.iter("input") if each.get("type", "").lower() == "password"]
@@ -48,10 +49,10 @@ def of_html(url: str, html: str, login_url: str | None) -> Denial | None:
     if any(is_logout_url(target) for target in targets if target):
         return None
     is_bare = len(fields) == 1 and markup.has_at_most_words(root, _MAX_WORDS)
-    return _SHOWS_FORM if is_bare and _logs_in(fields[0], url, login_url) else None
+    return SHOWS_FORM if is_bare and _logs_in(fields[0], url, login_urls) else None
 
 
-def of_response(response: Response, login_url: str | None) -> Denial | None:
+def of_response(response: Response, login_urls: Collection[str]) -> Denial | None:
     url, status, headers = response.job.url, response.status, response.headers
     if status == 401:
         return Denial("status 401")
@@ -59,17 +60,27 @@ def of_response(response: Response, login_url: str | None) -> Denial | None:
         return Denial("status 403", asks_for_login=False)
     if status in urls.REDIRECTS:
         target = urls.from_header(url, headers.get("location", ""))
-        if target and login_url and target.partition("?")[0] == login_url != url:
-            # That may be the front page, to which pages lead for other reasons too.
-            return of_move(url, target, login_url) or Denial(f"it leads to {login_url}", False)
-        return of_move(url, target, login_url) if target else None
+        if target and (denial := of_move(url, target, login_urls)):
+            return denial
+        if (
+            target
+            and target != url
+            and _is_front_page(target)
+            and target.partition("?")[0] in login_urls
+        ):
+            # Pages lead there for other reasons too.
+            return Denial(f"it leads to {target.partition('?')[0]}", asks_for_login=False)
     may_have_form = response.is_2xx() and b"assword" in response.body
     if may_have_form and markup.is_html(markup.media_type(headers), response.body):
-        return of_html(url, markup.decode(headers, response.body)[1], login_url)
+        return of_html(url, markup.decode(headers, response.body)[1], login_urls)
     return None
 
 
-def _logs_in(password: Element, url: str, login_url: str | None) -> bool:
+def _is_front_page(url: str) -> bool:
+    return url.partition("?")[0] == f"{urls.origin_of(url)}/"
+
+
+def _logs_in(password: Element, url: str, login_urls: Collection[str]) -> bool:
     """Say whether a password field is there to log in, and not to confirm some change."""
     boxes = list(password.iterancestors())
     if any(_is_hidden(box) for box in boxes):
@@ -80,7 +91,7 @@ def _logs_in(password: Element, url: str, login_url: str | None) -> bool:
         *map(markup.text_of, form.iter("button")),
         *form.xpath(".//input[@type='submit']/@value"),
     ]
-    return bool(action and is_login_page(action, login_url)) or any(
+    return bool(action and is_login_page(action, login_urls)) or any(
         map(_LOGIN_LABEL.search, labels)
     )
 

@@ -42,4 +42,4 @@ def ask(question: Question, rules: Rules, secrets: Secrets) -> Answer:
         ended = asyncio.run(client.request(url, request.request_headers, _MAX_BYTES))
     response = Response(Job(0, url, url), ended.status, ended.headers, ended.body)
     cookies = [SetCookie(url, line) for line in ended.set_cookies]
-    return Answer(denials.of_response(response, rules.settings.login), cookies)
+    return Answer(denials.of_response(response, rules.login_urls), cookies)

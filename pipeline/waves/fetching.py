@@ -173,6 +173,7 @@ class FetchDispatcher:
             recalls=self._recalls,
             orders=orders if load.last_recall < self._recalls else None,
             login_headers=self.login_headers if load.last_recall < self._recalls else {},
+            login_urls=self._rules.login_urls,
             share=concurrency // len(self._fetchers()) if concurrency else None,
             # Local workers share one machine, and so its routes.
             can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,

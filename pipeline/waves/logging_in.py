@@ -55,6 +55,7 @@ class LoginProcedure:
         self._pool = pool
         self._leases = leases
         self._fetcher = fetcher
+        self._rules = rules
         self._settings = rules.settings
         self._log = log
         self._step = _Step.NONE
@@ -116,6 +117,7 @@ class LoginProcedure:
         self.adopt(session)
         self._in_browser = login
         if login:
+            self._rules.login_urls |= {str(login.url)}
             self._step = _Step.AWAITING_BROWSER
         else:
             self._hand_out()

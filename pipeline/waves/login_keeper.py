@@ -19,6 +19,8 @@ from pipeline.core.logins import Denial
 from pipeline.core.messages import Document, Rendered, Response
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
+from pipeline.frontier.ids import as_ids
+from pipeline.steps import denials
 from pipeline.waves.backlog import RenderBacklog
 from pipeline.waves.extracting import ExtractDispatcher
 from pipeline.waves.leases import Leases
@@ -71,6 +73,8 @@ class LoginKeeper:
         self._on_trial: set[int] = set()
         self._denied_again: list[_Denied] = []
         self._futile_logins = 0
+        self._found_forms: set[str] = set()  # login pages that their URLs did not give away
+        self._sent_to_form: set[int] = set()  # pages that were run again for leading to those
         self._harmless: set[Denial] = set()  # API calls that are refused whatever the login
 
     @property
@@ -111,6 +115,8 @@ class LoginKeeper:
                     "%s is denied (%s); logging in again", first.url, first.denial.reason
                 )
                 procedure.begin(self._test_url(first))
+        elif self._found_forms and not has_work:
+            self._retry_redirects_to_forms()
 
     def prepare(self, document: Document) -> Document:
         return dataclasses.replace(
@@ -128,7 +134,10 @@ class LoginKeeper:
             self._denied_again = []
 
     def take_denied(self, response: Response, denial: Denial) -> None:
-        self._hold(_Denied(response.job.id, response.job.url, denial, response))
+        job = response.job
+        if denial == denials.SHOWS_FORM and self._frontier.path_to(job.id)[-1].is_redirect_target:
+            self._note_form(job.url)
+        self._hold(_Denied(job.id, job.url, denial, response))
 
     def take_render(self, page: Rendered, document: Document) -> None:
         procedure = self._procedure
@@ -142,6 +151,21 @@ class LoginKeeper:
             self._backlog.put(document, first=True)
         else:
             self._hold(_Denied(page.id, page.url, page.denial, (page, document)))
+
+    def _note_form(self, url: str) -> None:
+        """Learn that a redirect has led to the login form, as those of other pages will have."""
+        form_url = url.partition("?")[0]
+        if not any(form_url == each.partition("?")[0] for each in self._rules.login_urls):
+            self._found_forms.add(form_url)
+            self._rules.login_urls |= {form_url}
+
+    def _retry_redirects_to_forms(self) -> None:
+        redirects = self._frontier.redirects()
+        sources = {n for n, url in redirects.items() if url.partition("?")[0] in self._found_forms}
+        sources = set(filter(self._frontier.has_ended, sources - self._sent_to_form))
+        self._sent_to_form |= sources
+        if sources:
+            self._frontier.retry_ended(as_ids(sorted(sources)))
 
     def _hold(self, denied: _Denied) -> None:
         if denied.id in self._on_trial:

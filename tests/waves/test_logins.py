@@ -28,7 +28,7 @@ class Members:
         self.password = PASSWORD
         self.sessions = {}  # the pages that each has left
         self.pages = {"/": page(*PAGES, "/logout")} | {path: page(title=path) for path in PAGES}
-        self._denial = DENIALS[denial]
+        self.denial = DENIALS[denial]
         self._pages_per_session = pages_per_session
         host.routes = {"/robots.txt": text(""), "/favicon.ico": text(""), "/login": self._log_in}
         host.fallback = self._answer
@@ -48,7 +48,7 @@ class Members:
     def _answer(self, hit):
         token = hit.headers.get("authorization") or hit.headers.get("cookie", "")[len("sid=") :]
         if self.sessions.get(token, 0) <= 0 or hit.path not in self.pages:
-            return self._denial
+            return self.denial
         self.sessions[token] -= 1
         return self.pages[hit.path]
 
@@ -133,6 +133,15 @@ def test_a_hook_gives_a_token_and_its_failure_stops_the_crawl(crawl, host, out):
     tokens += [site.new_session() for _ in range(3)]
     assert len(crawl(handlers=handlers).good()) == 13
     assert not holds(out, *site.sessions)
+
+
+def test_a_login_page_whose_url_does_not_tell_is_learnt(crawl, host):
+    site = Members(host)
+    site.denial = redirect("/gate?back=1")
+    host.routes["/gate?back=1"] = reply(FORM.format(""))
+    handlers = pipeline.Handlers()
+    handlers.on_login(lambda: pipeline.Login(cookies={"sid": site.new_session()}))
+    assert crawl(handlers=handlers).good() >= {"/", *PAGES}
 
 
 def test_a_login_that_is_added_fetches_the_pages_again(crawl, host):

@@ -133,6 +133,7 @@ class Fetcher:
     def _recall(self, feed: Feed) -> None:
         """Take up the feed's orders, and return every job that has not started."""
         self._rules.orders = feed.orders or self._rules.orders
+        self._rules.login_urls |= feed.login_urls
         self._secrets.renew(feed.login_headers)
         self._recalls = self._outbox.report.recalls = feed.recalls
         withdrawn = self.schedule.reset()

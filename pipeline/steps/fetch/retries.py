@@ -195,7 +195,7 @@ class RetryPolicy:
         is_asked_for = response.status in self._rules.statuses.get(str(handler), ())
         if handler in BUILT_IN or is_asked_for or not self._rules.has_session_at(response.job.url):
             return None
-        return denials.of_response(response, self._rules.settings.login)
+        return denials.of_response(response, self._rules.login_urls)
 
 
 def _check_body(transfer: Transfer, job: Job) -> None:

@@ -125,7 +125,7 @@ def _is_stub(visit: Visit, page: ParsedPage) -> bool:
 def _changes(document: Document, visit: Visit, *, takes_new_cookies: bool) -> SiteSession | None:
     """Return the cookies and the stored items of the crawl's session that the page has renewed."""
     site = urls.site_of(urls.host_of(document.url))
-    given = {(cookie.name, cookie.value or "") for cookie in document.cookies}
+    given = {(cookie.name, browser_cookies.value_of(cookie)) for cookie in document.cookies}
     names = {name for name, _ in given}
     cookies = [
         browser_cookies.from_browser(cookie, document.url)
@@ -152,15 +152,15 @@ def _changes(document: Document, visit: Visit, *, takes_new_cookies: bool) -> Si
 
 def _denial(document: Document, visit: Visit, last_url: str, rules: Rules) -> Denial | None:
     """Return the first sign that the browser was not logged in."""
-    url, login_url = document.url, rules.settings.login
+    url, login_urls = document.url, rules.login_urls
     if document.actions and visit.results:  # they may have changed the site, so they run once
         return None
     for target in filter(None, map(urls.resolver(url), [last_url, *visit.left_for])):
-        if denial := denials.of_move(url, target, login_url):
+        if denial := denials.of_move(url, target, login_urls):
             return denial
-    if denial := denials.of_html(url, visit.html or "", login_url):
+    if denial := denials.of_html(url, visit.html or "", login_urls):
         return denial
-    if visit.unauthorised_calls and not denials.is_login_page(url, login_url):
+    if visit.unauthorised_calls and not denials.is_login_page(url, login_urls):
         called = ", ".join(sorted({each.partition("?")[0] for each in visit.unauthorised_calls}))
         return Denial(f"{called} gave it status 401", asks_for_login=False)
     return None
