@@ -1,6 +1,7 @@
 """The views of a single-page app are pages, and a stub leads to the page behind it."""
 
 import json
+import re
 
 import pytest
 
@@ -59,8 +60,13 @@ def test_seeds_and_tasks_get_their_own_views(crawl, host):
 
 def test_a_view_that_the_app_does_not_name_is_titled_by_its_heading(crawl, host):
     host.routes["/"] = scripted("document.body.innerHTML = `<h1>View ${location.hash}</h1>`")
-    stored = crawl(host.url + "/#/a", render="auto")
-    assert (titles(stored), stored.renders()["/#/a"]["title"]) == ({"/#/a": "View #/a"}, "Page")
+    stored = crawl(host.url + "/#/a", host.url + "/#/b", render="auto")
+    assert titles(stored) == {"/#/a": "View #/a", "/#/b": "View #/b"}
+    assert list(pipeline.audit(stored.out)["repeated_titles"].title) == ["Page", "Page"]
+    pipeline.export(stored.out, "warc", stored.out / "site.warc")
+    assert re.findall("WARC-Target-URI: (\\S+)", (stored.out / "site.warc").read_text()) == [
+        host.url + "/"
+    ]
 
 
 def test_a_page_without_scripts_has_no_routes(crawl, host):

@@ -160,7 +160,8 @@ def _with_renders(pages: pa.Table, reader: FolderReader) -> pa.Table:
     """Add each page's screenshot, and the title that the browser saw in place of the HTML's."""
     renders = reader.table("renders", ["task", "screenshot", "title"])
     renders = renders.take(pc.index_in(pages["task"], value_set=renders["task"]))
-    title = pc.coalesce(renders["title"], pages["title"])
+    is_route = pc.match_substring(pages["url"], "#")  # which may be titled by its heading
+    title = pc.if_else(is_route, pages["title"], pc.coalesce(renders["title"], pages["title"]))
     return (
         pages.drop_columns("title")
         .append_column("title", title)

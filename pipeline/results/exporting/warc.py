@@ -11,7 +11,7 @@ import numpy as np
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from pipeline.core import tasks
+from pipeline.core import tasks, urls
 from pipeline.core.settings import VERSION
 from pipeline.store.parts import read_batches
 from pipeline.store.reader import FolderReader
@@ -24,7 +24,8 @@ _ENCODING_HEADERS = ("content-encoding", "content-md5", "digest", "content-diges
 def write_warc(reader: FolderReader, is_compressed: bool, out: IO[bytes]) -> int:
     """Write a record for each stored response to a GET, and return their number.
 
-    A response to any other method is left out, since a replay would serve it for a GET.
+    A response to any other method is left out, since a replay would serve it for a GET. The
+    routes of an app share one record, that of their document.
     """
     writer = WARCWriter(out, gzip=is_compressed, warc_version="1.1")
     count = 0
@@ -34,11 +35,17 @@ def write_warc(reader: FolderReader, is_compressed: bool, out: IO[bytes]) -> int
     encoded_tasks = reader.table("tasks", ["task"])["task"]
     row_of_task = np.full(len(encoded_tasks), -1)
     row_of_task[pages["task"].to_numpy()] = np.arange(len(pages))
+    documents = set(reader.table("bodies", ["url"])["url"].to_pylist())
     for bodies in read_batches(reader.files, "bodies"):
         for row in bodies.drop_columns("dom").to_pylist():
             task_id = row["task"]
             if task_id >= len(row_of_task) or row_of_task[task_id] < 0:
                 continue  # a running crawl has stored this body since `pages` was read
+            if urls.is_route(row["url"]):
+                row["url"] = urls.document_of(row["url"])
+                if row["url"] in documents:
+                    continue
+                documents.add(row["url"])
             [page] = pages.slice(row_of_task[task_id], 1).to_pylist()
             if not tasks.decode(encoded_tasks[task_id].as_py()).method:
                 with contextlib.suppress(FileNotFoundError):  # a download that has been deleted

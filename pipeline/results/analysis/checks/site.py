@@ -57,7 +57,11 @@ class Site:
         stored = stored.take(pc.index_in(pages["task"], value_set=stored["task"]))
         for name in others:
             pages = pages.append_column(name, stored[name])
-        return pages.to_pandas()
+        # A view's heading may stand in for its title, but a check must see the browser's own.
+        renders = self._reader.table("renders", ["task", "title"])
+        shown = renders["title"].take(pc.index_in(pages["task"], value_set=renders["task"]))
+        position = pages.schema.get_field_index("title")
+        return pages.set_column(position, "title", pc.coalesce(shown, pages["title"])).to_pandas()
 
     @functools.cached_property
     def html_pages(self) -> pd.DataFrame:
