@@ -69,3 +69,4 @@ class Denial(NamedTuple):
     reason: str
     #: Whether the page asks for a login. Otherwise it may only be closed to this user.
     asks_for_login: bool = True
+    calls: str = ""  # a digest of the API calls that were refused, if that is the sign

@@ -353,6 +353,7 @@ class Driver:
         seconds = self._stall_watch.check(self._meter.count_results(), is_idle=is_idle)
         if seconds:
             awaited = stalls.awaited(progress, self._command_queue.view, self._extractor.urls())
+            awaited = "the login" if self._logins.is_logging_in else awaited
             self._log.warning("no result for %.0f s; waiting for %s", seconds, awaited)
 
     def _report_missing_workers(self) -> None:

@@ -22,6 +22,7 @@ from pipeline.waves.worker_pool import WorkerPool, WorkerSession
 #: user's code and take long, and raises LoginError.
 LoginSource = Callable[[], tuple[SiteSession, Login | None]]
 
+_HOOK_TIMEOUTS = 10  # a hook has this many times --timeout, since it may ask for a code
 _MAX_LOST_WORKERS = 3  # during one login
 
 
@@ -59,7 +60,7 @@ class LoginProcedure:
         self._settings = rules.settings
         self._log = log
         self._step = _Step.NONE
-        self._drain_deadline = 0.0
+        self._deadline = 0.0
         self._test_url: str | None = None
         self._in_browser: Login | None = None
         self._worker: WorkerSession | None = None  # that is taking a step
@@ -73,7 +74,7 @@ class LoginProcedure:
     def begin(self, test_url: str | None) -> None:
         """Start a login. It fails if the page at `test_url` still asks for one afterwards."""
         self._step = _Step.DRAINING
-        self._drain_deadline = time.monotonic() + self._settings.timeout
+        self._deadline = time.monotonic() + self._settings.timeout
         self._test_url = test_url
         self._lost_workers = 0
         self._fetcher.recall()
@@ -81,17 +82,26 @@ class LoginProcedure:
     def tick(self) -> None:
         """Take the next step if the last one has ended."""
         if self._step is _Step.DRAINING:
-            if not self._fetcher.count_at_workers() or time.monotonic() > self._drain_deadline:
+            if not self._fetcher.count_at_workers() or time.monotonic() > self._deadline:
                 self._step = _Step.ASKING_SOURCE
+                self._deadline = time.monotonic() + _HOOK_TIMEOUTS * self._settings.timeout
                 threading.Thread(
                     target=self._ask_source, name="wavecrawl-login", daemon=True
                 ).start()
+        elif self._step is _Step.ASKING_SOURCE and time.monotonic() > self._deadline:
+            seconds = _HOOK_TIMEOUTS * self._settings.timeout
+            self._fail(f"the on_login hook took more than {seconds:g} s")
         elif self._step is _Step.AWAITING_BROWSER and self._pool.is_assembled():
             self._send_to_browser()
         elif (
             self._step is _Step.HANDING_OUT and self._pool.sessions and self._fetcher.is_recalled()
         ):
             self._check()
+
+    def abandon(self) -> None:
+        """Wait no longer for a hook, since the run is stopping."""
+        if self._step is _Step.ASKING_SOURCE:
+            self._fail("the run was stopped")
 
     def adopt(self, session: SiteSession) -> None:
         """Give a session, or a change in it, to all later fetches and renders."""
@@ -114,6 +124,8 @@ class LoginProcedure:
             self._pool.post(lambda: self._take_from_source(session, login))
 
     def _take_from_source(self, session: SiteSession, login: Login | None) -> None:
+        if self.error:  # it has come too late
+            return
         self.adopt(session)
         self._in_browser = login
         if login:

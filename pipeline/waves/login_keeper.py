@@ -88,6 +88,10 @@ class LoginKeeper:
         is_logged_in = procedure.count and not (procedure.is_running or procedure.error)
         return self._rules.renews_login and not is_logged_in
 
+    @property
+    def is_logging_in(self) -> bool:
+        return self._procedure.is_running
+
     def is_busy(self) -> bool:
         return bool(self._procedure.is_running or self._held or self._denied_again)
 
@@ -96,6 +100,8 @@ class LoginKeeper:
         procedure, now = self._procedure, time.monotonic()
         if not self._rules.renews_login:
             return
+        if is_stopping:
+            procedure.abandon()
         procedure.tick()
         if procedure.is_running:
             return

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import time
 from urllib.parse import parse_qs
 
 import pytest
@@ -144,6 +145,47 @@ def test_a_login_page_whose_url_does_not_tell_is_learnt(crawl, host):
     assert crawl(handlers=handlers).good() >= {"/", *PAGES}
 
 
+def test_one_closed_record_does_not_hide_that_the_session_ends_later(crawl, host):
+    site = Members(host, "401", pages_per_session=3)
+    site.pages = {f"/api?id={n}": text(f"Record {n}") for n in range(1, 7)}
+    code = """const id = +location.hash.slice(2);
+    fetch(`/api?id=${id}`).then(r => r.text()).then(t => document.title = t);
+    if (id < 6) add(`#/${id + 1}`)"""
+    host.routes["/"] = scripted(code)
+    handlers = pipeline.Handlers()
+    handlers.on_login(lambda: pipeline.Login(cookies={"sid": site.new_session()}))
+    stored = crawl(handlers=handlers, render="auto")
+    assert titles(stored) == {f"/#/{n}": f"Record {n}" for n in range(1, 7)}
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_actions_that_meet_the_login_run_again_unless_they_have_sent_a_change(method, crawl, host):
+    site = Members(host)
+    site.sessions["short"] = 1
+    tokens = [site.new_session(), "short"]
+    site.pages["/next?"] = page(title="Next")
+    host.routes["/login?next=x"] = reply(FORM.format(""))
+    host.routes["/form"] = page(extra=f"<form method={method} action=/next?><button>Go</button>")
+    handlers = pipeline.Handlers()
+    handlers.on_login(lambda: pipeline.Login(cookies={"sid": tokens.pop()}))
+    handlers.on("default")(
+        lambda _: pipeline.Task("/form", handler="to", actions=[pipeline.Click("button")])
+    )
+    handlers.on("to")(lambda page: pipeline.Record("titles", {"title": page.title}))
+    stored = crawl(handlers=handlers)
+    if method == "get":
+        assert stored.records("titles") == [{"title": "Next"}]
+    else:
+        assert "the login was lost after its actions" in str(stored.rows("pages"))
+        assert (stored.records("titles"), host.count("/next?")) == ([], 1)
+
+
+def test_a_hook_that_hangs_ends_the_run(crawl, host):
+    handlers = pipeline.Handlers()
+    handlers.on_login(lambda: time.sleep(5))
+    assert "took more than 1 s" in crawl(handlers=handlers, timeout=0.1).status()["shortfall"]
+
+
 def test_a_login_that_is_added_fetches_the_pages_again(crawl, host):
     Members(host, pages_per_session=100)
     assert "/" not in crawl().good()
@@ -158,6 +200,7 @@ const show = async () => {
     document.title = `View ${view}`;
     if (view < 4) add(`#/${+view + 1}`);
     fetch(`/missing?key=${localStorage.token}`);
+    add(`/export?access_token=${localStorage.token}`);
 };
 const ask = (field, next) => {
     document.body.innerHTML = `<input type=${field} id=given><button id=go>Continue</button>`;
@@ -204,7 +247,7 @@ def test_a_storage_state_gives_the_browser_its_token(token_app, crawl, host, tmp
     token_app["given"] = 100
     origin = {"origin": host.url, "localStorage": [{"name": "token", "value": "given"}]}
     (tmp_path / "state.json").write_text(json.dumps({"cookies": [], "origins": [origin]}))
-    assert len(titles(crawl(cookies=tmp_path / "state.json", render="auto"))) == 4
+    assert len(titles(crawl(cookies=tmp_path / "state.json", render="auto", exclude="export"))) == 4
 
 
 def test_a_hook_can_take_its_own_steps_in_the_browser(crawl, host):

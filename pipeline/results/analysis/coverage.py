@@ -32,7 +32,7 @@ _UNSEEN = {
     "nofollow": "URLs in scope that only nofollow links lead to",
     "unsafe": "URLs in scope that only links which log out or delete lead to",
     "failed_renders": "the scripted links of pages whose render failed",
-    "cut_renders": "the rest of pages that kept growing as they were scrolled",
+    "cut_renders": "the rest of pages whose render was cut short",
     "owed_renders": "the scripted links of pages that still wait for a render",
 }
 _MAX_HOSTS_NAMED = 5

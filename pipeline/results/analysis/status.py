@@ -36,7 +36,7 @@ _GAPS = {
     "unsafe": "{urls} behind links that would log out or change the site; a seed is always fetched",
     "failed_renders": "scripted links on {pages} whose render failed; --retry-failed tries again",
     "owed_renders": "scripted links on {pages} not yet rendered; a run with Chromium does that",
-    "cut_renders": "the rest of {pages} that kept growing; raise --max-loads or --timeout",
+    "cut_renders": "the rest of {pages} cut short; `renders` names the limit or the cause",
     "logged_out": "{pages} that asked for a login; if yours has expired, renew it and --restart",
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }

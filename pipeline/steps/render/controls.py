@@ -48,6 +48,8 @@ class PageControls:
                 async with asyncio.timeout(seconds_left):
                     live.visit.results.append(await action.run(self))
             except (ActionError, ScriptError, TimeoutError) as error:
+                if isinstance(error, TimeoutError):  # a script may be running still
+                    live.channel.tell("Runtime.terminateExecution")
                 reason = error.reason if isinstance(error, ScriptError) else str(error)
                 late = f"the actions took more than {live.timeout:g} s (--timeout)"
                 # Its other fields, such as the text to fill in, may be secret in a login.
@@ -127,7 +129,8 @@ class PageControls:
     async def rest(self) -> None:
         """Wait for what the last step has set off, which may be another page."""
         live = self._live
-        await live.settle()
+        live.has_rested = True  # a user's step is worth the whole wait
+        await live.await_step(self._deadline - live.settle_seconds)
         refusal, live.page.refusal = live.page.refusal, None
         if refusal:
             raise ActionError(refusal)

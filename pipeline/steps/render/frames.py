@@ -26,6 +26,9 @@ class Page:
     requests: RequestLog = field(default_factory=RequestLog)
     #: The user's own actions are running, so the page may navigate and may change the site.
     is_steered: bool = False
+    has_written: bool = False  # it has then sent a request that may have done that
+    is_pressed: bool = False  # the crawl has pressed one of its buttons, and awaits the outcome
+    withheld_post: str | None = None  # that such a button has tried to send
     obeys_robots: bool = True  # in its own navigations, as a login does not
     refusal: str | None = None  # why its last navigation was not allowed
     is_over: bool = False  # it has been read, and may make no further request

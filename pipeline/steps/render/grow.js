@@ -1,12 +1,20 @@
 // Makes a page show what waits for the reader, one step at a time: it scrolls what the page listens
-// to, and presses "load more" buttons. This returns a function that judges the last step and takes
-// the next. growing.py lets the page settle between two calls.
-({ within, pressesButtons, showsImages, moreLabel, riskyLabel, riskyAttributes }) => {
-  const MAX_FRUITLESS_PRESSES = 20;
-  const { scrollTargets, clickTargets, observed, sleep } = __wavecrawl;
+// to, and presses "load more" buttons. For each step, growing.py calls `plan`, then `take`,
+// and once the page has settled, `judge`.
+({ selector, pressesButtons, showsImages, moreLabel, riskyLabel, riskyAttributes }) => {
+  const { scrollTargets, clickTargets, observed, sleep, awaitSlowTimers, hasShadows } = __wavecrawl;
   const root = document.scrollingElement ?? document.documentElement;
   const isMoreLabel = new RegExp(moreLabel, "iu");
   const isRiskyLabel = new RegExp(riskyLabel, "iu");
+
+  const findAll = (wanted) => {
+    const roots = [document];
+    for (const each of hasShadows() ? roots : []) {
+      for (const element of each.querySelectorAll("*")) if (element.shadowRoot) roots.push(element.shadowRoot);
+    }
+    return roots.flatMap((each) => Array.from(each.querySelectorAll(wanted)));
+  };
+  const [within] = selector ? findAll(selector) : [];
 
   const nextFrames = () =>
     Promise.race([sleep(200), new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))]);
@@ -66,13 +74,21 @@
   const nudge = async (list) => {
     progressOf(list).triesAtEnd += 1;
     await sleep(250);
+    await awaitSlowTimers();
     announce(list);
     return { list };
   };
 
+  // A button that has added nothing is known by its place too, since a page may make it anew.
   const fruitless = new Set();
+  const placeOf = (button) => `${labelOf(button)} ${Math.round(button.getBoundingClientRect().top + scrollY)} ${button.offsetLeft}`;
+  const wordsOf = (element) =>
+    Array.from(element.childNodes, (node) => {
+      if (!(node instanceof Element)) return node instanceof Text ? node.data : "";
+      return node.matches("[aria-hidden=true], [class*=icon i], [class*=symbols], svg") ? " " : wordsOf(node);
+    }).join("");
   const labelOf = (element) =>
-    ((element instanceof HTMLInputElement ? element.value : element.textContent).trim() || element.ariaLabel || "")
+    ((element instanceof HTMLInputElement ? element.value : wordsOf(element)).trim() || element.ariaLabel || "")
       .slice(0, 200)
       .replace(/[^\p{L}\p{M}]+/gu, " ")
       .trim();
@@ -89,32 +105,33 @@
   };
   // The last button is taken first, since those before it mostly unfold a single text.
   const findButton = () => {
-    if (!pressesButtons || fruitless.size >= MAX_FRUITLESS_PRESSES) return undefined;
+    if (!pressesButtons) return undefined;
     const controls = "button, input[type=button], input[type=submit], [role=button], a:not([href]), a[href=''], a[href^='#'], a[href^='javascript:' i]";
     const isButton = (element) =>
       element.childElementCount < 5 &&
       (element.matches(controls) || element.onclick || clickTargets.has(element) || /more/i.test(`${element.id} ${element.className}`));
-    const candidates = document.querySelectorAll(`${controls}, div:not(:has(> div, > p, > ul, > button, > a)), span[class*=more i], span[onclick]`);
-    return Array.from(candidates).findLast(
+    const candidates = findAll(`${controls}, div:not(:has(> div, > p, > ul, > button, > a)), span[class*=more i], span[onclick]`);
+    return candidates.findLast(
       (element) =>
         isButton(element) &&
         !fruitless.has(element) &&
         isMoreLabel.test(labelOf(element)) &&
+        !fruitless.has(placeOf(element)) &&
         element.checkVisibility({ visibilityProperty: true }) &&
         isSafe(element),
     );
   };
   const viewOf = () => `${location.pathname}${location.hash.split("?")[0]}`.replace(/#$|\/page\/\d+\/?$|\/$/, "");
   const press = (button) => {
-    const step = { button, view: viewOf(), html: document.documentElement.outerHTML };
+    const step = { button, place: placeOf(button), view: viewOf(), html: document.documentElement.outerHTML };
     button.click();
     return step;
   };
 
   const measure = (list) => ({
-    elements: document.getElementsByTagName("*").length,
+    elements: (hasShadows() ? findAll("*") : document.getElementsByTagName("*")).length,
     height: list?.scrollHeight ?? 0,
-    links: new Set(Array.from(document.querySelectorAll("a[href]"), (link) => link.getAttribute("href"))),
+    links: new Set(Array.from(findAll("a[href]"), (link) => link.getAttribute("href"))),
   });
   let last; // the last step, with the measures from before it
   const judge = () => {
@@ -128,7 +145,7 @@
       // A router has put another view in this one's place.
       const hasLeft = viewOf() !== last.view && !button.isConnected && (dropped || after.elements < before.elements);
       if (hasLeft) return { leftFor: location.href, htmlBefore: last.html.toWellFormed() };
-      if (!hasMore) fruitless.add(button);
+      if (!hasMore) fruitless.add(button).add(last.place);
       return { hasChanged: hasMore, hasLoaded: hasMore };
     }
     const state = progressOf(list);
@@ -139,13 +156,19 @@
     return { hasChanged: hasMore || isTaller, hasLoaded: isTaller ? hasMore : hasNewLinks && last.isAtEnd };
   };
 
-  const step = async () => {
+  let planned;
+  // Returns the kind of the next step, or "" if there is none.
+  const plan = () => {
     const lists = findLists();
     const hasWay = (list) => distanceToEnd(list) > 1 && progressOf(list).stuckAt !== list.scrollHeight;
     const list = lists.find(hasWay);
     const button = list ? undefined : findButton();
     const ended = list || button ? undefined : lists.find((each) => progressOf(each).triesAtEnd === 0);
-    if (!(list || button || ended)) return false;
+    planned = { list, button, ended };
+    return list || ended ? "scroll" : button ? "press" : "";
+  };
+  const take = async () => {
+    const { list, button, ended } = planned;
     const before = measure(list ?? ended);
     last = list ? scroll(list) : button ? press(button) : await nudge(ended);
     last.before = before;
@@ -153,5 +176,7 @@
     await nextFrames();
     return true;
   };
-  return { step, judge };
+  // A button that has added nothing so far may have set a timer for that.
+  const awaitLateEffect = () => measure().elements <= last.before.elements + 2 && awaitSlowTimers();
+  return { plan, take, awaitLateEffect, judge };
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 
 from pipeline.core.links import CONFIRM_ATTRIBUTES, METHOD_ATTRIBUTES
@@ -10,8 +9,6 @@ from pipeline.core.messages import CUT_SHORT
 from pipeline.steps.render import labels, scripts
 from pipeline.steps.render.live_page import LivePage
 
-#: A page that never rests is given so many seconds after each step.
-_RESTLESS_SECONDS = 1.0
 #: htmx loads more with a POST too, and interception judges that as it judges any other.
 _RISKY_ATTRIBUTES = (*METHOD_ATTRIBUTES, *CONFIRM_ATTRIBUTES, "hx-delete", "hx-put", "hx-patch")
 
@@ -25,24 +22,29 @@ async def grow(
     an error that says so. `within` is the selector of the one list to scroll.
     """
     options = {
+        "selector": within,
         "pressesButtons": presses_buttons,
         "showsImages": live.settings.full_page,
         "moreLabel": labels.MORE_LABEL,
         "riskyLabel": labels.RISKY_LABEL,
         "riskyAttributes": _RISKY_ATTRIBUTES,
     }
-    element = f"document.querySelector({json.dumps(within)})" if within else "null"
-    has_stepped = await live.evaluate(
-        "__wavecrawl.forgetPending();"
-        f"__wavecrawl.grower = ({scripts.source('grow')})"
-        f"({{...{json.dumps(options)}, within: {element}}});"
-        "__wavecrawl.grower.step()"
+    step = await live.evaluate(
+        f"__wavecrawl.forgetPending(); __wavecrawl.grower = {scripts.call('grow', options)};"
+        "__wavecrawl.grower.plan()"
     )
-    if not has_stepped:
+    if not step:
         return None
+    page = live.page
+    failed_before = page.requests.failed_calls(page.document.url)
     loads = 0
-    while has_stepped:
-        await _await_step(live, deadline)
+    while step:
+        page.is_pressed, page.withheld_post = step == "press", None
+        await live.evaluate("__wavecrawl.grower.take()")
+        await live.await_step(deadline)
+        if page.is_pressed and await live.evaluate("__wavecrawl.grower.awaitLateEffect()"):
+            await live.await_step(deadline)
+        page.is_pressed = False
         change = await live.evaluate("__wavecrawl.grower.judge()")
         if change.get("leftFor"):
             live.visit.left_for.append(change["leftFor"])
@@ -51,6 +53,8 @@ async def grow(
         if change["hasChanged"]:
             await live.hide_overlays()
             await live.read()
+        elif page.withheld_post:
+            cut_short(live, f"a button posts to {page.withheld_post}, which may change the site")
         loads += bool(change["hasLoaded"])
         if loads > live.settings.max_loads:
             cut_short(live, f"it still grew after {live.settings.max_loads:,} loads (--max-loads)")
@@ -58,20 +62,11 @@ async def grow(
         if time.monotonic() > deadline:
             cut_short(live, f"its end was not reached within {live.timeout:g} s (--timeout)")
             break
-        has_stepped = await live.evaluate("__wavecrawl.grower.step()")
+        step = await live.evaluate("__wavecrawl.grower.plan()")
+    if failed := page.requests.failed_calls(page.document.url) - failed_before:
+        cut_short(live, f"its call of {min(failed).partition('?')[0]} failed")
     return loads
 
 
 def cut_short(live: LivePage, reason: str) -> None:
     live.visit.error = live.visit.error or f"{CUT_SHORT}: {reason}"
-
-
-async def _await_step(live: LivePage, deadline: float) -> None:
-    """Let the page settle. If it was at rest before, an API call of the step may take longer."""
-    if not live.has_rested:
-        await live.settle(min(_RESTLESS_SECONDS, live.settle_seconds))
-        live.has_rested = False
-        return
-    state = await live.settle()
-    while state["hasSlowCall"] and time.monotonic() < deadline:
-        state = await live.settle()

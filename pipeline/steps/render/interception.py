@@ -19,7 +19,7 @@ from pipeline.steps.render import answers
 from pipeline.steps.render.client import HttpClient
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
 from pipeline.steps.render.frames import Frame, Frames, Page
-from pipeline.steps.render.readonly import body_of, headers_of, only_reads
+from pipeline.steps.render.readonly import asks_for_more, body_of, headers_of, only_reads
 from pipeline.steps.render.request_log import CALLS, Version
 from pipeline.steps.render.robots import RobotsCache
 from pipeline.steps.render.traffic import AWAITED, Traffic
@@ -137,6 +137,10 @@ class Interceptor:
         elif not (frame.page.is_steered or only_reads(request, resource_type)):
             self._drop_redirect(event)
             answers.fulfil_with_nothing(self._channel, event)
+        elif frame.page.is_pressed and not asks_for_more(request):
+            if urls.origin_of(url) == urls.origin_of(frame.page.document.url):
+                frame.page.withheld_post = url.partition("?")[0]
+            answers.fulfil_with_nothing(self._channel, event)
         elif await self._may_load(url, resource_type, headers):
             await self._send(event, frame, url)
         else:
@@ -192,6 +196,9 @@ class Interceptor:
         """Let a request go out, with the secret headers that its authors may use."""
         page = frame.page
         origin = urls.origin_of(url)
+        page.has_written |= page.is_steered and not only_reads(
+            event["request"], event["resourceType"]
+        )
         route = page.routes.get(event.get("redirectedRequestId", ""), set()) | {origin}
         page.routes[event["requestId"]] = route
         if event["resourceType"] == "Document":

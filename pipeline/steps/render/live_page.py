@@ -6,6 +6,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,8 @@ from pipeline.steps.render.devtools import Channel, Message, ProtocolError
 from pipeline.steps.render.frames import Page
 
 _LOADING_SHARE = 0.6  # of --timeout; the remainder is for settling and the screenshot
+#: A page that never rests is given so many seconds after each step.
+_RESTLESS_SECONDS = 1.0
 _MAX_NAVIGATIONS = 20  # in a row, after one action
 
 
@@ -41,6 +44,8 @@ class Visit:
     readings: list[Message] = field(default_factory=list)  # as read.js gives them
     html: str | None = None
     left_for: list[str] = field(default_factory=list)  # where the page tried to go, or opened
+    left_at_once: list[str] = field(default_factory=list)  # where it tried to go as it loaded
+    has_written: bool = False  # its actions have sent what may change the site
     screenshot: bytes | None = None
     error: str | None = None
     results: list[Any] = field(default_factory=list)  # of the actions
@@ -100,6 +105,16 @@ class LivePage:
                 self._has_shadows |= state["hasShadows"]
                 return state
         raise PageError("the page keeps navigating")
+
+    async def await_step(self, deadline: float) -> None:
+        """Settle after a step. If the page was at rest before, its API calls may take longer."""
+        if not self.has_rested:
+            await self.settle(min(_RESTLESS_SECONDS, self.settle_seconds))
+            self.has_rested = False
+            return
+        state = await self.settle()
+        while state["hasSlowCall"] and time.monotonic() < deadline:
+            state = await self.settle()
 
     async def evaluate(self, expression: str, **where: Any) -> Any:
         """Return the value of a JavaScript expression in the page, and await it if need be."""

@@ -182,7 +182,8 @@ class RenderLoop:
                 tab = tab or await self._new_tab(browser, interceptor, is_reused=is_reused)
                 await _unless_crashed(tab, tab.show(document, encoding, visit))
             except TimeoutError:
-                visit.error = f"not rendered within {timeout:g} s (--timeout)"
+                late = f"not rendered within {timeout:g} s (--timeout)"
+                visit.error = visit.error if str(visit.error).startswith("action ") else late
                 if tab is None:  # the browser itself hangs
                     browser.close()
             except PageError as error:

@@ -20,6 +20,7 @@ from pipeline.core.messages import (
 )
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets, redact
+from pipeline.core.tasks import digest
 from pipeline.steps import browser_cookies, denials
 from pipeline.steps.extract import markup, routes
 from pipeline.steps.extract.batch import PageLinks, link_rows
@@ -28,6 +29,10 @@ from pipeline.steps.render.live_page import Visit
 
 #: A page that reloads or forwards is only a stub if it has no more words than this.
 _MAX_STUB_WORDS = 100
+_CARRIES_TOKEN = "it carries the token of the crawl's login"
+_TOKEN_PARAMETER = re.compile(
+    r"((?:token|jwt|session|sid|auth|key)\w*=)([\w.%+=-]{8,})", re.IGNORECASE
+)
 _TOO_MUCH_JSON = "the page has fetched more JSON than --max-bytes"
 #: A value of a cookie or of web storage is taken out of stored text if it looks like a token.
 _TOKEN = re.compile(r"[\w.%+=-]{16,}", re.ASCII)
@@ -43,7 +48,12 @@ def outcome(
 ) -> Rendered:
     """Compare what the browser showed in `visit` with `page`, which is the HTML alone."""
     url = document.url
-    shown, marked = _shown_links(url, visit, page, reader)
+    shown, marked, of_content = _shown_links(url, visit, page, reader)
+    is_logged_in = rules.renews_login or secrets.has_credentials()
+    secret_words = _secret_words(document, visit, secrets) if is_logged_in else secrets.words()
+    for target in [target for target in shown if _without_tokens(target, secret_words) != target]:
+        shown[_without_tokens(target, secret_words)] = shown.pop(target)
+        marked[_without_tokens(target, secret_words)] = _CARRIES_TOKEN
     room = max(0, limits.LINKS_PER_PAGE - len(page.links))
     links = dict([link for link in shown.items() if link[0] not in page.links][:room])
     unsafe = reader.policy.hazards(shown, marked)
@@ -53,12 +63,19 @@ def outcome(
     if urls.is_route(url) and title == (page.title or None):  # the app does not name its views
         page_title = markup.tidy(titled["heading"])
     last_url = urls.absolute(readings[-1]["url"]) or url
-    secret_words = _secret_words(document, visit, secrets)
+    # A cookie dialog is on every page, so its links say nothing of whether a page needs scripts.
+    new_links = len(of_content.intersection(links) - {url})
     is_stub = _is_stub(visit, page)
     watches_login = rules.renews_login and rules.has_session_at(url)
+    denial = _denial(document, visit, last_url, rules) if watches_login else None
+    if denial and visit.has_written:  # so its actions must not run again unasked
+        visit.error = f"the login was lost after its actions had sent a change ({denial.reason})"
+        visit.html = denial = None
     extras = None
     if rules.has_handlers:
-        followed = reader.policy.followed(url, shown, unsafe)
+        followed = [
+            each for each in reader.policy.followed(url, shown, unsafe) if each in of_content
+        ]
         responses = visit.responses if visit.has_all_responses else _TOO_MUCH_JSON
         own_url = last_url if document.actions else url
         extras = Extras(own_url, followed, visit.results, responses, secret_words)
@@ -73,31 +90,32 @@ def outcome(
         error=visit.error and redact(visit.error, secret_words),
         links=link_rows([PageLinks(document.id, url, links, unsafe)], "dom"),
         found=Found.of([(Edge.LINK, reader.policy.followed(url, links, unsafe))]),
-        new_links=len(links.keys() - {url}),
-        dom=visit.html,
+        new_links=new_links,
+        dom=visit.html and _without_tokens(visit.html, secret_words),
         extras=extras,
         page_title=None if page_title == page.title else page_title,
         browser_errors=_browser_errors(visit, secret_words),
         dependencies=dependencies,
-        reloads=is_stub and urls.document_of(url) in map(urls.document_of, visit.left_for),
+        reloads=is_stub and urls.document_of(url) in map(urls.document_of, visit.left_at_once),
         session=_changes(document, visit, takes_new_cookies=is_stub),
-        denial=_denial(document, visit, last_url, rules) if watches_login else None,
+        denial=denial,
     )
 
 
 def _shown_links(
     url: str, visit: Visit, page: ParsedPage, reader: PageReader
-) -> tuple[Links, Hazards]:
-    """Return every link that the browser has seen, and those that are marked as unsafe."""
+) -> tuple[Links, Hazards, set[str]]:
+    """Return every link that the browser has seen, the unsafe ones, and those outside dialogs."""
     links: Links = {}
     hazards = []
+    of_content = set()
     for reading in visit.readings:
         resolve = urls.resolver(urls.base_of(url, reading["base"]), page.encoding)
         is_all_nofollow = page.nofollow or reader.says_nofollow(reading["robots"])
         anchors = reading["links"]
         if reading is visit.readings[-1]:
-            anchors = [*anchors, *((target, "", "", []) for target in visit.left_for)]
-        for href, text, rel, attributes in anchors:
+            anchors = [*anchors, *((target, "", "", [], False) for target in visit.left_for)]
+        for href, text, rel, attributes, is_in_dialog in anchors:
             # A link within the page must not be taken for one to the document of its route.
             is_within = href.startswith("#") and not href.startswith(("#/", "#!/"))
             target = (
@@ -109,16 +127,18 @@ def _shown_links(
                 hazards.append((target, hazard_of(dict(attributes)) if attributes else None))
                 nofollow = is_all_nofollow or markup.rel_says_nofollow(rel)
                 add_link(links, target, markup.tidy(text), nofollow)
+                if not is_in_dialog:
+                    of_content.add(target)
     heading_ids = {each for reading in visit.readings for each in reading["headingIds"]}
     if heading_ids:
         own_url = urls.absolute(visit.readings[0]["url"]) or url
         links = routes.without_heading_anchors(own_url, links, heading_ids)
-    return links, hazards_among(hazards)
+    return links, hazards_among(hazards), of_content
 
 
 def _is_stub(visit: Visit, page: ParsedPage) -> bool:
     """Say whether a page only sets a cookie, and then reloads or forwards the reader."""
-    is_leaving = bool(visit.left_for and visit.cookies)
+    is_leaving = bool(visit.left_at_once and visit.cookies)
     return is_leaving and markup.has_at_most_words(page.root, _MAX_STUB_WORDS)
 
 
@@ -153,8 +173,6 @@ def _changes(document: Document, visit: Visit, *, takes_new_cookies: bool) -> Si
 def _denial(document: Document, visit: Visit, last_url: str, rules: Rules) -> Denial | None:
     """Return the first sign that the browser was not logged in."""
     url, login_urls = document.url, rules.login_urls
-    if document.actions and visit.results:  # they may have changed the site, so they run once
-        return None
     for target in filter(None, map(urls.resolver(url), [last_url, *visit.left_for])):
         if denial := denials.of_move(url, target, login_urls):
             return denial
@@ -162,7 +180,8 @@ def _denial(document: Document, visit: Visit, last_url: str, rules: Rules) -> De
         return denial
     if visit.unauthorised_calls and not denials.is_login_page(url, login_urls):
         called = ", ".join(sorted({each.partition("?")[0] for each in visit.unauthorised_calls}))
-        return Denial(f"{called} gave it status 401", asks_for_login=False)
+        calls = digest(sorted(visit.unauthorised_calls))
+        return Denial(f"{called} gave it status 401", asks_for_login=False, calls=calls)
     return None
 
 
@@ -176,6 +195,13 @@ def _secret_words(document: Document, visit: Visit, secrets: Secrets) -> frozens
     return secrets.words().union(
         word for word in words if re.search("[0-9]", word) and re.search("[A-Za-z]", word)
     )
+
+
+def _without_tokens(text: str, secret_words: frozenset[str]) -> str:
+    """Take out the secrets that a script has put in URLs. An id that is also stored stays."""
+    if not any(word in text for word in secret_words):
+        return text
+    return _TOKEN_PARAMETER.sub(lambda m: f"{m[1]}secret" if m[2] in secret_words else m[0], text)
 
 
 def _browser_errors(visit: Visit, secret_words: frozenset[str]) -> list[BrowserError]:

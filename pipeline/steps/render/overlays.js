@@ -4,8 +4,9 @@
   const MARK = "data-wavecrawl-dialog";
   const isAboutCookies = new RegExp(topic, "iu");
   const isAnswer = new RegExp(answerLabel, "iu");
-  // The ids, classes and tags of consent libraries have one of these words in them.
-  const NAMES = /cookie|consent|gdpr|(^|[\s_-])(cmp|cc|cky|iubenda)([\s_-]|box|$)|onetrust|didomi|usercentrics|sp_message|truste|tarteaucitron|klaro|orejime|osano|termly|borlabs|axeptio/i;
+  // The ids, classes and tags of consent libraries have these words in them.
+  const VENDORS = /onetrust|didomi|usercentrics|sp_message|truste[-_]|tarteaucitron|klaro|orejime|osano-cm|termly|borlabs|axeptio|cookiebot|qc-cmp|cmpbox|iubenda-cs|cky-consent|fc-consent/i;
+  const NAMES = /(?<!(has|with|no)[-_])cookie[-_]?(consent|banner|bar|notice|law|popup|modal|dialog|message|wall|notification)|(?<!(has|with|no)[-_])(consent|gdpr)[-_]?(banner|bar|notice|manager|popup|modal|dialog)/i;
   const CONTROLS = "button, [role=button], input[type=button], input[type=submit], a:not([href]), a[href^='#'], a[href^='javascript:' i], a[class*=btn i], a[class*=button i], [onclick]";
   const { body, documentElement: html } = document;
   if (!(body instanceof HTMLElement)) return true;
@@ -16,11 +17,23 @@
   const parentOf = (element) => element.parentElement ?? element.getRootNode().host;
   const nameOf = (element) => ["id", "class", "title", "aria-label"].map((name) => element.getAttribute(name)).join(" ") + element.localName;
   const labelOf = (control) => `${control.value || control.textContent.trim() || control.ariaLabel || ""}`.trim();
-  const floats = (element) => element.matches("dialog[open]") || /fixed|sticky|absolute/.test(getComputedStyle(element).position);
   const isFixed = (element) => element.matches("dialog[open]") || getComputedStyle(element).position === "fixed";
-  const textOf = (element) => `${element.innerText ?? ""} ${element.shadowRoot?.textContent ?? ""}`;
-  const holdsContent = (element) =>
-    element.querySelector("main, article, [role=main]") || (element.innerText ?? "").length > 6000 || element.querySelectorAll("a[href]").length > 25;
+  const isNamed = (element) => VENDORS.test(nameOf(element)) || NAMES.test(nameOf(element));
+  const isMarkedAsDialog = (element) => element.matches("dialog, [role*=dialog]") || isNamed(element);
+  const floats = (element) => isFixed(element) || isMarkedAsDialog(element) || getComputedStyle(element).position === "sticky";
+  const boxesAround = (element) => {
+    const boxes = [];
+    for (let box = parentOf(element); box && box !== body && box !== html; box = parentOf(box)) boxes.push(box);
+    return boxes;
+  };
+  // A link or a button that says "Cookies" does not make its surroundings a dialog.
+  const tellsOfCookies = (box) => {
+    let prose = box.innerText ?? "";
+    for (const control of box.querySelectorAll("a, button")) prose = prose.replace(control.innerText, "");
+    return prose.trim().length >= 12 && isAboutCookies.test(prose);
+  };
+  const holdsContent = (box) =>
+    box.matches("main, article") || box.querySelector("main, article, [role=main], nav") || (box.innerText ?? "").length > 6000 || box.querySelectorAll("a[href]").length > 25;
 
   // The top three levels of the page, where libraries put their dialogs.
   const outer = [body];
@@ -34,28 +47,25 @@
   }
   const roots = [document, ...outer.map((element) => element.shadowRoot).filter(Boolean)];
 
-  // A dialog is the outermost box around an answer that floats or is named, and is about cookies.
+  // A dialog is the smallest box that has an answer and tells of cookies, if it is set apart.
   const dialogAround = (answer) => {
-    let dialog;
-    for (let box = parentOf(answer); box && box !== body && box !== html; box = parentOf(box)) {
-      const isNamed = NAMES.test(nameOf(box));
-      if (!isNamed && !floats(box)) continue;
-      const isPagePart = !isNamed && box.querySelector("nav, h1") && !box.matches("dialog, [role*=dialog]");
-      if (holdsContent(box) || isPagePart) break;
-      if (isAboutCookies.test(textOf(box)) && (floats(box) || !box.querySelector("h1"))) dialog = box;
-    }
-    return dialog;
+    const boxes = boxesAround(answer);
+    const at = boxes.findIndex(tellsOfCookies);
+    if (at < 0 || holdsContent(boxes[at])) return undefined;
+    const around = boxes.slice(at);
+    const isApart = boxes[at].querySelector("h1") ? around.some(isMarkedAsDialog) && around.some(isFixed) : around.some(floats);
+    return isApart ? boxes[at] : undefined;
   };
   const answers = roots
     .flatMap((root) => Array.from(root.querySelectorAll(CONTROLS)))
     .filter((control) => labelOf(control).length < 60 && isAnswer.test(labelOf(control)) && control.checkVisibility());
   // One in a frame, in a closed shadow root or in an unknown language is known by its name alone.
   const isNamedDialog = (box) =>
-    NAMES.test(nameOf(box)) &&
+    isNamed(box) &&
     box.checkVisibility() &&
+    (isFixed(box) || box.getBoundingClientRect().height < 2) &&
     !holdsContent(box) &&
-    !box.querySelector("nav") &&
-    (isFixed(box) || Array.from(box.children).some(isFixed) || (box.localName.includes("-") && !box.childNodes.length));
+    (VENDORS.test(nameOf(box)) || !box.querySelector("h1"));
   const dialogs = new Set([...answers.map(dialogAround), ...outer.slice(1).filter(isNamedDialog)]);
   dialogs.delete(undefined);
 
@@ -86,6 +96,13 @@
     }
     dialog.setAttribute(MARK, "");
     force(dialog, { display: "none" });
+    // What is left of the boxes around it may be a heading, a frame or a backdrop.
+    for (const box of boxesAround(dialog).filter(floats)) {
+      const rest = Array.from(box.querySelectorAll("a[href], input, img, h1, canvas, iframe"));
+      if (box.innerText.trim().length > 60 || rest.some((element) => element.checkVisibility())) break;
+      if (box.matches("dialog:modal")) box.close();
+      force(box, { display: "none" });
+    }
   }
   const hidden = selectors.flatMap((selector) => roots.flatMap((root) => Array.from(root.querySelectorAll(selector))));
   const hasHiddenModal = hidden.some(isFixed);

@@ -1,5 +1,5 @@
 // Reads a page's title and links, from a world that the page's scripts cannot alter.
-// Each link is [href, text, rel, attributes], with those attributes that may mark it as unsafe.
+// Each link is [href, text, rel, attributes, isInDialog]. The attributes may mark it as unsafe.
 // A later call for the same document gives only the links that are new, so a list may drop its rows.
 ({ maxLinks, maxTextLength, hasShadows, hazardAttributes }) => {
   // An element such as <img name="title"> would hide a property of `document`.
@@ -8,6 +8,7 @@
   // For each link so far, whether it had a text. A further one like that would add nothing.
   const known = (globalThis[Symbol.for("known links")] ??= new Map());
   const roots = [document]; // shadow roots and inline frames are appended as they are found
+  const dialogRoots = new Set();
   const wanted = hasShadows ? "*" : "a, area, link, iframe, frame"; // a walk of all elements is slow
   const inlineDocumentOf = (frame) => frame.contentDocument ?? new DOMParser().parseFromString(frame.srcdoc, "text/html");
   const namesPage = "[rel~=next i], [rel~=prev i], [rel~=previous i], [rel~=alternate i][hreflang]";
@@ -19,7 +20,8 @@
       const isLink = isFrame || tag === "a" || tag === "area" || (tag === "link" && element.matches(namesPage));
       const hasShadow = element.shadowRoot instanceof ShadowRoot;
       if (!(isLink || hasShadow) || known.size > maxLinks) continue;
-      if (Element.prototype.closest.call(element, "[data-wavecrawl-dialog]")) continue;
+      const isInDialog = dialogRoots.has(root) || !!Element.prototype.closest.call(element, "[data-wavecrawl-dialog]");
+      if (hasShadow && isInDialog) dialogRoots.add(element.shadowRoot);
       if (hasShadow) roots.push(element.shadowRoot);
       if (tag === "iframe" && element.hasAttribute("srcdoc") && roots.length < 10000) {
         roots.push(inlineDocumentOf(element));
@@ -34,14 +36,14 @@
         .getAttributeNames()
         .filter((name) => hazardAttributes.includes(name))
         .map((name) => [name, element.getAttribute(name).slice(0, maxTextLength).toWellFormed()]);
-      const key = `${rel} ${attributes} ${href.replace(/^([^#]*#)(?![/!]).*/s, "$1")}`;
+      const key = `${isInDialog} ${rel} ${attributes} ${href.replace(/^([^#]*#)(?![/!]).*/s, "$1")}`;
       if (known.get(key)) continue;
       const altText = isFrame ? element.title : (element.querySelector("img") ?? element).alt;
       const label = element.getAttribute("aria-label") || element.getAttribute("title");
       const text = (!isFrame && element.textContent.trim()) || altText || label || "";
       if (!text && known.has(key)) continue;
       known.set(key, !!text);
-      links.push([href.toWellFormed(), text.slice(0, maxTextLength).toWellFormed(), rel, attributes]);
+      links.push([href.toWellFormed(), text.slice(0, maxTextLength).toWellFormed(), rel, attributes, isInDialog]);
     }
   }
   const robots = Document.prototype.querySelectorAll.call(document, "meta[name=robots i]");

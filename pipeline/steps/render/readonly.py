@@ -44,6 +44,10 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SCRIPT_SUFFIX = re.compile(r"\.(php|aspx?|ashx|jsp|do|cgi|json)$")
 _STATIC_SUFFIX = re.compile(r"\.(m?js|css|svg|png|gif|jpe?g|webp|avif|ico|woff2?)$", re.IGNORECASE)
 _LOGOUT = re.compile(r"(log|sign)[-_]?(out|off)", re.IGNORECASE)
+_PAGING = re.compile(
+    "page|offset|cursor|after|limit|skip|start|more|load|query|search|next|list|items|results",
+    re.IGNORECASE,
+)
 _MULTIPART_FIELD = re.compile(r'; name="([^"\r\n]*)"\r\n\r\n([^\r]*)')
 _GRAPHQL_TOKEN = re.compile(r'"""[\s\S]*?(?:"""|\Z)|"(?:\\.|[^"\\\n])*"?|#.*|\w+|[{}()]')
 
@@ -81,6 +85,12 @@ def only_reads(request: Message, resource_type: str) -> bool:
     if any(_LOGOUT.fullmatch(name) for name in names) or _is_for_logout(request["url"]):
         return False
     return not (is_script_post and any(map(_names_a_change, names)))
+
+
+def asks_for_more(request: Message) -> bool:
+    """Return whether a request is a GET, or a POST with a word by which lists are paged."""
+    said = f"{urlsplit(request['url'])[2:4]} {(body_of(request) or b'').decode(errors='replace')}"
+    return request["method"].upper() in _SAFE_METHODS or _PAGING.search(said) is not None
 
 
 def _is_for_logout(url: str) -> bool:

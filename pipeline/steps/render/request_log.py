@@ -28,7 +28,7 @@ class RequestLog:
     def __init__(self) -> None:
         self.versions: dict[str, Version] = {}
         self._failures: dict[str, str] = {}
-        self._unauthorised: dict[str, None] = {}  # an ordered set
+        self._unauthorised: dict[str, str] = {}  # the method, by URL
 
     def answered(
         self, event: Message, status: int, headers: Headers, before: Version | None
@@ -48,7 +48,7 @@ class RequestLog:
         if status >= 400:
             self._failures[url] = f"status {status}"
         if status == 401 and resource_type in CALLS:
-            self._unauthorised[url] = None
+            self._unauthorised[url] = method
 
     def failed(self, event: Message, reason: str) -> None:
         self.versions[event["request"]["url"]] = Version(event["resourceType"], {})
@@ -59,9 +59,27 @@ class RequestLog:
         return [BrowserError("request", url, reason) for url, reason in failures]
 
     def unauthorised_calls(self, page_url: str) -> list[str]:
-        """Return the API calls that the page's own site has answered with a 401."""
+        """Return the API calls that the page's own site has answered with a 401.
+
+        The URL of a POST does not say what was asked, so the page's own is added to it.
+        """
         site = urls.site_of(urls.host_of(page_url))
-        return [url for url in self._unauthorised if urls.site_of(urls.host_of(url)) == site]
+        return [
+            url if method == "GET" else f"{url}?from={page_url}"
+            for url, method in self._unauthorised.items()
+            if urls.site_of(urls.host_of(url)) == site
+        ]
+
+    def failed_calls(self, page_url: str) -> set[str]:
+        """Return the API calls to the page's own site that got a server error or no response."""
+        site = urls.site_of(urls.host_of(page_url))
+        return {
+            url
+            for url, reason in self._failures.items()
+            if self.versions[url].resource_type in CALLS
+            and not reason.startswith("status 4")
+            and urls.site_of(urls.host_of(url)) == site
+        }
 
     def dependencies(
         self, loaded: list[tuple[str, str]], of_other_pages: dict[str, Version]
@@ -73,7 +91,7 @@ class RequestLog:
         """
         versions = {url: of_other_pages[url] for url, _ in loaded if url in of_other_pages}
         versions |= self.versions
-        if any(kind == "script" and url not in versions for url, kind in loaded):
+        if self._failures or any(kind == "script" and url not in versions for url, kind in loaded):
             return None
         if any(v.resource_type in _SHAPING_TYPES and not v.conditions for v in versions.values()):
             return None

@@ -101,7 +101,10 @@ class Tab:
                 await visiting.load(live)
             await visiting.use(live)
             requests = live.page.requests
-            visit.dependencies = requests.dependencies(visit.resources, self._interceptor.versions)
+            if live.page.is_alone:  # what its frames load is not logged
+                visit.dependencies = requests.dependencies(
+                    visit.resources, self._interceptor.versions
+                )
             if visit.left_for or self._rules.has_login:
                 async with asyncio.timeout(live.timeout):
                     visit.cookies = await self.all_cookies()

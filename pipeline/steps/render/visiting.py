@@ -31,6 +31,7 @@ async def load(live: LivePage) -> None:
         traffic.broke(url.partition("#")[0], is_module=kind == "module")
     live.visit.error = traffic.script_error() or _call_error(state) or live.visit.error
     live.visit.left_for += state["opened"].splitlines()[:_MAX_POPUPS]
+    live.visit.left_at_once = list(live.page.left_for)
     if not live.has_rested:
         await live.channel.call("Page.stopLoading")
     await live.hide_overlays()
@@ -51,6 +52,7 @@ async def use(live: LivePage) -> None:
         if is_usable and visit.html is None:
             visit.html = await live.html()
     visit.left_for += live.page.left_for
+    visit.has_written = live.page.has_written
     visit.browser_errors += live.page.requests.errors()
     visit.unauthorised_calls = live.page.requests.unauthorised_calls(document.url)
 

@@ -4,9 +4,11 @@
 (() => {
   const MAX_DELAY = 1500; // in milliseconds; a longer timer is not waited for
   const MAX_CHAIN_LENGTH = 4; // a timer that keeps setting itself is a clock, not work
+  const MAX_SLOW_DELAY = 3000; // the end of a list waits for such a timer too
   const MAX_FADE = 2000; // in milliseconds; a longer fade is not waited for
   const { setTimeout, setInterval, clearTimeout, requestAnimationFrame, Promise, performance, MutationObserver } = window;
   const pending = new Set(); // timer ids, promises and XMLHttpRequests
+  const slowTimers = new Set();
   const calls = new Map(); // when each open API call began
   const opened = []; // the URLs given to `window.open`
   let chainLength = 0; // how many timers in a row have led to the code that is running
@@ -16,6 +18,7 @@
     let depth = chainLength;
     const id = set(function (...values) {
       pending.delete(id);
+      slowTimers.delete(id);
       depth += 1; // an interval's chain grows with each tick
       chainLength = depth;
       try {
@@ -25,12 +28,14 @@
       }
     }, delay, ...rest);
     if (depth < MAX_CHAIN_LENGTH && !(delay > MAX_DELAY)) pending.add(id);
+    else if (depth === 0 && delay <= MAX_SLOW_DELAY) slowTimers.add(id);
     return id;
   };
   window.setTimeout = trackTimers(setTimeout);
   window.setInterval = trackTimers(setInterval);
   window.clearTimeout = window.clearInterval = (id) => {
     pending.delete(id);
+    slowTimers.delete(id);
     clearTimeout(id);
   };
 
@@ -179,6 +184,11 @@
   const forgetPending = () => {
     pending.clear();
     calls.clear();
+    slowTimers.clear();
   };
-  Object.defineProperty(window, "__wavecrawl", { value: { settle, forgetPending, sleep, arrived } });
+  // Returns whether there were any.
+  const awaitSlowTimers = async () => slowTimers.size > 0 && until(() => !slowTimers.size, performance.now() + MAX_SLOW_DELAY);
+  Object.defineProperty(window, "__wavecrawl", {
+    value: { settle, forgetPending, awaitSlowTimers, sleep, arrived, hasShadows: () => hasShadows },
+  });
 })();

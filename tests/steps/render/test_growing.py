@@ -49,6 +49,15 @@ GROWING = {
         """list.style = 'height: 400px; overflow: auto';
         list.onscroll = () => list.scrollTop + 450 > list.scrollHeight && count < 20 && more()"""
     ),
+    "late timer": listing(
+        "let timer; onscroll = () => timer ||= setTimeout(() => [1, 2, 3].map(() => more()), 2000)"
+    ),
+    "button with an icon in a shadow root": listing(
+        """foot.attachShadow({mode: 'open'}).innerHTML =
+            '<button><i aria-hidden=true>expand_more</i> Load more</button>';
+        foot.shadowRoot.firstChild.onclick = () => count < 20 && more()""",
+        "<div id=foot></div>" + "<p><button>Show more</button>" * 22,
+    ),
     "button that is made anew": listing(
         """const offer = () => {
             foot.innerHTML = count < 20 ? `<button>Show ${20 - count} more results</button>` : '';
@@ -114,12 +123,24 @@ def test_nothing_is_pressed_that_could_change_the_site(show, host):
     pressed = "onclick=\"fetch('/pressed')\""
     buttons = f"""
         <button {pressed}>Buy more</button> <button {pressed}>Load more credits</button>
-        <button {pressed}>Next</button> <button {pressed}>Delete older</button>
+        <button {pressed}>Next lesson</button> <button {pressed}>More storage</button>
+        <button {pressed}>Delete older</button>
         <button {pressed} data-confirm=sure>Load more</button>
         <form method=post><button {pressed}>Load more</button></form>
         <button onclick="fetch('/items/1', {{method: 'DELETE'}})">Show more</button>"""
     show(host, listing("", buttons))
     assert not host.pages_asked()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("'/plan', {method: 'POST'}", "which may change the site"), ("'/broken'", "/broken failed")],
+)
+def test_a_batch_that_does_not_come_cuts_the_page_short(call, cause, show, host):
+    host.routes["/broken"] = reply(status=500)
+    rendered = show(host, listing("", f'<button onclick="fetch({call})">Load more</button>'))
+    assert rendered.error.startswith("cut short") and rendered.error.endswith(cause)
+    assert not host.count("/plan")
 
 
 def test_a_button_that_leads_to_another_view_is_a_link(show, host):

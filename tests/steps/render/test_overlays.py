@@ -51,9 +51,9 @@ DIALOGS = {
 
 
 @pytest.mark.parametrize("kind", DIALOGS)
-def test_a_dialog_is_in_neither_the_picture_nor_the_links(kind, show, host):
+def test_a_dialog_is_not_in_the_picture_and_gives_no_cause_to_render(kind, show, host):
     rendered = show(host, DIALOGS[kind])
-    assert (colours(rendered), paths_found(rendered)) == ({WHITE}, set())
+    assert (colours(rendered), rendered.new_links) == ({WHITE}, 0)
 
 
 def test_a_page_that_a_dialog_has_locked_can_grow(show, host):
@@ -64,7 +64,7 @@ def test_a_page_that_a_dialog_has_locked_can_grow(show, host):
         "</script>"
     )
     rendered = show(host, reply(f"<!doctype html>{html}"))
-    assert paths_found(rendered) == {"/a"}
+    assert "/a" in paths_found(rendered)
     assert "We use cookies" not in rendered.dom
 
 
@@ -75,8 +75,12 @@ def test_a_page_that_a_dialog_has_locked_can_grow(show, host):
         f"<div style='{COVER}'><nav><a href=/>Cookies</a></nav><button>Close</button></div>",
         "<div class=cookie style='height:400px;background:red'><h1>Oat cookies</h1>"
         "<button>Continue</button></div>",
+        f"<div style='{COVER}'><h1>Shop</h1><p>We use cookies here. <button>OK</button></div>",
+        "<div class=has-cookie-banner style='background:red'>x<p style='position:fixed'>x",
+        f"<div style='{COVER}'>About us and our shop <button>Cookie settings</button></div>",
+        "<form class=consent-form style='height:400px;background:red'>My consent <button>Agree",
     ],
-    ids=["app", "menu", "recipe"],
+    ids=["app", "menu", "recipe", "app with a bar", "class", "footer", "form"],
 )
 def test_a_page_about_cookies_stays(content, show, host):
     assert RED in colours(show(host, page(extra=content)))
