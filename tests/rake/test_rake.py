@@ -146,8 +146,7 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
 def test_limits_histories_and_the_picture(ecosystem):
     own = ecosystem(world := World(60))
     rake, own.github.quota = own.rake(), 30
-    said = rake("--workers", 2, "-x", 3)
-    assert re.search(r"127\S+ asks to wait \d+ s", said)
+    rake("--workers", 2, "-x", 3)
     assert own.github.refused <= 3 * len(own.github.log) // 30
     assert rake.read("valuenetwork") == world.expected(5)[0]
     index, first, asked = rake.read("index"), rake.files(), len(own.github.log)
@@ -183,6 +182,19 @@ def test_limits_histories_and_the_picture(ecosystem):
         20,
         True,
     )
+
+
+@pytest.mark.long
+def test_the_progress_line_names_a_service_that_asks_to_wait(ecosystem):
+    own = ecosystem(World(24))
+    # Lines come seconds apart, so only a long pause is sure to be in one.
+    own.github.fallback = answer({"message": "slow down"}, 429, retry_after=280)
+    waits = re.compile(rf"{own.github.address}\S* asks to wait \d+ s")
+    with own.rake().start() as process:
+        is_named = any(map(waits.search, process.stderr))
+        process.terminate()
+        process.communicate()
+    assert is_named
 
 
 @pytest.mark.long
