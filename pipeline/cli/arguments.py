@@ -94,6 +94,10 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     status.add_argument("--json", action="store_true", help="print JSON")
     why = command("why", "give the shortest path to a URL, or the rule that left it out")
     why.add_argument("url", metavar="URL")
+    release = command("release", "fetch the URLs that are held back as a trap after all")
+    release.add_argument(
+        "pattern", metavar="PATTERN", help="as `status` shows it, in quotes; or all"
+    )
     _add_control(command("control", "watch or steer a running crawl"))
     _add_rake(command("rake", "collect an ecosystem of npm packages as a graph", on_folder=False))
     mapping = command("map", "give the stored pages to handlers again, and replace their records")

@@ -103,6 +103,13 @@ def why(arguments: Namespace) -> int:
     return 0
 
 
+def release(arguments: Namespace) -> int:
+    from pipeline.run import releasing
+
+    print(releasing.release(arguments.folder, arguments.pattern))
+    return 0
+
+
 def draw(arguments: Namespace) -> int:
     from pipeline.results.drawing import ecosystem
 

@@ -46,6 +46,7 @@ class CommandQueue:
             "requests": 0,
             "rates": [],
             "rules": [],
+            "traps": [],
             "hosts": [],
             "steps": [],
             "in_flight": [],

@@ -15,7 +15,7 @@ from typing import Any
 from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits, urls
 from pipeline.core.errors import FieldError, InputError
-from pipeline.core.parsers import Parser, choice, number, switch
+from pipeline.core.parsers import Parser, choice, number, switch, text
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import DECLARATIONS
 from pipeline.core.steering import STEERED
@@ -117,6 +117,7 @@ COMMANDS = {
         },
         needs_an_option=True,
     ),
+    "release": Signature(required={"pattern": text}),
     "rule": Signature(
         required={"action": choice("allow", "deny", "remove"), "pattern": _pattern},
         optional={"at": number(int, 1)},

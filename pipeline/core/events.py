@@ -37,3 +37,6 @@ class Event(enum.IntEnum):
     PURGED = 10  # taken out of its queue by control
     ADDED = 11  # put at the front by control; value: 1 if that made it a seed
     LINKED = 12  # edges: its nofollow links, which a later run has chosen to follow
+    SUSPECTED = 13  # may belong to a trap; note: its mark and the pattern of its family
+    CLEARED = 14  # is a suspect no longer
+    SAMPLED = 15  # a suspect was fetched; value: what that showed, as in frontier/traps.py

@@ -7,10 +7,11 @@ It also leaves out those that the site marks nofollow, unless the site is the us
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from pipeline.core import urls
+from pipeline.core.parameters import ParameterRules
 
 #: Each target, with the link's text and whether it is marked nofollow.
 Links = dict[str, tuple[str, bool]]
@@ -117,6 +118,25 @@ class LinkPolicy:
     has_login: bool = False
     #: The hosts, without "www.", within which nofollow is disregarded.
     own_hosts: frozenset[str] = frozenset()
+    parameters: ParameterRules = field(default_factory=ParameterRules)
+
+    def resolver(
+        self, base: str, encoding: str, written: dict[str, str]
+    ) -> Callable[[str], str | None]:
+        """Return a function that gives a link's target, without the parameters that are dropped.
+
+        It notes in `written` how each target that it has changed was first written.
+        """
+        resolve, cleaned = urls.resolver(base, encoding), self.parameters.cleaned
+
+        def resolve_and_clean(href: str) -> str | None:
+            url = resolve(href)
+            target = url and cleaned(url)
+            if url and target and target != url:
+                written.setdefault(target, url)
+            return target
+
+        return resolve_and_clean
 
     def hazards(self, links: Links, marked: Hazards) -> Hazards:
         """Add to the links that their page has `marked` those that would harm a login."""

@@ -277,6 +277,23 @@ NEEDS_BROWSER = 2  # a page that shows nothing of its own until its scripts have
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What the frontier needs of a page that may belong to a trap, or lead into one.
+
+    The arrays have one hash for each block of the page's text.
+    """
+
+    exact: Fingerprints  # but without the digits of a block that has a year in it
+    wording: Fingerprints  # without digits
+    own_wording: Fingerprints  # and without the words of the page's URL, which it may repeat
+    signature: int  # of the whole text
+    has_other_canonical: bool
+    deepens: bool  # it has a link that repeats a folder of its own path
+    needs_browser: bool  # so its text says nothing
+    named: frozenset[str] = frozenset()  # the encoded tasks that its handler has chosen itself
+
+
+@dataclass(frozen=True)
 class Extracted:
     """The results of a batch. `ids`, `failed`, `groups` and `found.counts` are in one order."""
 
@@ -296,6 +313,7 @@ class Extracted:
     #: The tasks that were handled after their render. For one whose response `compares`, the value
     #: counts what its handler got from the DOM alone.
     dom_gains: dict[int, int | None] = field(default_factory=dict)
+    evidence: dict[int, Evidence] = field(default_factory=dict, repr=False)  # by task
     has_read_links: bool = False  # some handler has asked for `page.links`
     has_read_responses: bool = False  # some handler has asked for `page.responses`
     wants_media: bool = False  # some handler has asked for a body that was skipped

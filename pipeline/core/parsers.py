@@ -101,6 +101,13 @@ def selector(value: Any) -> str:
     return str(value)
 
 
+def parameter(value: Any) -> str:
+    name = text(value).strip().lstrip("?&;").removesuffix("=")
+    if not name or re.search(r"[=&,\s]", name):
+        raise ValueError(f"takes the name of one parameter, such as 'ref' or 'x_*', not {value!r}")
+    return name
+
+
 def viewport(value: Any) -> str:
     """Return "WIDTHxHEIGHT" or "phone"."""
     word = str(value).strip().lower()

@@ -96,7 +96,7 @@ class Rules:
     @functools.cached_property
     def link_policy(self) -> LinkPolicy:
         own_hosts = self._own_hosts if self.settings.ignore_nofollow else frozenset()
-        return LinkPolicy(self.has_login, own_hosts)
+        return LinkPolicy(self.has_login, own_hosts, self.settings.parameter_rules())
 
     @functools.cached_property
     def _own_hosts(self) -> frozenset[str]:

@@ -51,6 +51,7 @@ LINKS = pa.schema(
         ("found_in", pa.string()),
         ("task", pa.uint32()),
         ("unsafe", pa.string()),
+        ("written", pa.string()),
     ]
 )
 RENDERS = pa.schema(

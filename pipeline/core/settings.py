@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from pipeline.core import parsers
 from pipeline.core.errors import InputError
+from pipeline.core.parameters import ParameterRules
 from pipeline.core.parsers import Parser, number
 from pipeline.core.seeds import parse_seed
 
@@ -231,6 +232,15 @@ class Settings:
     exclude: tuple[str, ...] = _setting(
         (), parsers.pattern, "REGEX", "never follow URLs that match", kept=True
     )
+    traps: str = _one_of(
+        "on", "on|off", "off: hold no URL back, and drop no parameter unasked", kept=True
+    )
+    drop_param: tuple[str, ...] = _setting(
+        (), parsers.parameter, "NAME", "take this parameter out of links", kept=True
+    )
+    keep_param: tuple[str, ...] = _setting(
+        (), parsers.parameter, "NAME", "this parameter says which page it is", kept=True
+    )
     max_pages: int | None = _setting(
         None, number(int, 1), "N", "stop at exactly this many rows", kept=True
     )
@@ -345,6 +355,9 @@ class Settings:
     strict: bool = _switch(False, "end with an error if any page failed", also_for=("map",))
     verbose: bool = _switch(False, "log every page", also_for=("map",))
     quiet: bool = _switch(False, "print errors only", also_for=("map",))
+
+    def parameter_rules(self) -> ParameterRules:
+        return ParameterRules(self.drop_param, self.keep_param, self.traps == "on")
 
     def screen_size(self) -> tuple[int, int]:
         """Return the width and the height of the viewport, in pixels."""

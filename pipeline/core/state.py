@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.core.links import LinkPolicy
+from pipeline.core.parameters import ParameterRules
 from pipeline.core.settings import Settings, parse_values
 from pipeline.core.steering import Rule, Steering
+from pipeline.core.wording import counted
 
 
 class Outcome(enum.StrEnum):
@@ -81,6 +83,27 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Trap:
+    """A family of URLs of which some are held back. docs/traps.md has the method."""
+
+    pattern: str
+    mark: str  # how its URLs grow, as a clause
+    held: int
+    sampled: int
+    with_news: int  # those of the samples that brought something new
+    is_decided: bool  # all the samples that it is due have been fetched
+    examples: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """Return a trap as `status --json` and the control page have it."""
+        return dataclasses.asdict(self) | {"evidence": self.evidence()}
+
+    def evidence(self) -> str:
+        found = f"{self.with_news or 'none'} of {counted(self.sampled, 'sample')} had anything new"
+        return f"{self.mark}, and {found}{'' if self.is_decided else ' so far'}"
+
+
+@dataclass(frozen=True)
 class CrawlState:
     """What a resume and the readers of a folder need to know, beside the tables.
 
@@ -114,6 +137,8 @@ class CrawlState:
     try_again: list[str] = field(default_factory=list)  # origins whose failed pages are retried
     stale: list[int] = field(default_factory=list)  # tasks whose stored depth or parent is outdated
 
+    traps: list[Trap] = field(default_factory=list)  # the largest
+
     #: What the crawl has missed. A run fills these in once it has run out of work.
     gaps: Gaps = field(default_factory=Gaps)
     shortfall: Shortfall | None = None
@@ -141,7 +166,9 @@ class CrawlState:
             if dataclasses.is_dataclass(value) and not isinstance(value, type):
                 plain[name] = dataclasses.asdict(value)
         plain["link_policy"]["own_hosts"] = sorted(self.link_policy.own_hosts)
-        return plain | {"moved": [dataclasses.asdict(seed) for seed in self.moved]}
+        return plain | {
+            name: list(map(dataclasses.asdict, plain[name])) for name in ("moved", "traps")
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> CrawlState:
@@ -150,6 +177,14 @@ class CrawlState:
         for name in values.keys() & _DECODERS.keys():
             values[name] = _DECODERS[name](values[name])
         return cls(**values)
+
+
+def _link_policy(stored: dict[str, Any]) -> LinkPolicy:
+    rules = stored["parameters"]
+    parameters = ParameterRules(
+        tuple(rules["drop"]), tuple(rules["keep"]), rules["drops_well_known"]
+    )
+    return LinkPolicy(stored["has_login"], frozenset(stored["own_hosts"]), parameters)
 
 
 def _estimate(stored: dict[str, Any]) -> Estimate:
@@ -161,14 +196,19 @@ def _estimate(stored: dict[str, Any]) -> Estimate:
 #: These rebuild the fields whose types JSON does not have.
 _DECODERS: dict[str, Any] = {
     "outcome": Outcome,
-    "link_policy": lambda stored: LinkPolicy(stored["has_login"], frozenset(stored["own_hosts"])),
+    "link_policy": _link_policy,
     "steering": lambda stored: Steering(
-        **stored | {"rules": tuple(Rule(**rule) for rule in stored["rules"])}
+        **stored
+        | {
+            "rules": tuple(Rule(**rule) for rule in stored["rules"]),
+            "released": tuple(stored.get("released", ())),
+        }
     ),
     "counts": Counter,
     "totals": lambda stored: Totals(**stored),
     "gaps": lambda stored: Gaps(**stored),
     "shortfall": lambda stored: Shortfall(**stored),
     "moved": lambda stored: [MovedSeed(**seed) for seed in stored],
+    "traps": lambda stored: [Trap(**trap) for trap in stored],
     "estimate": _estimate,
 }

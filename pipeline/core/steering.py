@@ -5,13 +5,16 @@ The changes are committed with the crawl's state, so they also hold after a resu
 
 from __future__ import annotations
 
+import difflib
 import fnmatch
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pipeline.core import urls
+from pipeline.core.errors import FieldError
 from pipeline.core.rules import HostRule, Pace
 from pipeline.core.settings import DECLARATIONS, Settings
 
@@ -66,6 +69,7 @@ class Steering:
     access: dict[str, str] = field(default_factory=dict)  # "allowed" or "disabled", by host
     delays: dict[str, float] = field(default_factory=dict)  # by host
     rules: tuple[Rule, ...] = ()  # the first that covers a URL decides
+    released: tuple[str, ...] = ()  # the patterns of traps that are fetched after all
 
     def overridden_by(self, given: dict[str, Any], last_settings: dict[str, Any]) -> Steering:
         """Drop what control has set wherever a flag has another value than in the last run."""
@@ -75,6 +79,15 @@ class Steering:
             if name not in given or given[name] == last_settings[name]
         }
         return replace(self, settings=kept)
+
+    def releasing(self, pattern: str, patterns: Sequence[str]) -> Steering:
+        """Return this with one of the traps' `patterns` released, or with "all" of them."""
+        if pattern != "all" and pattern not in (*patterns, *self.released):
+            near = difflib.get_close_matches(pattern, patterns, n=1)
+            hint = f"did you mean '{near[0]}'?" if near else "`status` lists them"
+            raise FieldError("pattern", f"{pattern} is that of no trap; {hint}")
+        added = patterns if pattern == "all" else [pattern]
+        return replace(self, released=tuple(dict.fromkeys([*self.released, *added])))
 
     def changes(self) -> list[str]:
         """Return each change in the words of `control`."""
@@ -86,7 +99,7 @@ class Steering:
         changes += [f"{host} {access}" for host, access in self.access.items()]
         changes += [f"{host} delay={delay:g}" for host, delay in self.delays.items()]
         changes += [f"{rule.action} {rule.pattern}" for rule in self.rules]
-        return changes
+        return changes + [f"release {pattern}" for pattern in self.released]
 
     def admits_as(self, other: Steering) -> bool:
         """Say whether `other` admits the same URLs, and so differs at most in its pace."""

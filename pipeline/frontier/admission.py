@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipeline.core import limits, urls
 from pipeline.core.edges import pack_edges
 from pipeline.core.events import Event
-from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
+from pipeline.core.messages import Evidence, Fingerprints, Found, Ids, fingerprints
 from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
@@ -23,7 +23,7 @@ from pipeline.core.tasks import (
     internal,
     key_of,
 )
-from pipeline.frontier import cycles, forwarding, paths
+from pipeline.frontier import cycles, forwarding, paths, plainness
 from pipeline.frontier.history import History
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.queues import WIDEST_WINDOW, Queues
@@ -31,6 +31,7 @@ from pipeline.frontier.scope import Scope
 from pipeline.frontier.seen import ABSENT
 from pipeline.frontier.states import TaskState
 from pipeline.frontier.task_table import UNREACHED, Flag, SpillFile, TaskTable
+from pipeline.frontier.traps import TrapWatch
 from pipeline.frontier.url_rules import UrlRules
 
 #: For each state, whether the path to a task in it decides if the task is fetched.
@@ -60,6 +61,8 @@ class Admission:
     ) -> None:
         self.table = TaskTable(spill_file)
         self.history = History()
+        self.traps = TrapWatch(settings, self.table, self.history)
+        self.traps.release(steering.released)
         self.scope = Scope(settings, hosts, steering)
         self.url_rules = UrlRules(settings, self.scope, guards_login)
         self.queues = Queues(self._min_window)
@@ -82,6 +85,7 @@ class Admission:
         """Apply what control has changed to the tasks to come. `review` does so for known ones."""
         admits_the_same = steering.admits_as(self.steering)
         self.scope.steering = steering
+        self.traps.release(steering.released)
         pace = steering.pace(self._settings, self._hosts)
         if pace != self.pace:
             self.pace = pace
@@ -92,6 +96,7 @@ class Admission:
     def review(self, ids: Ids) -> None:
         """Judge again these distinct tasks, whose paths are known. None is queued or dequeued."""
         is_named = np.isin(ids, list(self.starts | self.urgent))
+        self.traps.note_review(ids)
         self.table.move(ids[is_named], TaskState.UNPLACED)
         self._judge_urls(ids[~is_named], self.table.urls(ids[~is_named]))
         self._judge_paths(ids)
@@ -109,6 +114,7 @@ class Admission:
         if not len(ids):
             return
         self.history.note(ids, Event.SEED, self.table.urls(ids))
+        self.table.move(self.traps.clear(ids), TaskState.UNPLACED)
         changed = paths.start(self.table, ids)
         pages = ids[~self.table.has(ids, Flag.INTERNAL)].tolist()
         self._add_starts({seed: 0 for seed in pages if not self._is_whole_start(seed)})
@@ -145,12 +151,18 @@ class Admission:
         is_ruled_out = np.isin(states, _ONLY_FOR_LINKS)
         self.table.move(starts[is_ruled_out], TaskState.UNPLACED)
 
-    def connect(self, sources: Ids, found: Found) -> Ids:
+    def connect(
+        self, sources: Ids, found: Found, evidence: dict[int, Evidence] | None = None
+    ) -> Ids:
         """Add the edges of a batch, queue what they reach, and return the packed edges."""
+        first_new = len(self.table)
         targets = self._identify(found.tasks, found.fingerprints)[found.targets]
         edges = pack_edges(targets, found.kinds)
         self.table.add_edges(sources, found.counts, edges)
-        self.place(paths.extend(self.table, sources, found.counts, edges))
+        changed = paths.extend(self.table, sources, found.counts, edges)
+        cleared = self.traps.observe(sources, found, targets, first_new, evidence or {})
+        self.table.move(cleared, TaskState.UNPLACED)
+        self.place(np.union1d(changed, cleared) if len(cleared) else changed)
         return edges
 
     def enter(self, encoded_tasks: pa.StringArray, keys: Fingerprints) -> Ids:
@@ -164,6 +176,8 @@ class Admission:
             flags[n] = _flags_of(task)
         ids = self.table.add(encoded_tasks, keys, flags)
         self.table.origin[ids] = self.queues.numbers(list(map(urls.origin_of, task_urls)))
+        bare_urls = pa.array(task_urls, pa.string()) if flags.any() else encoded_tasks
+        self.table.rank[ids] = plainness.ranks(bare_urls)
         new_queues = self.queues.all[len(self._origin_is_in_scope) :]
         self._origin_is_in_scope.extend(self.scope.has_origin(each.origin) for each in new_queues)
         self._judge_urls(ids, task_urls)
@@ -173,9 +187,18 @@ class Admission:
         """Queue those of these distinct tasks that their new path brings within the limits."""
         self.stale.update(ids[self.table.has(ids, Flag.HAS_ROW)].tolist())
         self.enqueue(self._judge_paths(ids))
+        self.queue_samples()
+
+    def queue_samples(self) -> int:
+        """Queue the suspects that their families now let out, and return their number."""
+        samples = self.traps.let_out()
+        if len(samples):
+            self.table.move(samples, TaskState.WAITING)
+            self.enqueue(samples)
+        return len(samples)
 
     def enqueue(self, ids: Ids) -> None:
-        """Queue waiting tasks by priority. Those that count towards --max-pages go first."""
+        """Queue waiting tasks by priority and plainness, after those that --max-pages counts."""
         table = self.table
         is_counted = table.has(ids, Flag.COUNTED)
         for task_id in ids[is_counted].tolist():
@@ -186,7 +209,8 @@ class Admission:
         priorities[has_options] = [
             decode(encoded).priority for encoded in table.encoded_tasks(ids[has_options])
         ]
-        for priority in {0, *priorities[has_options].tolist()}:
+        priorities = priorities * plainness.RANKS - table.rank[ids]
+        for priority in np.unique(priorities).tolist():
             alike = ids[priorities == priority]
             self.queues.push(alike, table.origin[alike], priority)
 
@@ -272,7 +296,9 @@ class Admission:
         if steering.may_deny:
             denials = map(steering.denial, table.urls(ids), is_internal.tolist())
             states[np.fromiter(map(bool, denials), np.bool_)] = TaskState.DENIED
+        states[(states == TaskState.WAITING) & (table.family[ids] != 0)] = TaskState.HELD
         table.move(ids, states)
+        self.traps.hold(ids[states == TaskState.HELD])
         return np.asarray(ids[states == TaskState.WAITING])
 
     def _reconsider_scope(self) -> None:

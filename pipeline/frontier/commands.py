@@ -26,6 +26,7 @@ _OPEN_TO_REVIEW = (
     TaskState.EXCLUDED,
     TaskState.DENIED,
     TaskState.UNFOLLOWED,
+    TaskState.HELD,
 )
 
 
@@ -56,7 +57,7 @@ def steer(admission: Admission, scheduler: Scheduler, steering: Steering) -> tup
     scheduler.dequeue(left)
     admission.enqueue(joined)
     scheduler.cancel_backoff(lambda task_id: bool(steering.denial(table.url(task_id))))
-    return len(joined), len(left)
+    return len(joined) + admission.queue_samples(), len(left)
 
 
 def add(admission: Admission, scheduler: Scheduler, url: str, *, force: bool) -> Added:

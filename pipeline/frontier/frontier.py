@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline.core import urls
@@ -118,7 +119,8 @@ class Frontier(FrontierView):
         events = np.select(endings, [Event.SKIPPED, Event.FAILED], Event.DONE).tolist()
         table.move(ids, states.astype(np.uint8))
         self._note_answered(ids[states == TaskState.DONE])
-        edges = self._admission.connect(ids, batch.found)
+        edges = self._admission.connect(ids, batch.found, batch.evidence)
+        self._watch_traps(ids, states == TaskState.DONE)
         self._admission.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
         table.flags[ids[~table.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
         self._follow_redirects(batch, edges)
@@ -241,6 +243,17 @@ class Frontier(FrontierView):
 
     def unmark_stale(self, task_ids: Iterable[int]) -> None:
         self._admission.stale.difference_update(task_ids)
+
+    def _watch_traps(self, ended: Ids, is_done: npt.NDArray[np.bool_]) -> None:
+        """Count these tasks as samples, and hold back or let out what follows from that."""
+        traps = self._admission.traps
+        traps.note_ended(ended, is_done)
+        suspects = traps.suspect_waiting()
+        if len(suspects):
+            self._scheduler.dequeue(suspects)
+            self._table.move(suspects, TaskState.UNPLACED)
+            self._admission.place(suspects)
+        self._admission.queue_samples()
 
     def _note_answered(self, ids: Ids) -> None:
         """Remember one of these pages for each of their origins, for `probe_url_of`."""

@@ -76,6 +76,7 @@ def replay(
         admission.note_start(task_id, url, starts.section_lengths[task_id])
     last_answered = _restore_tasks(admission, cycles, read, as_ids(starts.all), retries)
 
+    admission.traps.restore(read)
     paths.rebuild(table, as_ids(starts.seeds))
     for first in range(0, len(table), _QUEUEING_STEP):
         admission.place(np.arange(first, min(first + _QUEUEING_STEP, len(table)), dtype=np.uint32))

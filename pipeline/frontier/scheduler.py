@@ -107,6 +107,8 @@ class Scheduler:
         self._table.move(ids, TaskState.REFUSED)
         self._uncount(ids)
         self._admission.history.note(ids, Event.REFUSED, list(reasons.values()))
+        self._admission.traps.refund(ids)
+        self._admission.queue_samples()
 
     def give_up(self, origin: str, reason: str) -> None:
         queue = self._queues.get(origin)

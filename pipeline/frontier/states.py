@@ -28,6 +28,7 @@ class TaskState(enum.IntEnum):
     UNFOLLOWED = 14  # met while control had link following off
     PURGED = 15
     LOGS_OUT = 16
+    HELD = 17  # as a suspect of a trap
 
 
 #: A page in one of these states has a row in `pages`.
@@ -53,6 +54,7 @@ _AFTER_PATH_RULES = (
     TaskState.TOO_MANY_HOPS,
     TaskState.UNFOLLOWED,
     TaskState.DENIED,
+    TaskState.HELD,
 )
 
 #: The states that may follow each. Any task may become WAITING, since control can add it.
@@ -69,6 +71,7 @@ TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
     TaskState.LOGS_OUT: _AFTER_URL_RULES,
     TaskState.DENIED: _AFTER_URL_RULES,
     TaskState.UNFOLLOWED: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
+    TaskState.HELD: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
     # So does a shorter path for these.
     TaskState.TOO_DEEP: _AFTER_PATH_RULES,
     TaskState.TOO_MANY_HOPS: _AFTER_PATH_RULES,

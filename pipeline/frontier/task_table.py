@@ -35,12 +35,15 @@ class Flag:
     COUNTED = np.uint8(4)  # holds one of --max-pages
     HAS_ROW = np.uint8(8)
     UNSCOPED = np.uint8(16)  # a download, or a task with no URL
+    ONLY_LINKED = np.uint8(32)  # no seed, sitemap or handler has named it, so it may be held back
 
 
 _COLUMNS: dict[str, Any] = {
     "state": np.uint8,
     "flags": np.uint8,
     "origin": np.uint32,
+    "rank": np.uint8,
+    "family": np.uint32,
     "label": np.uint64,
     "parent": np.uint32,
     "hops": np.uint8,
@@ -56,6 +59,8 @@ class TaskTable:
     state: npt.NDArray[np.uint8]
     flags: npt.NDArray[np.uint8]
     origin: Ids  # the number of its queue
+    rank: npt.NDArray[np.uint8]  # see plainness.py
+    family: Ids  # of a suspect, and otherwise 0; see traps.py
     label: npt.NDArray[np.uint64]  # see paths.py
     parent: Ids
     hops: npt.NDArray[np.uint8]  # the redirects with which its path ends

@@ -12,9 +12,10 @@ import numpy as np
 import numpy.typing as npt
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import Fingerprints, Ids, fingerprints
+from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
 from pipeline.core.rules import Orders, Pace
 from pipeline.core.settings import Settings
+from pipeline.core.state import Trap
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import NO_URL, name_of
 from pipeline.frontier import paths
@@ -113,6 +114,14 @@ class FrontierView:
         """Count the pages in each state, under the names that the journal uses."""
         return Counter({state.name.lower(): self.count(state) for state in TaskState})
 
+    def traps(self) -> list[Trap]:
+        """Return the families that hold the most URLs back."""
+        return self._admission.traps.traps()
+
+    def twins(self, found: Found) -> dict[str, str]:
+        """Return the URL that is fetched in place of each held duplicate among these tasks."""
+        return self._admission.traps.twins(found)
+
     # Tasks
 
     def find(self, key: str) -> int | None:
@@ -162,6 +171,9 @@ class FrontierView:
             return self.steering.denial(url)
         if state == TaskState.UNFOLLOWED:
             return "it was met while link following was off; `control` can set follow=true"
+        if state == TaskState.HELD:
+            trap = self._admission.traps.describe(task_id)
+            return f"it is held back with {trap.pattern} ({trap.evidence()}); `release` frees those"
         if state == TaskState.PURGED:
             return "its host's queue was purged; `control` can add it"
         if state == TaskState.TOO_DEEP:

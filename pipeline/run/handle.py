@@ -109,6 +109,10 @@ class Running(Crawl):
         """
         return self._send("rule", action=action, pattern=pattern, at=at)
 
+    def release(self, pattern: str) -> str:
+        """Fetch the URLs of the trap with this pattern after all, or those of "all" traps."""
+        return self._send("release", pattern=pattern)
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         from pipeline.results.notebook import panel, widget
 

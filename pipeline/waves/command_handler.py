@@ -158,6 +158,11 @@ class CommandHandler:
         doubt = "" if self._frontier.origins_of(host) else " No URL of it is known yet."
         return f"{host}: {', '.join(said)}{ending}{doubt}"
 
+    def _release(self, pattern: str) -> str:
+        patterns = [trap.pattern for trap in self._frontier.traps()]
+        released = self._steering.releasing(pattern, patterns).released
+        return f"Released {pattern}{self._steer(released=released)}"
+
     def _rule(self, action: str, pattern: str, at: int = 1) -> str:
         rules = [rule for rule in self._steering.rules if rule.pattern != pattern]
         if action == "remove":

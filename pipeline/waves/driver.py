@@ -425,6 +425,7 @@ class Driver:
                 for origin, reason in frontier.given_up.items()
                 if origin not in outside
             },
+            traps=frontier.traps(),
             try_again=sorted({*unsettled, *frontier.given_up}),
             estimate=None if self.outcome is Outcome.RUNNING else self._planner.sampler.estimate(),
             **vars(self._assessment),

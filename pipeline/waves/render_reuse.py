@@ -18,7 +18,17 @@ from pipeline.store.doms import StoredDoms
 from pipeline.store.responses import StoredResponses
 
 #: A render is reused only if both crawls agree in these settings.
-_SHAPING = ("viewport", "full_page", "hide", "max_loads", "wait_for", "user_agent")
+_SHAPING = (
+    "viewport",
+    "full_page",
+    "hide",
+    "max_loads",
+    "wait_for",
+    "user_agent",
+    "traps",
+    "drop_param",
+    "keep_param",
+)
 
 
 class RenderReuse:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from pipeline.core.messages import Extracted
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
@@ -42,12 +45,30 @@ class ResultWriter:
             outdated = rows["task"].to_pylist() if table == "externals" else replaced
             if outdated:
                 self._committer.forget(table, outdated)
+            if table == "links" and (twins := self._frontier.twins(batch.found)):
+                rows = _led_to_twins(rows, twins)
             if table != "bodies" or self._keeps_bodies:
                 self._committer.add(table, rows)
         self.has_read_links |= batch.has_read_links
         self._meter.add_batch(batch, self._planner.reruns_among(batch))
         self._planner.add_batch(batch, replaced)
         log_batch(self._log, batch)
+
+
+def _led_to_twins(links: pa.Table, twins: dict[str, str]) -> pa.Table:
+    """Make the links to duplicates that are not fetched lead to the pages that are."""
+    fetched = pa.array(twins.values(), pa.string())
+    fetched = fetched.take(pc.index_in(links["target"], value_set=pa.array(twins, pa.string())))
+    as_written = pc.if_else(fetched.is_valid(), links["target"], None)
+    columns = {
+        "written": pc.coalesce(links["written"], as_written),
+        "target": pc.coalesce(fetched, links["target"]),
+    }
+    for name, column in columns.items():
+        links = links.set_column(links.schema.get_field_index(name), name, column)
+    numbered = links.append_column("row", pa.array(range(len(links))))
+    firsts = numbered.group_by(["task", "target"]).aggregate([("row", "min")])
+    return links.take(firsts.sort_by("row_min")["row_min"])
 
 
 def log_batch(log: logging.Logger, batch: Extracted) -> None:

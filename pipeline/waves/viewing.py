@@ -92,6 +92,7 @@ class ViewBuilder:
             rates=self._chart(),
             settings=settings | {"follow": frontier.steering.unfollowed_from is None},
             rules=list(map(dataclasses.asdict, frontier.steering.rules)),
+            traps=[trap.as_json() for trap in frontier.traps()],
             steps=[
                 {"step": step, "count": spent.count, "seconds": round(spent.seconds, 3)}
                 for step, spent in meter.steps.items()

@@ -138,6 +138,12 @@ function showSettings({ settings }) {
   }
 }
 
+function trapItem({ pattern, held, evidence, examples }) {
+  const release = make("button", { title: "Fetch these after all", onclick: () => send("release", { pattern }) }, "Release");
+  const about = make("small", {}, `${number(held)} held, such as ${examples[0]}: ${evidence}`);
+  return make("li", {}, make("div", {}, make("code", {}, pattern), about), release);
+}
+
 function ruleItem({ action, pattern, place }) {
   const button = (label, title, body) =>
     make("button", { title, onclick: () => send("rule", { pattern, ...body }) }, label);
@@ -150,6 +156,7 @@ function ruleItem({ action, pattern, place }) {
 
 function showLists() {
   const line = (time, ...rest) => make("li", {}, make("time", {}, clock(time)), ...rest);
+  fill("traps", view.traps, trapItem);
   fill("rules", view.rules.map((rule, place) => ({ ...rule, place })), ruleItem);
   fill("steps", view.steps, ({ step, count, seconds }) =>
     make("tr", {}, cell(step, ""), cell(number(count)),

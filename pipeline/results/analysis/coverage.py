@@ -25,6 +25,7 @@ _UNSEEN = {
     "denied": "URLs that control has denied",
     "unfollowed": "URLs met while link following was off",
     "purged": "URLs that control has purged",
+    "held": "URLs that are held back as traps",
     "too_long": "URLs that are too long",
     "repeats": "URLs with a repeating path",
     "logs_out": "URLs that would log out",

@@ -29,6 +29,7 @@ _LEFT_OUT = {
     "denied": "by a deny rule or a disabled host",
     "unfollowed": "while link following is off",
     "purged": "purged",
+    "held": "held back as traps",
 }
 #: What each count of a crawl's `gaps` means, and its remedy.
 _GAPS = {
@@ -41,6 +42,7 @@ _GAPS = {
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }
 _MAX_LISTED = 5
+_MAX_EXAMPLE_LENGTH = 120
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
     "interrupted": "the same command resumes it",
@@ -82,6 +84,7 @@ def status(reader: FolderReader) -> dict[str, Any]:
         "moved": [dataclasses.asdict(seed) for seed in state.moved],
         "linked_instead": state.linked_instead,
         "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
+        "traps": [trap.as_json() for trap in state.traps],
         "links": totals.links,
         "renders": totals.renders - totals.failed_renders,
         "screenshots": totals.screenshots,
@@ -129,10 +132,22 @@ def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return lines
 
 
+def _trap_lines(traps: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    texts = [
+        f"{trap['pattern']} holds {counted(trap['held'], 'URL')}, such as "
+        f"{trap['examples'][0][:_MAX_EXAMPLE_LENGTH]}: {trap['evidence']}"
+        for trap in traps[:_MAX_LISTED]
+    ]
+    if traps:
+        more = "`status --json` lists more, and " if len(traps) > _MAX_LISTED else ""
+        texts.append(f"{more}`wavecrawl release DIR PATTERN` has one fetched after all")
+    return [("Trap", printable(text)) for text in texts]
+
+
 def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
     """Return a label and a text, which may be empty, for each thing left out or steered."""
     left_out = [f"{n:,} {_LEFT_OUT[rule]}" for rule, n in facts["left_out"].items() if n]
-    rows = [("Left out", ", ".join(left_out)), *_gap_lines(facts)]
+    rows = [("Left out", ", ".join(left_out)), *_trap_lines(facts["traps"]), *_gap_lines(facts)]
     if estimate := facts["render_estimate"]:
         rows.append(("Unrendered", _estimate_text(estimate)))
     given_up = list(facts["given_up"].items())

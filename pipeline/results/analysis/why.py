@@ -55,6 +55,10 @@ def _explain(
     task_id = _find(reader, frontier, url)
     if task_id is not None:
         return [f"{url} {_verdict(reader, state, frontier, task_id)}", *_path(frontier, task_id)]
+    if rewritten := _last_row(reader, "links", pc.field("written") == url):
+        fetched = rewritten["target"]
+        lines = _explain(reader, state, frontier, fetched) if fetched != url else []
+        return [f"{url} is taken for {fetched}; --keep-param keeps a parameter", *lines]
     link = _last_row(reader, "links", pc.field("target") == url)
     if not link:
         return [f"{url} is not known: no seed, sitemap or fetched page leads to it"]

@@ -22,6 +22,7 @@ from pipeline.core.messages import (
     NOT_A_PAGE,
     Edge,
     Edges,
+    Evidence,
     Extracted,
     Found,
     Job,
@@ -30,7 +31,7 @@ from pipeline.core.messages import (
 from pipeline.core.rules import Rules
 from pipeline.core.schemas import Row
 from pipeline.core.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
-from pipeline.steps.extract import columns, markup, sitemaps
+from pipeline.steps.extract import columns, evidence, markup, sitemaps
 from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.handling.effects import redirected_task
@@ -49,6 +50,7 @@ class PageLinks(NamedTuple):
     url: str
     links: Links
     unsafe: Hazards
+    written: dict[str, str]
 
 
 def extract(results: Iterable[Result], rules: Rules) -> Extracted:
@@ -76,6 +78,8 @@ def link_rows(pages: Sequence[PageLinks], found_in: str) -> pa.Table:
     }
     if any(page.unsafe for page in pages):
         values["unsafe"] = [page.unsafe.get(target) for page in pages for target in page.links]
+    if any(page.written for page in pages):
+        values["written"] = [page.written.get(target) for page in pages for target in page.links]
     return schemas.from_columns(values, schemas.LINKS)
 
 
@@ -129,6 +133,7 @@ def _extract(results: list[Result], rules: Rules) -> Extracted:
         postponed=postponed,
         to_render=to_render,
         dom_gains=batch.dom_gains,
+        evidence=batch.evidence,
         has_read_links=any(handled.has_read_links for handled in all_handled),
         has_read_responses=any(handled.has_read_responses for handled in all_handled),
         wants_media=any(handled.wants_media for handled in all_handled),
@@ -158,6 +163,7 @@ class _Batch:
         self.skipped: list[int] = []
         self.notices: list[str] = []
         self.dom_gains: dict[int, int | None] = {}
+        self.evidence: dict[int, Evidence] = {}
         self._links: list[PageLinks] = []
         self._settings = rules.settings
         self._handler_names = rules.handler_names
@@ -248,6 +254,10 @@ class _Batch:
             return _Outcome(group=group, html_columns=html_columns)
         self._add_links(job, key, page)
         group = group_of(job.url, page) if response.body else NOT_A_PAGE
+        if self._settings.traps == "on" and (
+            facts := evidence.of(job.url, response.headers, page, group)
+        ):
+            self.evidence[job.id] = facts
         return _Outcome((Edge.LINK, page.followed), group, html_columns)
 
     def _add_handled(self, response: Response, key: str, handled: Handled) -> _Outcome:
@@ -265,6 +275,8 @@ class _Batch:
         ]
         if handled.parsed and response.is_2xx():
             self._add_links(job, key, handled.parsed)
+        if handled.evidence:
+            self.evidence[job.id] = handled.evidence
         targets = list(dict.fromkeys(handled.tasks))
         kinds = [Edge.LEVEL if target in handled.same_depth else Edge.LINK for target in targets]
         return _Outcome((kinds, targets), handled.group, handled.html_columns, handled.error)
@@ -272,7 +284,7 @@ class _Batch:
     def _add_links(self, job: Job, key: str, page: ParsedPage) -> None:
         # Several tasks may fetch one URL. Only the one with the plain key stores the links.
         if key == job.url:
-            self._links.append(PageLinks(job.id, job.url, page.links, page.unsafe))
+            self._links.append(PageLinks(job.id, job.url, page.links, page.unsafe, page.written))
         if page.cut_short:
             self.notices.append(f"{job.url}: only its first {limits.LINKS_PER_PAGE:,} links count")
 

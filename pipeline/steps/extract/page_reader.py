@@ -6,6 +6,7 @@ This is most of what a worker does for a page, so the tree is walked only once.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +37,7 @@ _HAZARD_ATTRIBUTES = frozenset(HAZARD_ATTRIBUTES)
 
 #: The `href`, text and `rel` of a link that is not yet resolved. A plain tuple is fastest to make.
 _Anchor = tuple[str, str, str | None]
+_Resolver = Callable[[str], str | None]
 
 
 @dataclass(slots=True)
@@ -49,6 +51,7 @@ class ParsedPage:
     title: str | None = None
     links: Links = field(default_factory=dict)
     unsafe: Hazards = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)  # the targets that have lost a parameter
     followed: list[str] = field(default_factory=list)  # the targets that a crawl goes on to
     nofollow: bool = False  # said of the whole page
     cut_short: bool = False  # the page has more links than the limit
@@ -117,15 +120,21 @@ class PageReader:
         page.title = metadata.title()
         page.base = metadata.base()
         page.nofollow = metadata.forbids("nofollow", self._agent)
-        marked = _marked_as_unsafe(page, elements) if may_have_hazards else {}
+        all_hrefs = page.base + "".join([anchor[0] for anchor in anchors])
+        if "=" in all_hrefs or "(" in all_hrefs:
+            resolve = self.policy.resolver(page.base, page.encoding, page.written)
+        else:  # which is quicker
+            resolve = urls.resolver(page.base, page.encoding)
+        marked = _marked_as_unsafe(elements, resolve) if may_have_hazards else {}
         for source in inline_frames if depth < _MAX_SRCDOC_DEPTH else ():
             frame = self._read_inline_frame(page.base, source, depth + 1)
             marked = frame.unsafe | marked
+            page.written |= frame.written
             anchors += [
                 (target, text, "nofollow" if nofollow else None)
                 for target, (text, nofollow) in frame.links.items()
             ]
-        _add_links(url, page, anchors)
+        _add_links(url, page, anchors, resolve)
         page.unsafe = self.policy.hazards(page.links, marked)
         page.followed = self.policy.followed(url, page.links, page.unsafe)
         return page
@@ -215,13 +224,12 @@ def _header_anchors(url: str, headers: Headers) -> list[_Anchor]:
     return [(urls.from_header(url, href) or url, "", None) for href in hrefs]
 
 
-def _marked_as_unsafe(page: ParsedPage, elements: list[Element]) -> Hazards:
+def _marked_as_unsafe(elements: list[Element], resolve: _Resolver) -> Hazards:
     """Return the targets whose links have attributes that make them unsafe to follow."""
     anchors = [each for each in elements if each.tag in ("a", "area") and each.get("href")]
     hazards = [hazard_of(anchor.attrib) for anchor in anchors]
     if not any(hazards):
         return {}
-    resolve = urls.resolver(page.base, page.encoding)
     return hazards_among(
         (resolve(anchor.get("href")), hazard)
         for anchor, hazard in zip(anchors, hazards, strict=True)
@@ -229,9 +237,8 @@ def _marked_as_unsafe(page: ParsedPage, elements: list[Element]) -> Hazards:
     )
 
 
-def _add_links(url: str, page: ParsedPage, anchors: list[_Anchor]) -> None:
+def _add_links(url: str, page: ParsedPage, anchors: list[_Anchor], resolve: _Resolver) -> None:
     """Resolve the anchors into `page.links`, up to the limit for a page."""
-    resolve = urls.resolver(page.base, page.encoding)
     links = page.links
     # Manuals link to one page many times, with different fragments. Once such a link has a text
     # and no `rel`, the later ones can change nothing, and are not resolved.

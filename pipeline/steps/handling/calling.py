@@ -21,7 +21,7 @@ from pipeline.core.rules import HandlerCode, Rules
 from pipeline.core.secrets import redact
 from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
 from pipeline.core.usercode import describe
-from pipeline.steps.extract import columns
+from pipeline.steps.extract import columns, evidence
 from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.markup import is_html, media_type
 from pipeline.steps.extract.page_reader import PageReader
@@ -144,6 +144,11 @@ class Caller:
         if parsed and _is_page(response, page.task) and not page.task.render:
             # To render a stored page may mean to fetch it again, which only a GET allows.
             page._group = NO_SCRIPTS if page.task.method else group_of(response.job.url, parsed)
+        shown = page._shown if parsed and self._rules.settings.traps == "on" else None
+        facts = None
+        if shown and response.is_2xx():
+            group = page._group if response.dom is None else NO_SCRIPTS
+            facts = evidence.of(response.job.url, response.headers, shown, group)
         for number, (thing, place) in enumerate(yields(function, page)):
             try:
                 if isinstance(thing, Record):
@@ -159,6 +164,9 @@ class Caller:
                     raise TypeError(f"a handler yields Task and Record, not {type(thing).__name__}")
             except (InputError, TypeError) as error:
                 raise YieldError(f"{place}: {error}") from None
+        if facts:
+            passed_on = page.links if page._has_read_links else ()
+            handled.evidence = replace(facts, named=frozenset(handled.tasks).difference(passed_on))
         if parsed:
             parsed.root = None  # lxml's elements cannot be pickled
             parsed.scripts = []

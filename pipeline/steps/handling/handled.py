@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pipeline.core.messages import NOT_A_PAGE
+from pipeline.core.messages import NOT_A_PAGE, Evidence
 from pipeline.core.schemas import Row
 from pipeline.steps.extract.page_reader import ParsedPage
 from pipeline.steps.handling.effects import StoredRecord
@@ -27,6 +27,7 @@ class Handled:
     wants_media: bool = False  # the handler has asked for a body that was skipped
     has_read_links: bool = False  # the handler has asked for `page.links`
     has_read_responses: bool = False  # or for `page.responses`
+    evidence: Evidence | None = None  # on traps, if the handler only passes the links on
     group: int = NOT_A_PAGE  # of pages with one template, for `--render auto`
     #: After a run on both the HTML and the DOM: how much the DOM added, and whether the records
     #: are nevertheless those of the HTML.

@@ -48,7 +48,8 @@ def outcome(
 ) -> Rendered:
     """Compare what the browser showed in `visit` with `page`, which is the HTML alone."""
     url = document.url
-    shown, marked, of_content = _shown_links(url, visit, page, reader)
+    written: dict[str, str] = {}
+    shown, marked, of_content = _shown_links(url, visit, page, reader, written)
     is_logged_in = rules.renews_login or secrets.has_credentials()
     secret_words = _secret_words(document, visit, secrets) if is_logged_in else secrets.words()
     for target in [target for target in shown if _without_tokens(target, secret_words) != target]:
@@ -88,7 +89,7 @@ def outcome(
         title=title,
         screenshot=visit.screenshot,
         error=visit.error and redact(visit.error, secret_words),
-        links=link_rows([PageLinks(document.id, url, links, unsafe)], "dom"),
+        links=link_rows([PageLinks(document.id, url, links, unsafe, written)], "dom"),
         found=Found.of([(Edge.LINK, reader.policy.followed(url, links, unsafe))]),
         new_links=new_links,
         dom=visit.html and _without_tokens(visit.html, secret_words),
@@ -103,14 +104,14 @@ def outcome(
 
 
 def _shown_links(
-    url: str, visit: Visit, page: ParsedPage, reader: PageReader
+    url: str, visit: Visit, page: ParsedPage, reader: PageReader, written: dict[str, str]
 ) -> tuple[Links, Hazards, set[str]]:
     """Return every link that the browser has seen, the unsafe ones, and those outside dialogs."""
     links: Links = {}
     hazards = []
     of_content = set()
     for reading in visit.readings:
-        resolve = urls.resolver(urls.base_of(url, reading["base"]), page.encoding)
+        resolve = reader.policy.resolver(urls.base_of(url, reading["base"]), page.encoding, written)
         is_all_nofollow = page.nofollow or reader.says_nofollow(reading["robots"])
         anchors = reading["links"]
         if reading is visit.readings[-1]:
