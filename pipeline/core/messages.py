@@ -280,10 +280,10 @@ NEEDS_BROWSER = 2  # a page that shows nothing of its own until its scripts have
 class Evidence:
     """What the frontier needs of a page that may belong to a trap, or lead into one.
 
-    The arrays have one hash for each block of the page's text.
+    The arrays have a hash for each block of the page's text, and for each picture.
     """
 
-    exact: Fingerprints  # but without the digits of a block that has a year in it
+    exact: Fingerprints  # and for each row of a table, but without dates and counts
     wording: Fingerprints  # without digits
     own_wording: Fingerprints  # and without the words of the page's URL, which it may repeat
     signature: int  # of the whole text

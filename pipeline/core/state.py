@@ -99,6 +99,8 @@ class Trap:
         return dataclasses.asdict(self) | {"evidence": self.evidence()}
 
     def evidence(self) -> str:
+        if not self.sampled:
+            return f"{self.mark}, and its samples have yet to be fetched"
         found = f"{self.with_news or 'none'} of {counted(self.sampled, 'sample')} had anything new"
         return f"{self.mark}, and {found}{'' if self.is_decided else ' so far'}"
 

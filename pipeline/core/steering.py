@@ -86,6 +86,8 @@ class Steering:
             near = difflib.get_close_matches(pattern, patterns, n=1)
             hint = f"did you mean '{near[0]}'?" if near else "`status` lists them"
             raise FieldError("pattern", f"{pattern} is that of no trap; {hint}")
+        if not (patterns or self.released):
+            raise FieldError("pattern", "matches no trap, since the crawl holds no URL back")
         added = patterns if pattern == "all" else [pattern]
         return replace(self, released=tuple(dict.fromkeys([*self.released, *added])))
 

@@ -14,8 +14,9 @@ _DATE_NAME = re.compile(
     re.IGNORECASE,
 )
 _DATE_IN_PATH = re.compile(
-    rf"(?:/{_DATE}|/{_YEAR}/[a-z]{{3}}(?:/\d\d?)?|(?:(?<=calendar)|(?<=/year))/-?\d+)"
-    r"(?=(?:\.\w+|/)?$)",
+    rf"(?:/{_DATE}|/{_YEAR}/[a-z]{{3}}(?:/\d\d?)?"
+    r"|(?:(?<=calendar)|(?<=/events)|(?<=/year)|(?<=/month)|(?<=/week)|(?<=/day))/-?\d+)"
+    r"(?=(?:/(?:list|grid|agenda|month|week|day))?(?:\.\w+|/)?$)",
     re.IGNORECASE,
 )
 _PAGE_IN_PATH = re.compile(r"(?<=/page)[/-]?\d+(?=(?:\.\w+|/)?$)", re.IGNORECASE)
@@ -23,6 +24,9 @@ _PAGE_NAME = re.compile(
     r"(?:^|_|%5b|\[)(?:p|pg|page[sd]?|page_?(?:no|nr|num|number|index|token)|seite|start|offset|skip"
     r"|from|next|cursor|after|before|limitstart|continue)(?:%5d|\])?$",
     re.IGNORECASE,
+)
+_NAMES_A_PAGE = re.compile(
+    r"(?:^|_)(?:id|sku|slug|item|product|article|post|topic|thread|doc)$|[a-z]Id$"
 )
 _TOKEN = re.compile(
     r"(?=.*\d.*\d)(?=.*[a-z])(?:[0-9a-f-]{16,}|[a-z0-9%+=_-]*[a-z0-9]{16}[\w%+=.-]*)", re.IGNORECASE
@@ -60,6 +64,20 @@ def is_paging(name: str) -> bool:
 
 def is_token(value: str) -> bool:
     return 16 <= len(value) <= 500 and _TOKEN.fullmatch(value) is not None
+
+
+def without_token_folder(address: str) -> str | None:
+    """Return an address with a `*` for its first folder that is a token, or None if none is."""
+    segments = address.split("/")
+    for position in range(3, len(segments) - 1):
+        if is_token(segments[position]) and any(segments[position + 1 :]):
+            return "/".join([*segments[:position], "*", *segments[position + 1 :]])
+    return None
+
+
+def names_a_page(name: str) -> bool:
+    """Say whether a parameter has a name such as `id` or `topic`."""
+    return _NAMES_A_PAGE.search(name) is not None
 
 
 def is_plain(value: str) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipeline.core import urls
 from pipeline.core.edges import targets_of
 from pipeline.core.events import Event
-from pipeline.core.messages import Edge, Extracted, Found, Ids, Job
+from pipeline.core.messages import NOT_A_PAGE, Edge, Extracted, Found, Ids, Job
 from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
@@ -120,7 +120,7 @@ class Frontier(FrontierView):
         table.move(ids, states.astype(np.uint8))
         self._note_answered(ids[states == TaskState.DONE])
         edges = self._admission.connect(ids, batch.found, batch.evidence)
-        self._watch_traps(ids, states == TaskState.DONE)
+        self._watch_traps(ids, (states == TaskState.DONE) & (batch.groups == NOT_A_PAGE))
         self._admission.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
         table.flags[ids[~table.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW
         self._follow_redirects(batch, edges)
@@ -244,10 +244,10 @@ class Frontier(FrontierView):
     def unmark_stale(self, task_ids: Iterable[int]) -> None:
         self._admission.stale.difference_update(task_ids)
 
-    def _watch_traps(self, ended: Ids, is_done: npt.NDArray[np.bool_]) -> None:
+    def _watch_traps(self, ended: Ids, is_unread: npt.NDArray[np.bool_]) -> None:
         """Count these tasks as samples, and hold back or let out what follows from that."""
         traps = self._admission.traps
-        traps.note_ended(ended, is_done)
+        traps.note_ended(ended, is_unread)
         suspects = traps.suspect_waiting()
         if len(suspects):
             self._scheduler.dequeue(suspects)

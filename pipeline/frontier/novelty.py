@@ -36,6 +36,9 @@ class HostMemory:
         """Keep a number under a key, unless that has one."""
         self._notes.setdefault(hash(key), value)
 
+    def count_up(self, key: Hashable) -> None:
+        self._notes[hash(key)] = self._notes.get(hash(key), 0) + 1
+
     def recall(self, key: Hashable) -> int | None:
         return self._notes.get(hash(key))
 

@@ -17,11 +17,10 @@ from pipeline.core.parameters import ParameterRules
 from pipeline.core.url_shapes import Pair
 from pipeline.frontier.novelty import HostMemory
 
-#: A parameter names pages if one page lists so many new values of it, or if it has such a name.
+#: A parameter names pages if one page lists so many new values of it.
 _MIN_LISTED = 3
-_NAMES_A_PAGE = re.compile(
-    r"(?:^|_)(?:id|sku|slug|item|product|article|post|topic|thread|doc)$|[a-z]Id$"
-)
+#: A token in the path is taken for a session once it has stood before so many different pages.
+_MIN_PAGES_BEHIND_A_TOKEN = 10
 
 
 class Mark(enum.Enum):
@@ -118,6 +117,11 @@ class LinkJudge:
         self._memory.add(
             [link.address, *link.pairs, *((link.address, pair) for pair in link.pairs)]
         )
+        self._memory.add(("folder", each) for each in link.address.split("/")[4:])
+        address = url_shapes.without_token_folder(link.address)
+        if address and ("behind a token", address, link.pairs) not in self._memory:
+            self._memory.add([("behind a token", address, link.pairs)])
+            self._memory.count_up(("pages behind", address[: address.index("/*/")]))
         for pair in link.pairs:
             if task_id is not None and self._twin_mark(pair):
                 self._memory.note(("twin", link.rest(pair), pair[0]), task_id)
@@ -130,8 +134,12 @@ class LinkJudge:
             return None
         if duplicate := self.suspect_twin(link):
             return duplicate
+        if pattern := self._session_pattern(link):
+            return Suspicion(Mark.TOKEN, pattern)
         if is_barren and (chained := self._chain(link, changed)):
             return chained
+        if is_barren and self._recombines(link):
+            return Suspicion(Mark.COMBINED, "/".join([*link.address.split("/")[:4], "*", "*"]))
         is_next_page = len(changed) == 1 and url_shapes.is_paging(changed[0][0])
         refines = len(link.pairs) > 1 and link.pairs & source.pairs and not is_next_page
         echoes = link.address != source.address and source.pairs and link.pairs >= source.pairs
@@ -148,10 +156,31 @@ class LinkJudge:
                 return Suspicion(mark, f"{urls.origin_of(link.address)}/*?{pair[0]}=*")
         return None
 
+    def _names_pages(self, name: str) -> bool:
+        return url_shapes.names_a_page(name) or self._parameters.keeps(name)
+
+    def _session_pattern(self, link: Link) -> str | None:
+        """Return the pattern of a link that is a known page behind another token in its path."""
+        address = url_shapes.without_token_folder(link.address)
+        if address is None or ("behind a token", address, link.pairs) not in self._memory:
+            return None
+        folder = address[: address.index("/*/")]
+        is_session = (
+            self._memory.recall(("pages behind", folder)) or 0
+        ) >= _MIN_PAGES_BEHIND_A_TOKEN
+        return f"{folder}/*" if is_session else None
+
+    def _recombines(self, link: Link) -> bool:
+        """Say whether a path is only known folders of its page's section in a new combination."""
+        section, *rest = link.address.rstrip("/").split("/")[3:] or [""]
+        is_near = self._source.address.split("/")[3] == section
+        are_known = (("folder", each) in self._memory and not each.isdecimal() for each in rest)
+        return is_near and len(rest) > 1 and not link.pairs and all(are_known)
+
     def _twin_mark(self, pair: Pair) -> Mark | None:
         """Return why URLs that differ only in this parameter may be one page, if they may."""
         name, value = pair
-        if url_shapes.is_paging(name) or _NAMES_A_PAGE.search(name) or self._parameters.keeps(name):
+        if url_shapes.is_paging(name) or self._names_pages(name):
             return Mark.TOKEN if "sess" in name.lower() and url_shapes.is_token(value) else None
         if url_shapes.is_token(value):
             return Mark.TOKEN
@@ -160,10 +189,17 @@ class LinkJudge:
     def _is_news(self, link: Link, fresh: list[Pair]) -> bool:
         address = link.address
         is_step = url_shapes.without_date(address) or url_shapes.without_page_number(address)
-        if is_step or self._is_deeper(link):
+        if (
+            is_step
+            or self._is_deeper(link)
+            or self._recombines(link)
+            or self._session_pattern(link)
+        ):
             return False
         if not link.pairs or not (address in self._memory or self._find(address) is not None):
             return True
+        if len(link.pairs) == 1 and all(self._names_pages(name) for name, _ in link.pairs):
+            return self.suspect_twin(link) is None  # even if its page has the same `id`
         return any(self._may_name_a_page(link, pair) for pair in fresh)
 
     def _may_name_a_page(self, link: Link, pair: Pair) -> bool:
@@ -171,7 +207,7 @@ class LinkJudge:
         is_listed = ("names pages", url_shapes.shape_of(link.address), name) in self._memory
         if self._twin_mark(pair) and not (is_listed and url_shapes.is_token(value)):
             return False
-        if is_listed or _NAMES_A_PAGE.search(name) or self._parameters.keeps(name):
+        if is_listed or self._names_pages(name):
             return True
         # A value that the page's own URL has only says where the reader comes from.
         own_words = {*self._source.address.split("/"), *(each for _, each in self._source.pairs)}
@@ -222,12 +258,12 @@ def twin_of(
 ) -> int | None:
     """Return the task whose URL is the same but for this parameter, or lacks it.
 
-    A signed URL has none, since its signature covers every parameter.
+    A signature covers every parameter, so a signed URL has none, unless that is the signature.
     """
     without = ParameterRules(drop=(pair[0],)).cleaned(link.url)
-    if without == link.url:
+    if without == link.url and pair[0] not in ("s", "token"):  # which may as well be a session
         return None
-    bare = find(without)
+    bare = None if without == link.url else find(without)
     return memory.recall(("twin", link.rest(pair), pair[0])) if bare is None else bare
 
 

@@ -24,7 +24,7 @@ from pipeline.frontier.history import History
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.novelty import HostMemory
 from pipeline.frontier.seen import ABSENT
-from pipeline.frontier.states import ENDED, TaskState
+from pipeline.frontier.states import ENDED, PENDING, TaskState
 from pipeline.frontier.suspicion import Link, LinkJudge, Mark, Suspicion, twin_of
 from pipeline.frontier.task_table import Flag, TaskTable
 
@@ -48,6 +48,7 @@ class TrapWatch:
         self._family_counts = Counter[str]()  # by host
         self._memories: OrderedDict[str, HostMemory] = OrderedDict()
         self._has_twins = False  # some family has one of the marks of duplicates
+        self._is_ending = False  # the crawl has once had no page left but suspects
         self._proofs: list[int] = []  # the pages that have just proved a parameter idle
         self._changed: dict[Family, None] = {}  # whose budgets may have room
 
@@ -124,12 +125,12 @@ class TrapWatch:
                     twins[url] = table.url(twin)
         return twins
 
-    def note_ended(self, ids: Ids, is_done: npt.NDArray[np.bool_]) -> None:
-        """Count the samples that gave no evidence. A file or a 404 is barren."""
+    def note_ended(self, ids: Ids, is_unread: npt.NDArray[np.bool_]) -> None:
+        """Count the samples that gave no evidence. A 404 or an export is barren."""
         is_sample = self._table.family[ids] != 0
-        is_barren = is_done & (self._table.edge_count[ids] == 0)
+        is_barren = is_unread & (self._table.edge_count[ids] == 0)
         for task_id in ids[is_sample & is_barren].tolist():
-            self._note_finding(task_id, Finding.BARREN)
+            self._note_finding(task_id, Finding.UNREAD)
         self.refund(ids[is_sample & ~is_barren])
 
     def refund(self, ids: Ids) -> None:
@@ -164,11 +165,13 @@ class TrapWatch:
     def let_out(self) -> Ids:
         """Return the held tasks for which their families' budgets now have room."""
         samples: dict[int, None] = {}
+        if self._families and not (self._is_ending or self._table.counts[list(PENDING)].any()):
+            self._is_ending = not any(f.held and f.let_out < self._budget(f) for f in self._changed)
+            self._changed = dict.fromkeys(self._families)
         for family in self._changed:
             is_free = family.pattern in self.released
-            while family.held and (is_free or family.let_out < family.budget()):
-                # From both ends in turn, since the first members are much like each other.
-                task_id = family.held.pop() if family.let_out % 2 else family.held.popleft()
+            while family.held and (is_free or family.let_out < self._budget(family)):
+                task_id = family.held.pop() if is_free else family.take_sample()
                 if self._table.state[task_id] == TaskState.HELD and task_id not in samples:
                     samples[task_id] = None
                     family.let_out += 1
@@ -205,6 +208,9 @@ class TrapWatch:
         largest = heapq.nlargest(_MAX_LISTED, self._families, key=lambda family: len(family.held))
         return [trap for trap in map(self._trap, largest) if trap.held]
 
+    def _budget(self, family: Family) -> int:
+        return family.budget(is_ending=self._is_ending)
+
     def _trap(self, family: Family) -> Trap:
         ids = np.unique(as_ids(family.held))
         held = ids[self._table.state[ids] == TaskState.HELD]
@@ -214,7 +220,7 @@ class TrapWatch:
             held=len(held),
             sampled=family.findings.total(),
             with_news=family.findings[Finding.NEW],
-            is_decided=family.findings.total() >= family.budget(),
+            is_decided=family.findings.total() >= family.budget(is_ending=True),
             examples=self._table.urls(held[:_EXAMPLES]),
         )
 

@@ -18,6 +18,11 @@ def release(folder: str, pattern: str) -> str:
     with contextlib.closing(Store(crawl.reader.files)) as store:
         state = store.state
         steering = state.steering.releasing(pattern, [trap.pattern for trap in state.traps])
+        traps = [trap for trap in state.traps if trap.pattern not in steering.released]
+        freed = sum(trap.held for trap in state.traps if trap not in traps)
+        counts = state.counts.copy()
+        counts.update(held=-freed, waiting=freed)
         store.begin()
-        store.commit(Commit(state=dataclasses.replace(state, steering=steering)))
+        released = dataclasses.replace(state, steering=steering, traps=traps, counts=counts)
+        store.commit(Commit(state=released))
     return f"Released {pattern}; the crawl's command now fetches what was held back."

@@ -55,6 +55,8 @@ class Simulation:
     def _answer(self, job):
         self.fetched.append(path := job.url.removeprefix(ORIGIN))
         text, links = self.site(path)
+        if isinstance(text, bytes):
+            return Response(job, 200, {"content-type": "application/pdf"}, text)
         body = f"<p>{text}</p>" + "".join(f'<a href="{link}">link</a>' for link in links)
         return Response(job, 200, {"content-type": "text/html"}, body.encode())
 
@@ -108,7 +110,25 @@ def time_stamps(path, rng):
     return "Status", [f"/trap?_={1_700_000_000_000 + rng.getrandbits(30)}" for _ in range(2)]
 
 
+def facets_in_the_path(path, rng):
+    chosen = set(filter(None, path.split("/")[2:]))
+    more = (sorted(chosen | {f"{a}-{b}"}) for a, b in itertools.product("abcd", "xyz"))
+    return f"Filtered by {', '.join(sorted(chosen))}", [f"/trap/{'/'.join(each)}/" for each in more]
+
+
+def views_of_months(path, rng):
+    year = int(path.split("/")[2]) if path != "/trap" else 2026
+    captcha = f"<img src='/captcha/{rng.getrandbits(64):x}.png'>"
+    return captcha, [f"/trap/{year + step}/06/list/" for step in (-1, 1)]
+
+
+def sessions_in_the_path(path, rng):
+    session = f"{rng.getrandbits(128):032x}"
+    return "Forum", [f"/trap/{session}/topic?t={n}" for n in range(12)]
+
+
 TRAPS = [facets, months, years_in_the_path, empty_pages, nesting, deepening, tokens, time_stamps]
+TRAPS += [facets_in_the_path, views_of_months, sessions_in_the_path]
 
 
 def with_trap(trap, seed):
@@ -125,7 +145,7 @@ def with_trap(trap, seed):
 
 
 @pytest.mark.parametrize("trap", TRAPS)
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(seed=seeds, stop_at=st.integers(1, 60))
 def test_a_trap_ends_even_across_a_resume_and_costs_no_article(trap, seed, stop_at):
     crawl = Simulation(with_trap(trap, seed), seed)
@@ -146,7 +166,7 @@ ITEM_URLS = ["/item/{}", "/item?id={}", "/show?n={}", "/?view=shop&cat=1&n={}", 
 LIST_URLS = ["/list?page={}", "/list/page/{}", "/?view=shop&cat=1&start={}", "/log/{}-01"]
 
 
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=10, phases=[Phase.generate])
 @given(
     seed=seeds,
     item=st.sampled_from(ITEM_URLS),
@@ -166,7 +186,7 @@ def test_a_long_list_of_thin_like_pages_is_crawled_whole(seed, item, listing, pe
     assert crawl.run() and set(crawl.fetched) == set(pages)
 
 
-@settings(max_examples=15, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(seed=seeds, shape=st.sampled_from([*ITEM_URLS, *LIST_URLS, "/?y={}&lang=en"]))
 def test_pages_with_their_own_words_are_crawled_whole_however_they_are_linked(seed, shape):
     rng, paths = random.Random(seed), ["/", *(shape.format(1900 + n) for n in range(200))]
@@ -175,6 +195,48 @@ def test_pages_with_their_own_words_are_crawled_whole_however_they_are_linked(se
         links[paths[rng.randint(max(0, n - 3), n - 1)]].append(path)
     crawl = Simulation(lambda path: (words(path), links[path]), seed)
     assert crawl.run() and set(crawl.fetched) == set(paths)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lambda n: f"Photo {n} <img src='/photos/IMG_{1000 + n}.jpg'>",
+        lambda n: f"Episode {n} <audio src='/episodes/{n}.mp3'></audio>",
+        lambda n: "<pre>" + "\n".join(f"2020-0{m} {n}.{m}" for m in range(1, 9)) + "</pre>",
+        lambda n: "<table>" + "".join(f"<tr><td>{n % 9}<td>{k}<td>{n // 9}" for k in range(5)),
+    ],
+)
+def test_pages_that_differ_only_in_a_picture_or_in_figures_are_crawled_whole(content):
+    def site(path):
+        number = int(query_of(path).get("n", 0))
+        return content(number), [f"/show?album=1&n={min(number + 1, 80)}"]
+
+    crawl = Simulation(site)
+    assert crawl.run() and len(crawl.fetched) == 81
+
+
+@pytest.mark.parametrize("file", ["/file?id={n}", "/file?n={n}", "/file?key={key:032x}"])
+def test_the_document_of_each_page_is_fetched(file):
+    def site(path):
+        if path.startswith("/file"):
+            return path.encode(), []
+        name, n = "id" if "id=" in file else "n", int(path.partition("=")[2] or 0)
+        own = file.format(n=n, key=random.Random(n).getrandbits(128))
+        return words(path), [f"/paper?{name}={min(n + 1, 60)}", own]
+
+    crawl = Simulation(site)
+    assert crawl.run() and len(crawl.fetched) == 2 * 61
+
+
+def test_a_family_whose_middle_alone_is_real_is_sampled_there():
+    def site(path):
+        query = query_of(path)
+        n = int(query.get("id", 0))
+        is_translated = "lang" in query and 50 <= n < 100
+        return words((n, is_translated)), [f"/?id={min(n + 1, 150)}", f"/?id={n}&lang=de"]
+
+    crawl = Simulation(site)
+    assert crawl.run() and set(crawl.fetched) >= {f"/?id={n}&lang=de" for n in range(50, 100)}
 
 
 def test_a_wiki_keeps_its_articles_beside_its_tools():

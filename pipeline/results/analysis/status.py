@@ -42,7 +42,6 @@ _GAPS = {
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }
 _MAX_LISTED = 5
-_MAX_EXAMPLE_LENGTH = 120
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
     "interrupted": "the same command resumes it",
@@ -134,14 +133,14 @@ def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _trap_lines(traps: list[dict[str, Any]]) -> list[tuple[str, str]]:
     texts = [
-        f"{trap['pattern']} holds {counted(trap['held'], 'URL')}, such as "
-        f"{trap['examples'][0][:_MAX_EXAMPLE_LENGTH]}: {trap['evidence']}"
+        f"{trap['pattern']} holds back {counted(trap['held'], 'URL')} and whatever lies behind, "
+        f"such as {min(trap['examples'], key=len)}: {trap['evidence']}"
         for trap in traps[:_MAX_LISTED]
     ]
-    if traps:
-        more = "`status --json` lists more, and " if len(traps) > _MAX_LISTED else ""
-        texts.append(f"{more}`wavecrawl release DIR PATTERN` has one fetched after all")
-    return [("Trap", printable(text)) for text in texts]
+    if len(traps) > _MAX_LISTED:
+        texts.append(f"{len(traps) - _MAX_LISTED:,} more; `status --json` lists them")
+    undo = "to fetch a trap's URLs after all, run `wavecrawl release DIR 'PATTERN'`"
+    return [("Trap", printable(text)) for text in texts] + [("Undo", undo if traps else "")]
 
 
 def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -201,6 +200,8 @@ def _headline(facts: dict[str, Any], seconds: float | None) -> str:
         return f"{head}; {_ADVICE[state]}."
     if facts["given_up"]:
         return f"{head}; the same command tries those hosts again."
+    if state == Outcome.FINISHED and facts["waiting"]:  # a trap has been released since
+        return f"{head}; the same command fetches what waits."
     if facts["failed"]:
         return f"{head}; --retry-failed runs the failed ones again."
     return f"{head}."

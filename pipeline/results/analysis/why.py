@@ -55,13 +55,15 @@ def _explain(
     task_id = _find(reader, frontier, url)
     if task_id is not None:
         return [f"{url} {_verdict(reader, state, frontier, task_id)}", *_path(frontier, task_id)]
-    if rewritten := _last_row(reader, "links", pc.field("written") == url):
-        fetched = rewritten["target"]
+    fetched = _last_row(reader, "links", pc.field("written") == url).get("target")
+    cleaned = state.link_policy.parameters.cleaned(url)
+    if fetched := fetched or (cleaned != url and cleaned):
         lines = _explain(reader, state, frontier, fetched) if fetched != url else []
         return [f"{url} is taken for {fetched}; --keep-param keeps a parameter", *lines]
     link = _last_row(reader, "links", pc.field("target") == url)
     if not link:
-        return [f"{url} is not known: no seed, sitemap or fetched page leads to it"]
+        doubt = "; it may lie behind a trap that `status` lists" if state.traps else ""
+        return [f"{url} is not known: no seed, sitemap or fetched page leads to it{doubt}"]
     if link["unsafe"]:
         kind, reason = "unsafe", f"a crawl only reads, and {link['unsafe']}"
     elif state.has_handlers and not link["nofollow"]:

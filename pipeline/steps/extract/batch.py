@@ -209,6 +209,9 @@ class _Batch:
             outcome = self._add_html(response, key)
         else:
             outcome = _Outcome()
+            is_judged = is_answered and response.is_2xx() and self._settings.traps == "on"
+            if is_judged and (facts := evidence.of_file(response)):
+                self.evidence[job.id] = facts
         outcome.has_failed = bool(outcome.error) or response.has_failed()
 
         row |= outcome.html_columns
