@@ -80,6 +80,7 @@ def test_the_whole_folder_is_in_the_bucket(client, host, out, tmp_path, unbroken
     assert pipeline.open(stored.out).status()["state"] == "finished"
 
 
+@pytest.mark.long
 def test_records_downloads_and_a_history(client, host, out, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     out, handlers, host.routes = out.replace(" [1]", "//x"), pipeline.Handlers(), fan(1)
@@ -135,6 +136,7 @@ def test_of_two_drivers_that_start_together_one_wins(out):
         bucket_lock.Lease(files, layout.LOCK, too_late)
 
 
+@pytest.mark.long
 def test_a_bad_place_gets_one_line(host, out, monkeypatch):
     files_at(out).put("notes.txt", b"mine")
     for place, cause in {

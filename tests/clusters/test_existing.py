@@ -57,6 +57,7 @@ def test_workers_come_and_go_and_need_none_of_our_files(
     assert stored.content() == unbroken(render="all")
 
 
+@pytest.mark.long
 def test_dask_tls_and_certificates_that_only_the_driver_has(
     cluster, serve, start, out, tmp_path, monkeypatch
 ):
@@ -78,6 +79,7 @@ def test_dask_tls_and_certificates_that_only_the_driver_has(
     assert Stored(out, secure.url).good() == {"/"}
 
 
+@pytest.mark.long
 def test_a_worker_without_the_package_or_chromium_is_named(cluster, start, host, stored, tmp_path):
     host.routes, dask = fan(3), cluster()
     bare = dask.worker("--name=bare", env=python_with(tmp_path / "without", WITHOUT))
@@ -106,6 +108,7 @@ def test_a_scheduler_without_the_package_is_named(cluster, host, out, tmp_path):
         pipeline.crawl(host.url, out=out, scheduler=dask.address)
 
 
+@pytest.mark.long
 def test_a_port_that_is_no_schedulers_gets_one_line(host, out):
     for address in (f"{host.address}:{host.port}", host.url):
         result = wavecrawl("run", host.url, "--out", out, "--scheduler", address)
@@ -113,6 +116,7 @@ def test_a_port_that_is_no_schedulers_gets_one_line(host, out):
         assert "check --scheduler" in result.stderr
 
 
+@pytest.mark.long
 def test_an_adaptive_cluster_with_no_worker_is_woken(host, stored):
     host.routes = fan(3)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

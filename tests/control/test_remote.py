@@ -18,6 +18,7 @@ def address(out):
     return base, token
 
 
+@pytest.mark.long
 def test_changes_survive_a_kill_and_a_stop_ends_the_pause(start, host, out, stored, tokens):
     host.routes = fan(40)
     run = start("--delay", "0.5")

@@ -54,6 +54,7 @@ def test_a_thousand_packages_give_the_same_bytes_however_they_are_raked(ecosyste
     assert not any(host.count("/robots.txt") for host in own.hosts)
 
 
+@pytest.mark.long
 def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path):
     own, elsewhere = ecosystem(world := World(24)), serve()
     rake, library = own.rake(), world.names[2]

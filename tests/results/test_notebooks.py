@@ -30,6 +30,7 @@ SHOWN = {
 SLOW_EXIT = re.compile(r"distributed\.nanny - WARNING - Worker process still alive after")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs(path, tmp_path):
     (folder := tmp_path / "notebooks").mkdir()

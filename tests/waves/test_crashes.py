@@ -44,6 +44,7 @@ def test_nothing_outlives_a_killed_driver_and_owed_renders_are_made(start, host,
     assert stored.content() == unbroken(render="all")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("victim", ["worker", "every worker", "nursery"])
 def test_a_dead_worker_does_not_stop_the_run(start, host, stored, unbroken, victim):
     host.routes = tangle(300)

@@ -53,6 +53,7 @@ def test_a_trap_is_released_from_the_control_page(calendar, client, host, out, t
         running.stop()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("names_its_own", [False, True])
 def test_a_handler_is_protected_unless_it_names_the_urls(names_its_own, calendar, crawl):
     handlers = pipeline.Handlers()

@@ -54,6 +54,7 @@ def test_a_file_cut_short_keeps_its_start():
     assert found.error
 
 
+@pytest.mark.long
 def test_size_is_bounded():
     member = gzip.compress(b"<!--" + b" " * 500_000 + b"-->")
     found = read(gzip.compress(sitemap(A)) + member * 20_000)  # 10 GB

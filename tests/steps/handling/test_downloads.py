@@ -155,6 +155,7 @@ def test_names_that_the_disk_takes_for_one_lose_no_file(crawl, host, given, out)
             assert (out / "media" / name).read_text() == f"/{n}"
 
 
+@pytest.mark.long
 def test_a_killed_download_resumes(start, host, stored, tmp_path):
     release, whole = threading.Event(), served()
 

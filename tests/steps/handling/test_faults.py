@@ -60,6 +60,7 @@ def naps(number, seconds):
     return {f"nap{n}": lambda: time.sleep(seconds) for n in range(number)}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("hog", [backtrack, count, block_with_the_gil])
 def test_a_handler_that_holds_the_gil_fails_alone(run_steps, hog):
     quick = {f"quick{n}": int for n in range(20)}

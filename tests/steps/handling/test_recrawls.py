@@ -94,6 +94,7 @@ def test_a_key_whose_url_has_changed_is_fetched(crawl, host, given, tmp_path):
     assert new.records("notes")[0]["text"] == "two"
 
 
+@pytest.mark.long
 def test_a_recrawl_of_the_python_manual_downloads_no_page(crawl, tmp_path):
     with served(MANUAL) as [front]:
         old = crawl(front, out=tmp_path / "old", per_host=8)

@@ -219,6 +219,7 @@ def test_what_is_unusable_is_named_with_its_line(crawl, host, given, thing, caus
     assert cause in error
 
 
+@pytest.mark.long
 def test_a_handler_that_hangs_costs_only_itself(crawl, host, handlers, given):
     @handlers.on("work")
     def work(page):
@@ -326,6 +327,7 @@ def test_a_rendered_task_gives_its_handler_the_dom(crawl, host, handlers, given,
     assert (result.links()["/app", "/made"]["found_in"], host.count("/made")) == ("dom", 0)
 
 
+@pytest.mark.long
 def test_a_file_and_its_neighbour_reach_workers_that_have_neither(cluster, start, stored, tmp_path):
     (code := tmp_path / "code").mkdir()
     (code / "beside.py").write_text(
