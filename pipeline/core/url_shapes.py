@@ -20,6 +20,11 @@ _DATE_IN_PATH = re.compile(
     re.IGNORECASE,
 )
 _PAGE_IN_PATH = re.compile(r"(?<=/page)[/-]?\d+(?=(?:\.\w+|/)?$)", re.IGNORECASE)
+#: A quick test that most paths fail.
+_MAY_HAVE_STEP_OR_TOKEN = re.compile(
+    r"/(?:\d{4}(?!\d|\.html|$)|page|[^/]{16,}/|(?:[^/]*calendar|events|year|month|week|day)/)",
+    re.IGNORECASE,
+)
 _PAGE_NAME = re.compile(
     r"(?:^|_|%5b|\[)(?:p|pg|page[sd]?|page_?(?:no|nr|num|number|index|token)|seite|start|offset|skip"
     r"|from|next|cursor|after|before|limitstart|continue)(?:%5d|\])?$",
@@ -73,6 +78,15 @@ def without_token_folder(address: str) -> str | None:
         if is_token(segments[position]) and any(segments[position + 1 :]):
             return "/".join([*segments[:position], "*", *segments[position + 1 :]])
     return None
+
+
+def has_step_or_token(address: str) -> bool:
+    """Say whether a path has a date, a page number or a token. This runs for every page."""
+    if not _MAY_HAVE_STEP_OR_TOKEN.search(address, address.index("/", len("https://"))):
+        return False
+    return bool(
+        without_date(address) or without_page_number(address) or without_token_folder(address)
+    )
 
 
 def names_a_page(name: str) -> bool:

@@ -46,9 +46,7 @@ def of(url: str, headers: Headers, page: ParsedPage, group: int) -> Evidence | N
     if not (
         has_variants
         or deepens
-        or url_shapes.without_date(url)
-        or url_shapes.without_page_number(url)
-        or url_shapes.without_token_folder(address)
+        or url_shapes.has_step_or_token(address)
         or _is_folder_of_many(address, all_links)
     ):
         return None
@@ -143,7 +141,7 @@ def _deepens(address: str, all_links: str) -> bool:
     """
     folder = address[: address.rindex("/") + 1]
     names = _NAMED_FOLDER.findall(folder, folder.index("/", len("https://")))
-    return any(f"{folder}{name}/" in all_links for name in names)
+    return bool(names) and any(f"{folder}{name}/" in all_links for name in names)
 
 
 def _decoded(url: str) -> str:
