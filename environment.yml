@@ -41,5 +41,5 @@ dependencies:
   - w3lib>=2.2
   - pip
   - pip:
-      # Wavecrawl, with what conda-forge lacks: can_ada, node-semver, publicsuffixlist, pyppeteer 2, warcio.
+      # Wavecrawl, with what conda-forge lacks: can_ada, cdxj-indexer, node-semver, publicsuffixlist, pyppeteer 2, warcio.
       - -e .

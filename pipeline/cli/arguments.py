@@ -14,7 +14,6 @@ from pipeline.core.errors import InputError
 from pipeline.core.parsers import number
 from pipeline.core.settings import DECLARATIONS, VERSION, flag_of, names_for
 from pipeline.core.steering import STEERED
-from pipeline.results.analysis.checks import ERROR_CHECKS
 from pipeline.results.exporting import FORMATS
 
 #: The usage of each action of `control`, with its help.
@@ -28,8 +27,6 @@ _ACTIONS = {
     "allow|deny|remove PATTERN": "a rule: /path, host or host/path",
 }
 
-
-_FAIL_ON = f"exit with 1 if it finds any of these (repeatable): {', '.join(ERROR_CHECKS)}"
 _RAKE_SWITCHES = {
     "--prefer-cache": "use a cached reply however old it is",
     "--force-restart": "start afresh even if the last run is unfinished",
@@ -112,11 +109,12 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     report = command("report", "write the map and the audit as one web page")
     report.add_argument("file", metavar="FILE", nargs="?", help="default: DIR/report.html")
     audit = command("audit", "list broken links, duplicates and other faults of the site")
-    audit.add_argument("--fail-on", action="append", default=[], metavar="CHECK", help=_FAIL_ON)
+    about = "exit with 1 if this check finds anything; `errors` and `warnings` name several"
+    audit.add_argument("--fail-on", action="append", default=[], metavar="CHECK", help=about)
+    audit.add_argument("--workers", type=_at_least(1), metavar="N", help="parse in N processes")
+    audit.add_argument("--scheduler", metavar="ADDRESS", help="parse on this Dask cluster")
     diff = command("diff", "say what has changed between two crawls", on_folder=False)
-    diff.add_argument("old", metavar="OLD", help="a crawl folder")
-    diff.add_argument("new", metavar="NEW", help="a later one")
-    diff.add_argument("--map", metavar="FILE", help="also draw the map with the changes marked")
+    _add_diff(diff)
     for parser in (audit, diff):
         parser.add_argument("--json", action="store_true", help="print every row, as JSON")
     for parser in (draw, report, diff):
@@ -127,7 +125,12 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     export = command("export", "write the crawl in another format")
     export.add_argument("format", metavar="FORMAT", help=", ".join(FORMATS))
     export.add_argument("file", metavar="FILE", help="compressed if it ends in .gz; - is stdout")
-    export.add_argument("--table", help="for csv and jsonl: pages, links, ... or records/NAME")
+    about = "for csv and jsonl: pages, links, ..., facts, anchors, a check, or records/NAME"
+    export.add_argument("--table", help=about)
+    about = "add a column to the page facts (repeatable)"
+    export.add_argument(
+        "--extract", action="append", default=[], metavar="NAME=SELECTOR", help=about
+    )
     return top, commands.choices
 
 
@@ -136,6 +139,21 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("urls", metavar="URL", nargs="*", help="where to start")
     parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
     _add_settings(parser, DECLARATIONS)
+
+
+def _add_diff(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a crawl folder, or a history for its last two")
+    parser.add_argument("new", metavar="NEW", nargs="?", help="a later crawl")
+    parser.add_argument("--map", metavar="FILE", help="also draw the map with the changes marked")
+    parser.add_argument("--report", metavar="FILE", help="also write the changes as a web page")
+    for flag, metavar, about in (
+        ("--fail-on", "TABLE", "exit with 1 if this table has a row; `any` names all of changes"),
+        ("--ignore-url", "REGEX", "leave out the URLs that match"),
+        ("--ignore-text", "REGEX", "leave out the text that matches"),
+        ("--ignore-element", "SELECTOR", "leave this out of each page"),
+    ):
+        about += " (repeatable)"
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=about)
 
 
 def _add_control(parser: argparse.ArgumentParser) -> None:

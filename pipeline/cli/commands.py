@@ -13,16 +13,13 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 import pipeline
 from pipeline import api, graph
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import printable
 from pipeline.core.settings import flag_of, names_for, parse_values
 from pipeline.core.startup import settle
-from pipeline.results.analysis.checks import ERROR_CHECKS
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_mapping_plan, make_plan
 
@@ -129,64 +126,27 @@ def report(arguments: Namespace) -> int:
 
 
 def audit(arguments: Namespace) -> int:
-    from pipeline.results.analysis.coverage import shortfall
+    from pipeline.cli import gates
 
-    words = ",".join(arguments.fail_on).lower().replace("-", "_").replace(",", " ").split()
-    for word in set(words) - ERROR_CHECKS.keys():
-        raise InputError(
-            f"--fail-on {word} is no check for errors; there are {', '.join(ERROR_CHECKS)}"
-        )
-    crawl = api.open(arguments.folder)
-    findings = _print(pipeline.audit(crawl), arguments.json)
-    for word in set(words) - findings.keys():
-        raise InputError(f"--fail-on {word}: that cannot be checked in this crawl; see the notes")
-    failures = []
-    if found := [f"{len(findings[word]):,} {word}" for word in words if len(findings[word])]:
-        failures.append(f"the audit has found {', '.join(found)} (--fail-on)")
-    if words and (gap := shortfall(crawl.reader)):
-        failures.append(f"the site cannot pass (--fail-on), since {gap.cause}; {gap.remedy}")
-    if failures:
-        raise WavecrawlError(", and ".join(failures))
-    return 0
+    return gates.audit(arguments)
 
 
 def diff(arguments: Namespace) -> int:
-    old, new = api.open(arguments.old), api.open(arguments.new)
-    if arguments.map:
-        findings = _diff_with_map(old, new, arguments.map, arguments.screenshots)
-    else:
-        findings = pipeline.diff(old, new)
-    _print(findings, arguments.json)
-    return 0
+    from pipeline.cli import gates
 
-
-def _diff_with_map(
-    old: pipeline.Crawl, new: pipeline.Crawl, path: str, screenshots: bool
-) -> pipeline.Findings:
-    """Draw the changes and return them, from one comparison, since that reads every body."""
-    from pipeline.results.analysis.diff import Comparison
-    from pipeline.results.drawing import output
-    from pipeline.results.drawing.picture import Map
-
-    file = Path(os.path.expanduser(path))
-    kind = output.kind_of(file)
-    changes = Comparison(old.reader, new.reader)
-    drawn = Map.of(new.reader, changes=changes, takes_screenshots=screenshots)
-    output.to_file(file, drawn.standalone(kind))
-    return changes.findings()
+    return gates.diff(arguments)
 
 
 def export(arguments: Namespace) -> int:
     count = pipeline.export(
-        arguments.folder, arguments.format, arguments.file, table=arguments.table
+        arguments.folder,
+        arguments.format,
+        arguments.file,
+        table=arguments.table,
+        extract=arguments.extract,
     )
     print(f"Items written: {count:,}", file=sys.stderr)
     return 0
-
-
-def _print(findings: pipeline.Findings, as_json: bool) -> pipeline.Findings:
-    print(json.dumps(findings.to_json(), indent=2) if as_json else findings.to_text(5))
-    return findings
 
 
 def _announce_stop() -> None:

@@ -27,7 +27,8 @@ FAILURES_WHILE_UP = 1000  # in a row, on a host that still serves an earlier pag
 PATTERN_SECONDS = 2.0
 PATTERN_SECONDS_PER_URL = 0.005
 
-# Outside links and sitemaps
+# Outside links, resources and sitemaps
+RESOURCE_BYTES = 256 * 1024  # of a resource that is neither read nor kept
 CHECKED_BYTES = 64 * 1024  # of an outside link's body, after which its transfer is cut
 SITEMAP_BYTES = 100 * 1024 * 1024
 SITEMAP_URLS = 500_000

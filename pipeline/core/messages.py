@@ -36,11 +36,18 @@ if TYPE_CHECKING:
 Ids = npt.NDArray[np.uint32]
 Fingerprints = npt.NDArray[np.uint64]
 Headers = dict[str, str]
+#: The files that a page loads, each with its kind, such as "image".
+Resources = dict[str, str]
 
 _TOKEN_MEMBER = re.compile(
     r'("(?:(?:access|refresh|id|auth|session)_?token|jwt|password)"\s*:\s*)"(?:\\.|[^"\\])*"',
     re.IGNORECASE,
 )
+
+
+def without_token_members(text: str) -> str:
+    """Return JSON without the values of members such as "access_token"."""
+    return _TOKEN_MEMBER.sub(r'\1"[secret]"', text)
 
 
 def fingerprints(keys: Iterable[str]) -> Fingerprints:
@@ -120,7 +127,7 @@ class Extras:
         """Return these as they are stored, without the session's tokens."""
         stored = {name: value for name, value in asdict(self).items() if name != "secret_words"}
         for response in stored["responses"] if isinstance(self.responses, list) else ():
-            response["text"] = _TOKEN_MEMBER.sub(r'\1"[secret]"', response["text"])
+            response["text"] = without_token_members(response["text"])
         return redact(json.dumps(stored), self.secret_words)
 
     @classmethod
@@ -379,6 +386,19 @@ class BrowserError(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """An API call of a page and its reply, which an archive needs for a replay."""
+
+    method: str
+    url: str
+    request_type: str | None
+    request_body: bytes | None = field(repr=False)
+    status: int
+    headers: Headers = field(repr=False)
+    body: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Rendered:
     """The result of one page's render. `links` and `found` hold only what its HTML lacked."""
 
@@ -394,6 +414,8 @@ class Rendered:
     extras: Extras | None = field(default=None, repr=False)  # if the crawl has handlers
     page_title: str | None = None  # for its row in `pages`, if that is not the HTML's
     browser_errors: Sequence[BrowserError] = ()
+    resources: pa.Table | None = field(default=None, repr=False)  # all, with those of its HTML
+    exchanges: Sequence[Exchange] = field(default=(), repr=False)  # with --archive
     dependencies: Dependencies | None = field(default=None, repr=False)  # if all can be checked
     is_unchanged: bool = False  # the document's `dependencies` are, so nothing was rendered
     #: The page is only a stub that sets a cookie and reloads, so it must be fetched again.

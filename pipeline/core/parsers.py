@@ -101,6 +101,19 @@ def selector(value: Any) -> str:
     return str(value)
 
 
+def extraction(value: Any) -> str:
+    """Return "NAME=SELECTOR", whose selector is one that `selectors.to_xpath` takes."""
+    from pipeline.core import schemas, selectors  # whose libraries are slow to import
+
+    match = re.fullmatch(r"\s*([^\W\d][\w-]*)\s*(?:=|: )\s*(\S.*?)\s*", text(value))
+    if not match:
+        raise ValueError(f"must look like 'price=.price', not {value!r}")
+    if match[1].lower() in schemas.FACTS:
+        raise ValueError(f"cannot add a column {match[1]!r}, since the page facts have one")
+    selectors.to_xpath(match[2])
+    return f"{match[1]}={match[2]}"
+
+
 def parameter(value: Any) -> str:
     name = text(value).strip().lstrip("?&;").removesuffix("=")
     if not name or re.search(r"[=&,\s]", name):

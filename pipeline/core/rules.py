@@ -74,6 +74,10 @@ class Rules:
     def handler_names(self) -> Collection[str]:
         return self.statuses.keys()
 
+    @property
+    def records_resources(self) -> bool:
+        return self.settings.records_resources(has_handlers=self.has_handlers)
+
     def obeys_robots(self, host: str) -> bool:
         if self.settings.ignore_robots and urls.without_www(host) in self._own_hosts:
             return False

@@ -95,6 +95,31 @@ BODIES = pa.schema(
 EXTERNALS = pa.schema(
     [PAGES.field(name) for name in ("url", "status", "error", "redirect_to", "skipped", "task")]
 )
+#: What each page, and each style sheet, loads.
+RESOURCES = pa.schema(
+    [
+        ("source", pa.string()),
+        ("url", pa.string()),
+        ("kind", pa.string()),
+        ("found_in", pa.string()),
+        ("task", pa.uint32()),
+    ]
+)
+#: How the request for each resource has ended.
+RESOURCE_RESPONSES = pa.schema(
+    [*EXTERNALS, PAGES.field("content_type"), PAGES.field("size"), ("is_html", pa.bool_())]
+)
+#: What --archive keeps beside the pages. The task is a resource's own, or that of a rendered page.
+ARCHIVE = pa.schema(
+    [
+        ("url", pa.string()),
+        ("method", pa.string()),
+        ("request_type", pa.string()),
+        ("request_body", pa.large_binary()),
+        *map(PAGES.field, ("status", "fetched_at")),
+        *map(BODIES.field, ("headers", "body", "task")),
+    ]
+)
 #: Records as handlers yielded them. `order` is the task's key, and values.py encodes `fields`.
 RECORDS = pa.schema(
     [
@@ -115,7 +140,16 @@ PUBLIC = {
     "externals": EXTERNALS,
     "doms": DOMS,
     "browser_errors": BROWSER_ERRORS,
+    "resources": RESOURCES,
+    "resource_responses": RESOURCE_RESPONSES,
+    "archive": ARCHIVE,
 }
+#: The columns of the page facts, which are worked out from the stored tables when asked for.
+FACTS = (
+    *("url", "status", "indexable", "not_indexable_because", "canonical", "title", "description"),
+    *("h1", "language", "words", "links_in", "links_out", "click_depth", "pagerank", "rendered"),
+    "changed_by_scripts",
+)
 #: The tables whose rows come from a render, and are replaced by the next one.
 OF_RENDERS = ("renders", "doms", "browser_errors")
 

@@ -109,6 +109,13 @@ class Settings:
         "more start URLs: a list, or a CSV with a URL column",
         stored=False,
     )
+    redirect_map: str | None = _setting(
+        None,
+        parsers.path,
+        "FILE",
+        "a table of old and new URLs, for the audit to check",
+        stored=False,
+    )
     out: str | None = _setting(
         None,
         parsers.path,
@@ -249,6 +256,13 @@ class Settings:
     )
     sitemaps: bool = _switch(False, "also start from the seeds' sitemaps", kept=True)
     check_external: bool = _switch(False, "request each link to another site once", kept=True)
+    resources: bool = _switch(
+        True, "neither record nor request the images, styles and scripts of pages", kept=True
+    )
+    archive: bool = _switch(False, "also keep all that the pages need for a replay", kept=True)
+    extract: tuple[str, ...] = _setting(
+        (), parsers.extraction, "NAME=SELECTOR", "add a column to the page facts", kept=True
+    )
     ignore_nofollow: bool = _switch(
         False, "follow nofollow links within the seeds' hosts", kept=True
     )
@@ -358,6 +372,9 @@ class Settings:
 
     def parameter_rules(self) -> ParameterRules:
         return ParameterRules(self.drop_param, self.keep_param, self.traps == "on")
+
+    def records_resources(self, *, has_handlers: bool) -> bool:
+        return self.archive or (self.resources and not has_handlers)
 
     def screen_size(self) -> tuple[int, int]:
         """Return the width and the height of the viewport, in pixels."""

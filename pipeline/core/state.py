@@ -153,6 +153,11 @@ class CrawlState:
         """Whether no run has committed its settings yet."""
         return not self.settings
 
+    @property
+    def has_resources(self) -> bool:
+        """Whether the last run has recorded what its pages load."""
+        return self.last_settings().records_resources(has_handlers=self.has_handlers)
+
     def last_settings(self) -> Settings:
         """Return the settings of the last run, with defaults for those that are not stored."""
         return Settings(**parse_values(self.settings))
@@ -178,6 +183,8 @@ class CrawlState:
         values = {name: stored[name] for name in names if stored.get(name) is not None}
         for name in values.keys() & _DECODERS.keys():
             values[name] = _DECODERS[name](values[name])
+        if values.get("settings"):  # format 1 has not recorded what its pages load
+            values["settings"] = {"resources": False} | values["settings"]
         return cls(**values)
 
 

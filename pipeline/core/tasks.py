@@ -23,7 +23,11 @@ DEFAULT_HANDLER = "default"
 SITEMAP_LIST = ":sitemaps"  # finds the sitemaps of an origin
 SITEMAP = ":sitemap"  # reads one sitemap
 CHECK = ":check"  # asks whether a link out of scope works
-BUILT_IN = (SITEMAP_LIST, SITEMAP, CHECK)
+RESOURCE = ":resource"  # asks whether a file that a page loads works
+STYLE = ":style"  # does that for a style sheet, and reads what that loads in turn
+ARCHIVE = ":archive"  # does either, and keeps the file
+OF_RESOURCES = (RESOURCE, STYLE, ARCHIVE)
+BUILT_IN = (SITEMAP_LIST, SITEMAP, CHECK, *OF_RESOURCES)
 #: Stands for the URL of a task that only computes, wherever one is needed to queue it.
 NO_URL = "task://-/"
 

@@ -51,7 +51,9 @@ class Sampler:
         self._mode = settings.render
         self._frontier = frontier
         self._patterns = Patterns("--render-pattern", settings.render_pattern)
-        self._wants_every_script = bool(settings.wait_for and not self._patterns)
+        self._wants_every_script = settings.archive or bool(
+            settings.wait_for and not self._patterns
+        )
         self._groups = {NEEDS_BROWSER: _Group(needs_scripts=True)}
         self._owed: dict[int, int] = {}  # the group of each task that awaits its render
         #: The tasks whose last render failed, each with its group if it has one.

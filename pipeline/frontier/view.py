@@ -54,7 +54,7 @@ class HostCounts:
 class FrontierView:
     """Answers questions on a frontier's tasks, scope and hosts. `Frontier` adds the changes.
 
-    A task is *internal* if it is a sitemap or the check of an outside link. All others are pages.
+    A task is *internal* if it is a sitemap, a resource or the check of an outside link.
     """
 
     def __init__(self, settings: Settings, admission: Admission, scheduler: Scheduler) -> None:
@@ -109,6 +109,9 @@ class FrontierView:
     def count(self, *states: TaskState) -> int:
         """Count the pages that are in any of these states."""
         return int(self._table.counts[list(states)].sum())
+
+    def count_among(self, ids: Ids, *states: TaskState) -> int:
+        return int(np.count_nonzero(np.isin(self._table.state[ids], states)))
 
     def counts_by_name(self) -> Counter[str]:
         """Count the pages in each state, under the names that the journal uses."""

@@ -86,6 +86,32 @@ class Crawl:
         """One row for each link out of scope that `check_external` has come to."""
         return self.table("externals")
 
+    @property
+    def resources(self) -> dd.DataFrame:
+        """One row for each file that a page or a style sheet loads."""
+        return self.table("resources")
+
+    def facts(self, extract: Mapping[str, str] | None = None) -> pd.DataFrame:
+        """Return one row for each page, with what a search engine would make of it.
+
+        `extract` adds a column for each name, with what its CSS selector or XPath finds.
+
+        Examples
+        --------
+        >>> crawl.facts({"price": ".price"}).query("not indexable")  # doctest: +SKIP
+        """
+        from pipeline.results.analysis.facts import read_facts
+
+        return read_facts(self.reader, extract or {})
+
+    def anchors(self) -> pd.DataFrame:
+        """Return each distinct text of each link, and whether it is in navigation or content."""
+        import pyarrow as pa
+
+        from pipeline.results.analysis.anchors import read_anchors
+
+        return pa.concat_tables(read_anchors(self.reader)).to_pandas()
+
     def status(self) -> dict[str, Any]:
         """Return what `status --json` prints."""
         from pipeline.results.analysis.status import status

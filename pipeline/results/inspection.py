@@ -6,21 +6,27 @@ Each takes a `Crawl` or a folder, and imports what it needs only when it is call
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.core.settings import flag_of, parse_values
 from pipeline.results.crawl import Crawl
-from pipeline.store import layout
+from pipeline.store import dated, layout
 from pipeline.store.reader import FolderReader
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from pipeline.results.analysis.findings import Findings
 
 Place = str | os.PathLike[str]
 
 
-def audit(crawl: Crawl | Place) -> Findings:
+def audit(crawl: Crawl | Place, client: Client | None = None) -> Findings:
     """Make every registered check on a crawl or its folder. Nothing is fetched.
+
+    With a `client`, its workers parse the pages. They need not see the folder.
 
     Returns
     -------
@@ -32,37 +38,95 @@ def audit(crawl: Crawl | Place) -> Findings:
     >>> to_fix = pipeline.audit("out")["broken"].groupby("source").size()  # doctest: +SKIP
     """
     from pipeline.results.analysis import audit
+    from pipeline.results.analysis.checks.site import Site
+    from pipeline.results.analysis.content import Workers
+    from pipeline.results.analysis.web import read_web
 
-    return audit.audit(_reader(crawl))
+    reader = _reader(crawl)
+    return audit.audit(
+        Site(reader, read_web(reader), workers=Workers.of(client) if client else None)
+    )
 
 
-def diff(old: Crawl | Place, new: Crawl | Place) -> Findings:
-    """Compare two crawls. `graph.draw(new, since=old)` shows the changes on the map.
+def diff(
+    old: Crawl | Place,
+    new: Crawl | Place | None = None,
+    *,
+    ignore_urls: str | Sequence[str] = (),
+    ignore_texts: str | Sequence[str] = (),
+    ignore_elements: str | Sequence[str] = (),
+    map: Place | None = None,
+    report: Place | None = None,
+    screenshots: bool = True,
+) -> Findings:
+    """Compare two crawls or, given one history folder, its last two.
+
+    Parameters
+    ----------
+    ignore_urls, ignore_texts
+        Regular expressions for the URLs and the text to leave out.
+    ignore_elements
+        CSS selectors or XPaths for the parts of each page to leave out.
+    map, report
+        Also draw the map with the changes marked, or write all as one HTML page.
+    screenshots
+        As for `graph.draw`.
 
     Examples
     --------
     >>> pipeline.diff("monday", "friday")["gone_pages"]  # doctest: +SKIP
     """
-    from pipeline.results.analysis.diff import Comparison
+    from pipeline.results.analysis.diff import Comparison, Ignored
+    from pipeline.results.drawing import output
+    from pipeline.results.drawing.picture import Map
+    from pipeline.results.reporting import comparison
 
-    return Comparison(_reader(old), _reader(new)).findings()
+    map_path, report_path = (
+        Path(os.path.expanduser(each)) if each else None for each in (map, report)
+    )
+    kind = map_path and output.kind_of(map_path)
+    if report_path:
+        output.kind_of(report_path, ("html",))
+    if new is None:
+        old, new = dated.last_two(old.path if isinstance(old, Crawl) else os.path.expanduser(old))
+    rules = (ignore_urls, ignore_texts, ignore_elements)
+    ignored = Ignored(*([each] if isinstance(each, str) else each for each in rules))
+    changes = Comparison(_reader(old), _reader(new), ignored)
+    if map_path or report_path:
+        drawn = Map.of(changes.readers[1], changes=changes, takes_screenshots=screenshots)
+        if map_path:
+            output.to_file(map_path, drawn.standalone(str(kind)))
+        if report_path:
+            output.to_file(report_path, comparison.page(changes, drawn))
+    return changes.findings()
 
 
-def export(crawl: Crawl | Place, format: str, file: Place, *, table: str | None = None) -> int:
+def export(
+    crawl: Crawl | Place,
+    format: str,
+    file: Place,
+    *,
+    table: str | None = None,
+    extract: Mapping[str, str] | Sequence[str] = (),
+) -> int:
     """Write a crawl in another format, and return how many items were written.
 
     Parameters
     ----------
     format
-        "graphml", "gexf", "warc", "csv", "jsonl" or "rendler".
+        "csv", "jsonl", "xlsx", "junit", "sitemap", "graphml", "gexf", "warc", "wacz" or "rendler".
     file
         Compressed if it ends in ``.gz``; "-" is standard output.
     table
-        For csv and jsonl: "pages" (the default), another table, or "records/NAME".
+        For csv and jsonl: "pages" (the default), another table, "facts", "anchors", the name of a
+        check, or "records/NAME".
+    extract
+        The selectors of further columns of the page facts, by name.
     """
     from pipeline.results.exporting import writing
 
-    return writing.export(_reader(crawl), format, os.fspath(file), table)
+    columns = parse_values({"extract": extract}, flag_of)["extract"]
+    return writing.export(_reader(crawl), format, os.fspath(file), table, columns)
 
 
 def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool = True) -> str:

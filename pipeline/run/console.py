@@ -88,6 +88,8 @@ def _line(progress: Progress, rate: float) -> str:
         parts.append(
             f"{progress.rendered:,} of {progress.rendered + progress.to_render:,} rendered"
         )
+    if progress.to_check:
+        parts.append(f"{progress.to_check:,} resources or links to check")
     parts.append(f"{rate:,.1f} pages/s" if rate < 100 else f"{rate:,.0f} pages/s")
     longest = sorted(progress.pauses.items(), key=lambda pause: -pause[1])
     waits = []

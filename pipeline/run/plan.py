@@ -37,6 +37,7 @@ class Plan:
     handlers: Handlers | None = None
     packed_handlers: bytes | None = None
     since: str | None = None  # the folder of --since, with a history resolved to its latest
+    redirects: tuple[tuple[str, str], ...] = ()  # the old and new URLs of --redirect-map
     #: The settings that the user gave for this run.
     given: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     #: What this run has that is never stored, by name; see resuming.py.
@@ -76,6 +77,12 @@ def make_plan(
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
     settings = Settings(**merged)
     seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
+    redirects = []
+    if settings.redirect_map:
+        from pipeline.run.seedfiles.redirects import read_redirects
+
+        redirects = read_redirects(settings.redirect_map, seeds[0].url if seeds else None)
+        seeds += [parse_seed(old) for old, _ in redirects]
     is_local = _check_cluster(settings, has_client)
     if settings.prefer_cache and not settings.cache:
         raise InputError("--prefer-cache needs --cache DIR")
@@ -87,6 +94,8 @@ def make_plan(
     settings = Settings(**kept | given)
     if settings.viewport == PHONE and settings.user_agent == Settings.user_agent:
         settings = dataclasses.replace(settings, user_agent=PHONE_AGENT)
+    if settings.archive and not (settings.bodies and settings.resources):
+        raise InputError("--archive needs bodies and resources; leave out their --no- flags")
     secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
     if will_fetch:
         resuming.require_secrets(out, state, secrets, settings)
@@ -105,6 +114,7 @@ def make_plan(
         handlers=own_handlers,
         packed_handlers=packed_handlers,
         since=since,
+        redirects=tuple(redirects),
         given=given,
         secrets=secrets,
         notices=resuming.notices(kept, given),

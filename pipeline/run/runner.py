@@ -28,7 +28,7 @@ from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.login_sources import LoginSources
 from pipeline.run.plan import Plan
-from pipeline.store import dated, layout
+from pipeline.store import dated, layout, redirect_map
 from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
@@ -81,6 +81,8 @@ def run(
         with contextlib.ExitStack() as connected:
             connection = connected.enter_context(opening.connect(plan, workers, client, log))
             spill_file = opening.begin(store, log, stack)
+            if plan.redirects:
+                redirect_map.write(files, plan.redirects)
             hosts = plan.handlers._hosts if plan.handlers else None
             steering = _steering(plan, store.state)
             # With handlers, a task for a logout may be what the user's own code asks for.

@@ -27,6 +27,17 @@ def latest(place: str) -> str:
     return files.locate(ended[-1]) if ended else place
 
 
+def last_two(place: str) -> list[str]:
+    """Return the two newest ended crawls of a history, the older first."""
+    files = files_at(place)
+    ended = _ended(files) if files.exists(INDEX) and not files.exists(layout.MARKER) else None
+    if ended is None:
+        raise InputError(f"{files} is no history of ended crawls; name an old and a new crawl")
+    if len(ended) < 2:
+        raise InputError(f"{files} has only one ended crawl, so there is nothing to compare")
+    return [files.locate(name) for name in ended[-2:]]
+
+
 def newest(place: str) -> str:
     """Return the newest crawl of a history, ended or not, or `place` itself if there is none."""
     with contextlib.suppress(OSError):

@@ -25,6 +25,7 @@ JOURNAL = f"{PRIVATE}/journal.json"
 STAGED = f"{PRIVATE}/staged"  # the files of a commit, until they are published
 LOCK = f"{PRIVATE}/lock"
 SCRATCH = f"{PRIVATE}/partial"  # see `Files.scratch folder`
+REDIRECT_MAP = f"{PRIVATE}/redirect-map.json"
 WIPING = f"{PRIVATE}/wiping"  # exists while --restart deletes the earlier crawl
 
 #: Every table. They are published in this order, so a reader never meets an id before its task.

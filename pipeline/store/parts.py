@@ -21,7 +21,7 @@ from pipeline.store.files import Files
 T = TypeVar("T")
 
 #: The last part is *open*: it takes further rows until it holds this many bytes, uncompressed.
-_OPEN_BYTES = {"bodies": 8 << 20, "links": 4 << 20}
+_OPEN_BYTES = {"bodies": 8 << 20, "archive": 8 << 20, "links": 4 << 20, "resources": 4 << 20}
 _OPEN_BYTES_OTHERWISE = 1 << 20
 #: The size of a row group of `bodies`, so that one body can be read without its whole part.
 BODIES_IN_A_GROUP = 256

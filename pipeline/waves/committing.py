@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -47,6 +48,7 @@ class Committer:
         note_duration: Callable[[float], None],
     ) -> None:
         self.lookups = 0  # under way
+        self.added = Counter[str]()  # the rows that this run has added, by table
         self._store = store
         self._frontier = frontier
         self._state = state
@@ -63,6 +65,7 @@ class Committer:
 
     def add(self, table: str, rows: pa.Table) -> None:
         if rows.num_rows:
+            self.added[table] += rows.num_rows
             self._commit.rows[table].append(rows)
             self._bytes += rows.get_total_buffer_size()
 

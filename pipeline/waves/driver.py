@@ -38,6 +38,7 @@ from pipeline.waves.meter import Meter
 from pipeline.waves.phases import Phase, check_transition
 from pipeline.waves.rendering import RenderDispatcher
 from pipeline.waves.renders import RenderPlanner
+from pipeline.waves.resource_checking import ResourceChecker
 from pipeline.waves.response_sources import ResponseSource
 from pipeline.waves.results import ResultWriter
 from pipeline.waves.route_documents import RouteDocuments
@@ -162,9 +163,13 @@ class Driver:
         )
         self._commands = CommandHandler(command_queue, frontier, fetcher, rules, log, self._publish)
         self._view = ViewBuilder(command_queue, meter, frontier, pool, leases, fetcher, renderer)
-        self._checker: ExternalChecker | None = None
+        self._resources = None
+        if rules.records_resources:
+            self._resources = ResourceChecker(store, frontier, committer, rules)
+        self._externals = None
         if settings.check_external:
-            self._checker = ExternalChecker(store, frontier, committer, rules.link_policy)
+            self._externals = ExternalChecker(store, frontier, committer, rules)
+        self._checkers = [each for each in (self._resources, self._externals) if each]
 
     def run(
         self,
@@ -176,8 +181,6 @@ class Driver:
         try:
             self._take_up_earlier_gaps()
             self._work(should_stop, watch)
-            if self._checker:
-                self._checker.conclude()
             self._committer.flush()
             is_barred = self._logins.error or (self._stop and self._stop.was_paused)
             wanted = [] if is_barred else lacking_pictures()
@@ -185,6 +188,9 @@ class Driver:
                 self._enter(Phase.TAKING_PICTURES)
                 self._planner.take_pictures(wanted)
                 self._work(should_stop, watch)
+                self._committer.flush()
+            for checker in self._checkers:
+                checker.conclude()
             self.outcome = self._assess()
             self._publish(final=True)
             self._enter(Phase.ENDED)
@@ -275,12 +281,14 @@ class Driver:
         return not self._is_busy() and self._frontier.is_drained()
 
     def _find_more_work(self) -> bool:
-        """Say whether work is left. Samples, retries and outside checks start last, from here."""
+        """Say whether work is left. Samples, retries and checks start last, from here."""
         if not self._frontier.is_drained() or self._planner.top_up():
             return True
-        if self._checker and self._phase is not Phase.TAKING_PICTURES:
-            return self._checker.begin(self._meter.totals["pages"] + self._meter.totals["renders"])
-        return False
+        if self._resources and self._resources.begin():
+            return True
+        tables = ("pages", "renders", "resource_responses")
+        results = sum(self._committer.added[table] for table in tables)
+        return bool(self._externals and self._externals.begin(results))
 
     def _stays_up(self) -> bool:
         return self._settings.serve or self._frontier.steering.paused
@@ -378,6 +386,7 @@ class Driver:
             pages_this_run=self._meter.totals["pages"],
             pauses=self._leases.pauses(),
             outages={urls.host_of(origin): reason for origin, reason in outages.items()},
+            to_check=sum(checker.requests.count_pending() for checker in self._checkers),
         )
 
     def _activity(self) -> str:
@@ -403,7 +412,7 @@ class Driver:
         # The last run's lost origins stay listed until this run has got through all its work.
         has_run_dry = self.outcome in (Outcome.FINISHED, Outcome.INCOMPLETE)
         unsettled = [] if has_run_dry else before.try_again
-        outside = self._checker.origins if self._checker else ()
+        outside = set[str]().union(*(each.requests.outside_origins for each in self._checkers))
         return CrawlState(
             outcome=self.outcome,
             updated=time.time(),

@@ -17,7 +17,7 @@ from pipeline.core import urls
 from pipeline.core.events import Event
 from pipeline.core.messages import Ids
 from pipeline.core.state import Gaps, MovedSeed, Shortfall
-from pipeline.core.tasks import CHECK, handler_of
+from pipeline.core.tasks import SITEMAP, SITEMAP_LIST, handler_of
 from pipeline.core.wording import counted
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.states import ENDED, TaskState
@@ -77,7 +77,9 @@ def assess(
 
 def sitemaps_in(frontier: FrontierView, state: TaskState) -> Ids:
     ids = frontier.internal_tasks_in(state)
-    is_sitemap = [handler_of(encoded) != CHECK for encoded in frontier.encoded_tasks(ids)]
+    is_sitemap = [
+        handler_of(encoded) in (SITEMAP, SITEMAP_LIST) for encoded in frontier.encoded_tasks(ids)
+    ]
     return ids.compress(np.array(is_sitemap, np.bool_))
 
 

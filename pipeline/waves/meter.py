@@ -46,7 +46,7 @@ class Meter(logging.Handler):
         self.errors: deque[dict[str, Any]] = deque(maxlen=_MAX_ERRORS)
         self.screenshots: deque[tuple[dict[str, Any], bytes]] = deque(maxlen=_MAX_SCREENSHOTS)
         self._frontier = frontier
-        self._external_checks = 0
+        self._checks = 0
         #: A row for each origin's number, with the count of its responses and their seconds.
         self._response_times = np.zeros((0, 2))
 
@@ -61,7 +61,7 @@ class Meter(logging.Handler):
 
     def count_results(self) -> int:
         """Return a number that grows as long as the run makes any progress."""
-        return self.steps["extract"].count + self.steps["render"].count + self._external_checks
+        return self.steps["extract"].count + self.steps["render"].count + self._checks
 
     def add_batch(self, batch: Extracted, reruns: list[int]) -> None:
         """Count a batch, but for the `reruns`, which were counted when they were fetched."""
@@ -69,7 +69,7 @@ class Meter(logging.Handler):
         if reruns:
             pages = pages.filter(~pc.field("task").isin(reruns))
         self.totals["pages"] += len(pages)
-        self._external_checks += len(batch.rows.get("externals", ()))
+        self._checks += sum(len(batch.rows[name]) for name in ("externals", "resource_responses"))
         self.took("extract", batch.seconds, len(pages))
         was_requested = pages["seconds"].to_numpy() > 0  # the others are from the cache
         if was_requested.any():

@@ -28,6 +28,7 @@ _SHAPING = (
     "traps",
     "drop_param",
     "keep_param",
+    "resources",
 )
 
 
@@ -46,6 +47,7 @@ class RenderReuse:
         self._renders = self._reader.table("renders", ["task", "screenshot", "title", "error"])
         before = self._reader.state().last_settings()
         is_alike = all(getattr(before, name) == getattr(rules.settings, name) for name in _SHAPING)
+        is_alike &= not rules.settings.archive  # which needs the replies to a render's calls
         task_ids = self._renders["task"].to_pylist() if is_alike else []
         self._rows = {task_id: n for n, task_id in enumerate(task_ids)}
         self._earlier_ids: dict[int, int] = {}  # of the unchanged pages that have a render
@@ -87,6 +89,7 @@ class RenderReuse:
         unsafe = self._policy.hazards(links, marked)
         rows = [link | {"task": task_id, "unsafe": unsafe.get(link["target"])} for link in rows]
         errors = _rows_of(self._errors, old)
+        loaded = [each | {"task": task_id} for each in _rows_of(self._resources, old)]
         return Rendered(
             id=task_id,
             url=url,
@@ -99,6 +102,7 @@ class RenderReuse:
             dom=shown["dom"],
             page_title=self._titles[old],
             browser_errors=[BrowserError(e["kind"], e["resource"], e["message"]) for e in errors],
+            resources=pa.Table.from_pylist(loaded, schemas.RESOURCES),
             dependencies=json.loads(shown["dependencies"]),
         )
 
@@ -110,6 +114,11 @@ class RenderReuse:
     def _links(self) -> pa.Table:
         parts = (part.filter(pc.field("found_in") == "dom") for part in self._reader.parts("links"))
         return pa.concat_tables(parts).sort_by("task").combine_chunks()
+
+    @functools.cached_property
+    def _resources(self) -> pa.Table:
+        rows = self._reader.table("resources")
+        return rows.filter(pc.is_in(rows["task"], self._renders["task"])).sort_by("task")
 
     @functools.cached_property
     def _errors(self) -> pa.Table:

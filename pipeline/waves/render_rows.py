@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections import Counter
 
 import pyarrow as pa
@@ -52,6 +53,7 @@ class RenderRows:
             name = int(self._frontier.fingerprints(as_ids([page.id]))[0])
             screenshot = f"{layout.SCREENSHOTS}/{name:016x}.png"
             self._committer.add_file(screenshot, page.screenshot)
+        self._add_resources(page)
         self._remove(page.id)
         self._note(page.id, bool(screenshot), page.error)
         row = {
@@ -95,6 +97,22 @@ class RenderRows:
         """Drop the render of a task whose other rows, and so its links, have been replaced."""
         self._remove(task_id)
         self._targets.pop(task_id, None)
+
+    def _add_resources(self, page: Rendered) -> None:
+        """Store what only the browser has loaded. A second render replaces all of the page's."""
+        if page.resources is None:
+            return
+        if page.id in self._rows:
+            for table in ("resources", "archive"):
+                self._committer.forget(table, [page.id])
+            self._committer.add("resources", page.resources)
+        else:
+            self._committer.add("resources", page.resources.filter(pc.field("found_in") == "dom"))
+        own = {"task": page.id, "fetched_at": int(time.time() * 1e6)}
+        rows = [
+            vars(each) | own | {"headers": list(each.headers.items())} for each in page.exchanges
+        ]
+        self._committer.add("archive", schemas.from_rows(rows, schemas.ARCHIVE))
 
     def _note(self, task_id: int, has_screenshot: bool, error: str | None) -> None:
         has_failed = is_failed_render(error)

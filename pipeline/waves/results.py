@@ -40,9 +40,12 @@ class ResultWriter:
 
     def add(self, batch: Extracted) -> None:
         replaced = self._frontier.finish(batch)
+        # A check is no page, so the frontier does not know whether it has rows already.
+        checked = batch.rows["resource_responses"]["task"].to_pylist()
         for table, rows in batch.rows.items():
-            # The check of an outside link is no page, so the frontier does not know of its row.
             outdated = rows["task"].to_pylist() if table == "externals" else replaced
+            if table in ("resources", "resource_responses", "archive"):
+                outdated = [*replaced, *checked]
             if outdated:
                 self._committer.forget(table, outdated)
             if table == "links" and (twins := self._frontier.twins(batch.found)):

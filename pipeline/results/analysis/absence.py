@@ -39,8 +39,8 @@ class Side:
         self.name = name
         self.state = reader.state()
         self.rewrite = rewrite
-        self._reader = reader
-        self._web = web
+        self.reader = reader
+        self.web = web
 
     @functools.cached_property
     def pages(self) -> pd.DataFrame:
@@ -49,13 +49,13 @@ class Side:
         `is_missing` says that it ends in a 404 or 410, and `is_read` that its links are known.
         """
         columns = ["status", "title", "redirect_to", "error", "skipped", "parent", "task"]
-        rows = by_url(self._reader, columns)
-        ends = self._web.find(rows["url"])
+        rows = by_url(self.reader, columns)
+        ends = self.web.find(rows["url"])
         frame = self._rewritten(rows, "url", "redirect_to", "parent").to_pandas()
         # A download is no part of the web, and ends at itself.
-        end_task_ids = np.append(self._web.pages["task"].to_numpy(), 0)[ends]
+        end_task_ids = np.append(self.web.pages["task"].to_numpy(), 0)[ends]
         end_task_ids = np.where(ends < 0, frame.task, end_task_ids)
-        every = self._reader.table("pages", ["task", "status", "error", "skipped"]).to_pandas()
+        every = self.reader.table("pages", ["task", "status", "error", "skipped"]).to_pandas()
         end = every.drop_duplicates("task").set_index("task").reindex(end_task_ids)
         is_missing = end.status.isin(_MISSING_STATUSES).to_numpy()
         is_ok = end.status.between(200, 299) & end.error.isna() & end.skipped.isna()
@@ -74,18 +74,24 @@ class Side:
 
     @functools.cached_property
     def links(self) -> pa.Table:
-        links = self._reader.table("links", ["source", "target", "text", "found_in"])
+        links = self.reader.table("links", ["source", "target", "text", "found_in"])
         return self._rewritten(links, "source", "target")
 
     @functools.cached_property
     def sitemap_entries(self) -> pa.Table:
         """The URLs that sitemaps list as `target`, each with a sitemap as `source`."""
-        entries = sitemap_entries(self._reader)
+        entries = sitemap_entries(self.reader)
         return self._rewritten(_edges(list(entries.values()), list(entries)), "source", "target")
+
+    def table(self, name: str, columns: list[str]) -> pa.Table:
+        """Return some columns of a table, with this crawl's name in the column `side`."""
+        rows = self.reader.table(name, columns)
+        rows = self._rewritten(rows, *(each for each in ("source", "url") if each in columns))
+        return rows.append_column("side", pa.repeat(self.name, len(rows)))
 
     def has_met(self, wanted: pd.Index) -> Flags:
         """Say for each URL whether a seed, link, redirect, sitemap or handler has named it."""
-        encoded_tasks = self._reader.table("tasks", ["task"])["task"]
+        encoded_tasks = self.reader.table("tasks", ["task"])["task"]
         task_urls = self.rewrite(pc.replace_substring_regex(encoded_tasks, " .*", ""))
         values = pa.array(wanted, pa.string())
         met = [known.filter(pc.is_in(known, values)) for known in (task_urls, self.links["target"])]
@@ -106,12 +112,12 @@ class Side:
         """Return the task ids of the pages that have scripts and no link."""
         unscripted = pa.array([NOT_A_PAGE, NO_SCRIPTS], pa.uint64())
         is_scripted = (pc.field("event") == int(Event.DONE)) & ~pc.field("value").isin(unscripted)
-        linking = self._reader.table("links", ["task"])["task"].unique()
+        linking = self.reader.table("links", ["task"])["task"].unique()
         return self._events.filter(is_scripted & ~pc.field("task").isin(linking))["task"]
 
     @functools.cached_property
     def _events(self) -> pa.Table:
-        return self._reader.table("events", ["task", "event", "value"])
+        return self.reader.table("events", ["task", "event", "value"])
 
 
 def unreached(own: Side, other: Side) -> dict[str, str]:

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
 from pipeline.core.errors import InputError, WavecrawlError
-from pipeline.results.analysis.checks import CHECKS, CannotCheck, Check
+from pipeline.results.analysis.checks import CHECKS, SEVERITIES, CannotCheck, Check
 from pipeline.results.analysis.checks.site import Site
 from pipeline.results.analysis.coverage import coverage_notes
-from pipeline.results.analysis.findings import Findings
-from pipeline.results.analysis.web import Web, read_web
-from pipeline.store.reader import FolderReader
+from pipeline.results.analysis.findings import About, Findings
 
 
-def audit(reader: FolderReader, web: Web | None = None, *, reads_bodies: bool = True) -> Findings:
+def audit(site: Site, names: Collection[str] | None = None) -> Findings:
     """Return a table for each check that can be made, with notes on what was not checked.
 
-    A caller that has already read the crawl's `web` passes it, to save reading it again.
+    The most severe checks come first. With `names`, only those checks are made.
     """
-    site = Site(reader, read_web(reader) if web is None else web, reads_bodies=reads_bodies)
-    tables = {}
-    for name, check in CHECKS.items():
+    tables, about = {}, {}
+    for check in sorted(CHECKS.values(), key=lambda each: SEVERITIES.index(each.severity)):
+        if names is not None and check.name not in names:
+            continue
+        site.skipped.clear()
         try:
-            tables[name] = _run(check, site)
+            tables[check.name] = _run(check, site)
         except CannotCheck as reason:
-            site.note(str(reason) or f"The check {name} cannot be made.")
-    titles = {name: check.title for name, check in CHECKS.items()}
+            if str(reason):
+                site.note(str(reason))
+            continue
+        unseen = dict(site.unseen(check.needs) + site.skipped)
+        about[check.name] = About(check.title, check.severity, check.advice, unseen)
     notes = coverage_notes(site.state) + site.notes + _external_notes(site)
-    return Findings(tables, titles, notes)
+    return Findings(tables, about, notes)
 
 
 def _run(check: Check, site: Site) -> pd.DataFrame:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 
 import pyarrow.compute as pc
 
+from pipeline.core.logs import printable
 from pipeline.core.state import CrawlState, Outcome, Shortfall
 from pipeline.core.tasks import CHECK, handler_of, name_of
 from pipeline.store.reader import FolderReader
@@ -58,6 +60,14 @@ def shortfall(reader: FolderReader) -> Shortfall | None:
     if count:
         return Shortfall(f"links to other sites are not yet checked ({count:,})", _RESUME)
     return None
+
+
+def warn_of_shortfall(reader: FolderReader) -> None:
+    """Log that a file which has no room for notes is made from a crawl that is not whole."""
+    if gap := shortfall(reader):
+        logging.getLogger(__name__).warning(
+            "This may lack rows, since %s; %s.", *map(printable, (gap.cause, gap.remedy))
+        )
 
 
 def coverage_notes(state: CrawlState, name: str = "The crawl") -> list[str]:

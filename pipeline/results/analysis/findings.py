@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -14,20 +15,35 @@ _MAX_CELL_WIDTH = 100
 _INDENT = " " * 11  # as wide as a table's count
 
 
+@dataclass(frozen=True)
+class About:
+    """What a reader needs to know of one table. A comparison's tables have only a title."""
+
+    title: str
+    severity: str | None = None
+    advice: str = ""
+    #: How many pages the check could not look at, by a reason that continues "3 pages".
+    unseen: dict[str, int] = field(default_factory=dict)
+
+    def unseen_sentence(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.unseen.items())
+        return f"Pages that it could not look at: {reasons}." if reasons else ""
+
+
 class Findings(Mapping[str, pd.DataFrame]):
-    """A mapping of names to DataFrames, in the order of `titles`.
+    """A mapping of names to DataFrames, in the order of `about`.
 
     A table that could not be made is absent, so an empty table always means that nothing was found.
     `notes` are sentences on what could not be checked, and why.
     """
 
     def __init__(
-        self, tables: dict[str, pd.DataFrame], titles: Mapping[str, str], notes: list[str]
+        self, tables: dict[str, pd.DataFrame], about: Mapping[str, About], notes: list[str]
     ) -> None:
         self._tables = {
-            name: tables[name].reset_index(drop=True) for name in titles if name in tables
+            name: tables[name].reset_index(drop=True) for name in about if name in tables
         }
-        self._titles = titles
+        self.about = {name: about[name] for name in self._tables}
         self.notes = notes
 
     def __getitem__(self, name: str) -> pd.DataFrame:
@@ -46,12 +62,16 @@ class Findings(Mapping[str, pd.DataFrame]):
         """Return what the commands print: each table's count and first rows, then the notes."""
         lines = []
         for name, table in self.items():
-            lines.append(f"{len(table):>9,}  {self._titles[name]} [{name}]")
+            about = self.about[name]
+            severity = f", {about.severity}" if about.severity and len(table) else ""
+            lines.append(f"{len(table):>9,}  {about.title} [{name}]{severity}")
             if len(table):
-                rows = [row.values() for row in self.rows(name, max_rows)]
-                lines += _aligned([table.columns, *rows])
-            if len(table) > max_rows:
-                lines.append(f"{_INDENT}...")
+                shown = self[name][:max_rows].dropna(axis="columns", how="all").columns
+                rows = [[row[str(c)] for c in shown] for row in self.rows(name, max_rows)]
+                lines += _aligned([shown, *rows])
+            more = "..." if len(table) > max_rows else ""
+            sentences = (more, about.advice if len(table) else "", about.unseen_sentence())
+            lines += [_INDENT + printable(each) for each in sentences if each]
         return "\n".join([*lines, *(f"Note: {printable(note)}" for note in self.notes)])
 
     def rows(self, name: str, max_rows: int | None = None) -> list[dict[str, Any]]:
@@ -61,7 +81,13 @@ class Findings(Mapping[str, pd.DataFrame]):
 
     def to_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        return {**{name: self.rows(name) for name in self}, "notes": self.notes}
+        checks = [
+            {"name": name, "count": len(self[name]), **asdict(about)}
+            for name, about in self.about.items()
+            if about.severity
+        ]
+        tables = {name: self.rows(name) for name in self}
+        return {**tables, **({"checks": checks} if checks else {}), "notes": self.notes}
 
 
 def _aligned(rows: list[Iterable[object]]) -> list[str]:

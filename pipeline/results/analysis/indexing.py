@@ -61,6 +61,30 @@ def read_indexing(facts: pd.DataFrame, web: Web) -> Indexing:
     return Indexing(canonicals, set(facts.url[noindex]), is_exempt, notes)
 
 
+def obstacles(pages: pd.DataFrame, content: pd.DataFrame | None) -> tuple[pd.Series, pd.Series]:
+    """Return why a search engine would not list each page, or None, and whether that is known.
+
+    Unlike `read_indexing`, this takes a preview at its word. `content` is `Content.facts`.
+    """
+    reasons = pd.Series(None, pages.index, object)
+    is_known = ~pages.content_type.isin(["text/html", "application/xhtml+xml"])
+    if content is not None:
+        is_known |= pages.index.isin(content.index)
+        own_urls = map(urls.document_of, pages.url[content.index])
+        is_variant = [
+            len(named) == 1 and urls.document_of(named[0]) != url
+            for url, named in zip(own_urls, content.canonicals, strict=True)
+        ]
+        reasons[content.index[np.array(is_variant, bool)]] = "it names another page as canonical"
+        reasons[content.index[content.is_html & ~content.is_page]] = "it forwards to another page"
+        reasons[content.index[content.noindex]] = "it is noindex"
+    status = pages.status.fillna(0).astype(int)
+    is_bad = ~status.between(200, 299)
+    reasons[is_bad] = "it has status " + status[is_bad].astype(str)
+    reasons[status == 0] = "it gives no response"
+    return reasons, is_known | is_bad
+
+
 def _local_canonicals(facts: pd.DataFrame, web: Web, origins: set[str]) -> dict[str, list[str]]:
     """Return each page's canonicals, with those on production moved to the page's own origin."""
     written = dict(zip(facts.url, facts.canonicals, strict=True))

@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 
 from pipeline.core import limits
 from pipeline.core.edges import kinds_of, targets_of
+from pipeline.core.events import Event
 from pipeline.core.messages import Edge
 from pipeline.core.tasks import name_of
+from pipeline.core.urls import origin_of
 from pipeline.results.analysis.web import Web, by_url
 from pipeline.store.reader import FolderReader
 
@@ -41,6 +43,7 @@ class Failure(NamedTuple):
 
     status: int | None
     error: str | None
+    ends_at: str | None = None  # the dead URL, if redirects lead to it
 
 
 class Redirects(NamedTuple):
@@ -51,7 +54,7 @@ class Redirects(NamedTuple):
 
 
 class Outcomes:
-    """What became of each URL that was requested, as a page or as a link to another site.
+    """What became of each URL that was requested, as a page, a resource or an outside link.
 
     A link to another site whose response proves nothing is never called broken. It is counted in
     `unverified`, by its reason.
@@ -67,6 +70,8 @@ class Outcomes:
         is_unusual = (pc.field("status") >= 300) | pc.field("status").is_null()
         self._rows = {row["url"]: row for row in pages.filter(is_unusual).to_pylist()}
         self.unverified = Counter[str]()
+        self._answered: set[str] = set()  # the resources that are fine
+        self._add_resources()
         self._add_externals()
 
     @property
@@ -93,29 +98,31 @@ class Outcomes:
             return Failure(None, "its redirects never arrive")
         row = route.last_row
         if row and (row["error"] or (row["status"] or 0) >= 400):
-            return Failure(row["status"], row["error"])
+            return Failure(row["status"], row["error"], row["url"] if row["url"] != url else None)
         return None
 
     def count_unknown(self, urls: set[str]) -> int:
         """Count the URLs whose outcome the crawl does not show."""
-        return len(urls - {*self._fetched.to_pylist(), *self._rows})
+        return len(urls - {*self._fetched.to_pylist(), *self._rows, *self._answered})
 
-    def broken_links(self) -> pd.DataFrame:
+    def broken_links(self) -> list[_Row]:
         """Return each link, sitemap entry, seed and handler's task that leads to a broken URL."""
         failures = {url: failure for url in self._rows if (failure := self.failure(url))}
-        links = self._links_to(failures, "text").to_pylist()
+        links = self._links_to(failures, "text", "task", "written", "found_in").to_pylist()
+        for link in links:
+            link["kind"] = "link"
         for url, sitemap in self.listed.items():
             if url in failures:
-                links.append({"target": url, "source": sitemap, "text": None})
+                links.append({"target": url, "source": sitemap, "kind": "sitemap"})
         # What is left is a seed or a handler's task, unless a redirect leads to it.
         hops = {row["redirect_to"] for row in self._rows.values()} - self._seeds
         for url in failures.keys() - hops - {link["target"] for link in links}:
-            if "parent" in self._rows[url]:  # a row of `externals` has none
-                links.append({"target": url, "source": self._rows[url]["parent"], "text": None})
-        for link in links:
-            link["status"], link["error"] = failures[link["target"]]
-        frame = pd.DataFrame(links, columns=["target", "status", "error", "source", "text"])
-        return frame.astype({"status": "Int16"}).sort_values(["target", "source"])
+            if "parent" in self._rows[url]:  # only a row of `pages` has that
+                parent = self._rows[url]["parent"]
+                links.append(
+                    {"target": url, "source": parent, "kind": "task" if parent else "seed"}
+                )
+        return [link | failures[link["target"]]._asdict() for link in links]
 
     @functools.cached_property
     def redirects(self) -> Redirects:
@@ -163,12 +170,35 @@ class Outcomes:
         """The URLs of the sitemaps, each with one sitemap that has it."""
         return sitemap_entries(self._reader)
 
+    @functools.cached_property
+    def disallowed(self) -> set[str]:
+        """The URLs that robots.txt has kept the crawl from."""
+        events = self._reader.table("events", ["task", "event", "note"])
+        is_barred = pc.starts_with(pc.field("note"), "robots.txt disallows")
+        task_ids = events.filter((pc.field("event") == int(Event.REFUSED)) & is_barred)["task"]
+        encoded_tasks = self._reader.table("tasks", ["task"])["task"].take(task_ids)
+        return set(map(name_of, encoded_tasks.to_pylist())) - set(self._fetched.to_pylist())
+
     def _links_to(self, targets: Collection[str], *more_columns: str) -> pa.Table:
         columns = ["target", "source", *more_columns]
         wanted = pa.array(list(targets), pa.string())
         parts = self._reader.parts("links", columns) if targets else ()
         found = [part.filter(pc.is_in(part["target"], wanted)) for part in parts]
         return pa.concat_tables(found) if found else pa.table({name: [] for name in columns})
+
+    def _add_resources(self) -> None:
+        """Take in the resources. One on another host is judged as a link to another site is."""
+        rows = self._reader.table("resource_responses", [*_COLUMNS, "skipped"])
+        rows = rows.filter(pc.invert(pc.is_in(rows["url"], self._fetched.combine_chunks())))
+        own_origins = set(map(origin_of, self._fetched.to_pylist())) if len(rows) else set()
+        for row in rows.filter(rows["skipped"].is_null()).to_pylist():
+            if origin_of(row["url"]) not in own_origins and row["status"] in _INCONCLUSIVE:
+                continue
+            if row["error"] or row["status"] >= 300:
+                self._rows[row["url"]] = row
+            else:
+                self._rows.pop(row["url"], None)
+                self._answered.add(row["url"])
 
     def _add_externals(self) -> None:
         """Take in the links to other sites, and count those whose outcome proves nothing."""

@@ -33,6 +33,10 @@ def query(
         database.execute("set TimeZone = 'UTC'; set enable_external_file_cache = false")
         for table in words & schemas.PUBLIC.keys():
             _add_table(database, reader, table)
+        if re.search(r"\b(?:from|join)\s+facts\b", text, re.IGNORECASE):
+            from pipeline.results.analysis.facts import read_facts
+
+            database.register("facts", read_facts(reader, {}))
         if "records" in words:
             _add_records(database, reader, text.lower())
         try:

@@ -85,6 +85,7 @@ def status(reader: FolderReader) -> dict[str, Any]:
         "left_out": {rule: counts[rule] for rule in _LEFT_OUT},
         "traps": [trap.as_json() for trap in state.traps],
         "links": totals.links,
+        "resources": _count_resources(reader),
         "renders": totals.renders - totals.failed_renders,
         "screenshots": totals.screenshots,
         "has_media": bool(reader.files.names(layout.MEDIA)),
@@ -107,6 +108,13 @@ def _count_statuses(reader: FolderReader) -> dict[str, int]:
             part.filter(pc.field("status").is_null() & pc.field("error").is_valid())
         )
     return {status: count for status, count in sorted(counts.items()) if count}
+
+
+def _count_resources(reader: FolderReader) -> dict[str, int]:
+    rows = reader.table("resource_responses", ["status", "error", "skipped"])
+    failed = rows.filter((pc.field("status") >= 400) | pc.field("error").is_valid())
+    requested = rows["skipped"].null_count
+    return {"requested": requested, "failed": len(failed), "left_out": len(rows) - requested}
 
 
 def _gap_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -180,6 +188,9 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
     ]
     if facts["links"]:
         rows.append(("Links", f"{facts['links']:,}"))
+    if any(facts["resources"].values()):
+        counts = (f"{n:,} {name.replace('_', ' ')}" for name, n in facts["resources"].items() if n)
+        rows.append(("Resources", ", ".join(counts)))
     if facts["renders"]:
         pictures = counted(facts["screenshots"], "screenshot")
         rows.append(("Rendered", f"{counted(facts['renders'], 'page')}, {pictures}"))
@@ -212,6 +223,10 @@ def _file_lines(facts: dict[str, Any], folder: str) -> list[tuple[str, str]]:
     tables = list(schemas.PUBLIC)
     if not facts["settings"].get("check_external"):
         tables.remove("externals")
+    if not facts["settings"].get("archive"):
+        tables.remove("archive")
+    if not any(facts["resources"].values()):
+        tables.remove("resource_responses")
     rows = [("Tables", os.path.join(folder, _in_braces(tables)))]
     if records := facts["records"]:
         place = os.path.join(folder, layout.RECORDS, _in_braces(list(records)))

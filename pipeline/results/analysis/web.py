@@ -94,6 +94,25 @@ class Web:
         return np.argsort(np.lexsort((self.pages["depth"].to_numpy(), -rank)))
 
     @functools.cached_property
+    def clicks(self) -> tuple[Rows, Rows]:
+        """For each page, the fewest clicks from its site's front page, and the page before it.
+
+        Both are negative where there is none. Without its front page, a site counts from its seeds.
+        """
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import dijkstra
+
+        if not len(self.seeds):
+            return np.full(len(self), -1), np.full(len(self), -1)
+        seed_urls = self.pages["url"].take(self.seeds)
+        fronts = self.find(pc.replace_substring_regex(seed_urls, "^([a-z]+://[^/]*/).*", r"\1"))
+        starts = np.unique(np.where((fronts < 0) | self.is_broken[fronts], self.seeds, fronts))
+        ends = self.source.astype(np.int32), self.target.astype(np.int32)
+        links = csr_array((np.ones(len(self.source)), ends), shape=(len(self), len(self)))
+        depth, before, _ = dijkstra(links, indices=starts, min_only=True, return_predecessors=True)
+        return np.where(np.isinf(depth), -1, depth).astype(np.int64), before.astype(np.int64)
+
+    @functools.cached_property
     def is_broken(self) -> Flags:
         is_bad = pc.or_(
             self.pages["error"].is_valid(), pc.greater_equal(self.pages["status"].fill_null(0), 400)

@@ -19,6 +19,11 @@ from pipeline.results.drawing import cards
 from pipeline.results.drawing.choice import choose
 from pipeline.results.drawing.scene import CHANGED, GONE, MARKS, NEW, UNMARKED, Scene, marks_of
 
+_CHANGES = (
+    *("statuses", "indexability", "canonicals", "titles", "descriptions", "headings"),
+    *("texts", "looks"),
+)
+
 
 def changed_scene(comparison: Comparison, top: int | None, focus: str | None) -> tuple[Web, Scene]:
     """Return a web that has the pages and links of both crawls, and its marked scene."""
@@ -27,6 +32,8 @@ def changed_scene(comparison: Comparison, top: int | None, focus: str | None) ->
     marks = marks_of(web)
     counts = ", ".join(f"{np.count_nonzero(marks == n):,} {name}" for n, name in enumerate(MARKS))
     summary = f"Pages: {counts}."
+    if moved := len(comparison.page_changes["moved_pages"]):
+        summary += f" Moved behind a redirect: {counted(moved, 'page')}."
     only_in = comparison.page_changes["unreached_pages"].only_in
     for own, other, treatment in (("old", "new", "Left out"), ("new", "old", "Unmarked")):
         if number := int((only_in == own).sum()):
@@ -48,11 +55,12 @@ def _with_gone_pages(comparison: Comparison) -> Web:
         return np.asarray(pc.is_in(column, listed).to_numpy(), np.bool_)
 
     landings = after.find(old_urls)
-    is_changed = is_listed(new_urls, "statuses", "titles", "texts", "looks")
-    marks = np.where(is_changed, CHANGED, UNMARKED)
-    # A page to which an old one now redirects has moved there, and is not new.
-    has_moved = np.isin(np.arange(len(after)), landings) & ~pc.is_in(new_urls, old_urls).to_numpy()
-    marks[is_listed(new_urls, "new_pages") & ~has_moved] = NEW
+    marks = np.where(is_listed(new_urls, *_CHANGES), CHANGED, UNMARKED)
+    destinations = pa.array(comparison.page_changes["moved_pages"].moved_to, pa.string())
+    marks[
+        pc.is_in(new_urls, destinations).to_numpy() & ~pc.is_in(new_urls, old_urls).to_numpy()
+    ] = CHANGED
+    marks[is_listed(new_urls, "new_pages")] = NEW
 
     is_gone = is_listed(old_urls, "gone_pages")
     url_column = before.pages.column_names.index("url")

@@ -3,4 +3,4 @@
 Links and bodies are read one part at a time, so memory grows only with the number of URLs.
 """
 
-FORMATS = ("graphml", "gexf", "warc", "csv", "jsonl", "rendler")
+FORMATS = ("csv", "jsonl", "xlsx", "junit", "sitemap", "graphml", "gexf", "warc", "wacz", "rendler")

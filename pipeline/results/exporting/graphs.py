@@ -41,9 +41,11 @@ def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
             f'<data key="{name}">{_text(each)}</data>' for name, each in attributes.items()
         )
 
+    declared = _attribute_types()
+    declared["node"] |= {"label": "string", "bytes": declared["node"].pop("size")}
     keys = (
         f'<key id="{name}" for="{element}" attr.name="{name}" attr.type="{kind}"/>\n'
-        for element, types in _attribute_types().items()
+        for element, types in declared.items()
         for name, kind in types.items()
     )
     root = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
@@ -51,6 +53,9 @@ def write_graphml(reader: FolderReader, out: IO[bytes]) -> int:
     network = Network(reader)
     count = 0
     for url, attributes in network.nodes():
+        attributes["label"] = attributes.get("title") or url
+        if "size" in attributes:  # which Gephi would take for the size of the node
+            attributes["bytes"] = attributes.pop("size")
         out.write(f'<node id="{_text(url)}">{data(attributes)}</node>\n'.encode())
         count += 1
     for source, target, attributes in network.edges():

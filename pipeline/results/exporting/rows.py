@@ -9,15 +9,22 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from typing import IO, Any
 
+import pandas as pd
 import pyarrow as pa
 
 from pipeline.core import schemas
 from pipeline.core.errors import InputError
+from pipeline.results.analysis.anchors import read_anchors
+from pipeline.results.analysis.audit import audit
+from pipeline.results.analysis.checks import CHECKS
+from pipeline.results.analysis.checks.site import Site
+from pipeline.results.analysis.coverage import warn_of_shortfall
+from pipeline.results.analysis.facts import facts_of
 from pipeline.store import records
 from pipeline.store.parts import read_batches
 from pipeline.store.reader import FolderReader
@@ -26,7 +33,9 @@ from pipeline.store.reader import FolderReader
 _FORMULA = re.compile("[\t\r\n]|[\\s\x00]*[-=+@\uff1d\uff0b\uff0d\uff20]")
 
 
-def batches(reader: FolderReader, table: str, form: str) -> Iterator[pa.Table]:
+def batches(
+    reader: FolderReader, site: Callable[[], Site], table: str, form: str
+) -> Iterator[pa.Table]:
     """Return a table's rows in batches. There is always one batch, which gives the columns."""
     name = table.removeprefix("records/")
     names = records.names(reader.files)
@@ -36,8 +45,19 @@ def batches(reader: FolderReader, table: str, form: str) -> Iterator[pa.Table]:
         return itertools.chain(
             [schemas.PUBLIC[table].empty_table()], read_batches(reader.files, table)
         )
+    if table == "anchors":
+        return read_anchors(reader)
+    if table == "facts" or table in CHECKS:
+        frame = facts_of(site()) if table == "facts" else _findings_of(site(), table)
+        return iter([pa.Table.from_pandas(frame, preserve_index=False)])
     if name not in names:
-        known = [*schemas.PUBLIC, *(f"records/{each}" for each in names)]
+        known = [
+            *schemas.PUBLIC,
+            "facts",
+            "anchors",
+            *CHECKS,
+            *(f"records/{each}" for each in names),
+        ]
         raise InputError(f"there is no table {table!r}, only {', '.join(known)}")
     return _records(reader, name)
 
@@ -71,6 +91,14 @@ def write_objects(rows: Iterable[dict[str, Any]], out: IO[bytes]) -> int:
         out.write(f"{_json(row)}\n".encode())
         count += 1
     return count
+
+
+def _findings_of(site: Site, check: str) -> pd.DataFrame:
+    findings = audit(site, [check])
+    if check not in findings:
+        raise InputError(f"{check} cannot be checked in this crawl. {' '.join(site.notes)}".strip())
+    warn_of_shortfall(site.reader)
+    return findings[check]
 
 
 def _records(reader: FolderReader, name: str) -> Iterator[pa.Table]:

@@ -24,8 +24,8 @@ _ENCODING_HEADERS = ("content-encoding", "content-md5", "digest", "content-diges
 def write_warc(reader: FolderReader, is_compressed: bool, out: IO[bytes]) -> int:
     """Write a record for each stored response to a GET, and return their number.
 
-    A response to any other method is left out, since a replay would serve it for a GET. The
-    routes of an app share one record, that of their document.
+    A page's response to any other method is left out, since a replay would serve it for a GET. The
+    routes of an app share one record, that of their document. What --archive has kept follows.
     """
     writer = WARCWriter(out, gzip=is_compressed, warc_version="1.1")
     count = 0
@@ -51,7 +51,19 @@ def write_warc(reader: FolderReader, is_compressed: bool, out: IO[bytes]) -> int
                 with contextlib.suppress(FileNotFoundError):  # a download that has been deleted
                     _write(writer, reader, row | page)
                     count += 1
-    return count
+    return count + _write_archive(writer, reader)
+
+
+def _write_archive(writer: Any, reader: FolderReader) -> int:
+    """Write each resource, and each distinct reply to an API call."""
+    written = set()
+    for batch in read_batches(reader.files, "archive"):
+        for row in batch.to_pylist():
+            key = row["method"], row["url"], hash(row["request_body"]), hash(row["body"])
+            if key not in written:
+                written.add(key)
+                _write(writer, reader, row | {"file": None})
+    return len(written)
 
 
 def _write(writer: Any, reader: FolderReader, row: dict[str, Any]) -> None:
@@ -71,7 +83,20 @@ def _write(writer: Any, reader: FolderReader, row: dict[str, Any]) -> None:
         record = writer.create_warc_record(
             row["url"], "response", payload, size, http_headers=head, warc_headers_dict=date
         )
-        writer.write_record(record)
+        if row.get("method", "GET") == "GET":
+            writer.write_record(record)
+        else:  # a replay tells such calls apart by their bodies
+            writer.write_request_response_pair(_request(writer, row), record)
+
+
+def _request(writer: Any, row: dict[str, Any]) -> Any:
+    body = row["request_body"] or b""
+    headers = [("Content-Type", row["request_type"] or ""), ("Content-Length", str(len(body)))]
+    path = row["url"].removeprefix(urls.origin_of(row["url"]))
+    head = _Head(f"{row['method']} {path} HTTP/1.1", headers, is_http_request=True)
+    return writer.create_warc_record(
+        row["url"], "request", io.BytesIO(body), len(body), http_headers=head
+    )
 
 
 class _Head(StatusAndHeaders):  # type: ignore[misc]

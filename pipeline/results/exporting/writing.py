@@ -8,51 +8,77 @@ import gzip
 import os
 import secrets
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pipeline.core.errors import InputError, WavecrawlError
-from pipeline.results.exporting import FORMATS, graphs, rendler, rows
+from pipeline.results.analysis.checks.site import Site
+from pipeline.results.analysis.web import read_web
+from pipeline.results.exporting import (
+    FORMATS,
+    graphs,
+    junit,
+    rendler,
+    rows,
+    sitemap,
+    wacz,
+    warc,
+    workbook,
+)
 from pipeline.store.reader import FolderReader
 
-_GRAPH_WRITERS = {
-    "graphml": graphs.write_graphml,
-    "gexf": graphs.write_gexf,
-    "rendler": rendler.write_rendler,
-}
-_TABLE_WRITERS = {"csv": rows.write_csv, "jsonl": rows.write_lines}
+_TABLE_FORMATS = ("csv", "jsonl")
 
 
-def export(reader: FolderReader, form: str, file: str, table: str | None) -> int:
+def export(
+    reader: FolderReader, form: str, file: str, table: str | None, extract: Sequence[str] = ()
+) -> int:
     """Write the file, and return how many nodes and edges, records or rows it has."""
     form = str(form).strip().lower()
     if form not in FORMATS:
         raise InputError(f"there is no format {form!r}, only {', '.join(FORMATS)}")
-    if table is not None and form not in _TABLE_WRITERS:
+    if table is not None and form not in _TABLE_FORMATS:
         raise InputError(f"a table can be chosen for csv and jsonl, not for {form}")
-    is_compressed = file.lower().endswith(".gz")
-    write: Callable[[IO[bytes]], int]
-    if form == "warc":
-        from pipeline.results.exporting.warc import write_warc
-
-        if not reader.state().last_settings().bodies:
-            raise InputError(
-                f"{reader.files} was crawled with --no-bodies, so it has nothing for a WARC"
-            )
-        write = functools.partial(write_warc, reader, is_compressed)
-    elif form in _TABLE_WRITERS:
-        write = functools.partial(
-            _TABLE_WRITERS[form], rows.batches(reader, table or "pages", form)
+    if extract and form != "xlsx" and table != "facts":
+        raise InputError("--extract adds to the page facts; export xlsx, or give --table facts")
+    if form in ("warc", "wacz") and not reader.state().last_settings().bodies:
+        raise InputError(
+            f"{reader.files} was crawled with --no-bodies, so it has nothing for a WARC"
         )
-    else:
-        write = functools.partial(_GRAPH_WRITERS[form], reader)
+    is_compressed = file.lower().endswith(".gz")
+
+    def site() -> Site:
+        return Site(reader, read_web(reader), extract=extract)
+
+    def write_further(suffix: str, content: bytes) -> str:
+        if file == "-" or is_compressed:
+            raise InputError("this sitemap takes several files, so name one that ends in .xml")
+        path = Path(file)
+        with _opened(str(further := path.with_stem(path.stem + suffix))) as sink:
+            sink.write(content)
+        return further.name
+
+    writers: dict[str, Callable[[Any], int]] = {
+        "csv": lambda out: rows.write_csv(rows.batches(reader, site, table or "pages", form), out),
+        "jsonl": lambda out: rows.write_lines(
+            rows.batches(reader, site, table or "pages", form), out
+        ),
+        "xlsx": lambda out: workbook.write_workbook(site(), out),
+        "junit": lambda out: junit.write_junit(site(), out),
+        "sitemap": lambda out: sitemap.write_sitemap(site(), out, write_further),
+        "graphml": functools.partial(graphs.write_graphml, reader),
+        "gexf": functools.partial(graphs.write_gexf, reader),
+        "warc": functools.partial(warc.write_warc, reader, is_compressed),
+        "wacz": functools.partial(wacz.write_wacz, reader),
+        "rendler": functools.partial(rendler.write_rendler, reader),
+    }
     needs_gzip = is_compressed and form != "warc"  # a WARC is compressed record by record
     with (
         _opened(file) as sink,
         gzip.open(sink, "wb", 6) if needs_gzip else contextlib.nullcontext(sink) as out,
     ):
-        return write(out)
+        return writers[form](out)
 
 
 @contextlib.contextmanager

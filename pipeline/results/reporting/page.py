@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 from pipeline.core.errors import WavecrawlError
 from pipeline.results.analysis.audit import audit
 from pipeline.results.analysis.checks import CHECKS
+from pipeline.results.analysis.checks.site import Site
 from pipeline.results.analysis.findings import Findings
 from pipeline.results.analysis.status import details, status
 from pipeline.results.analysis.web import Rows, link_batches
@@ -39,7 +40,7 @@ def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> 
     """Return the report's HTML. `home` is the folder that it will lie in, if not the crawl's."""
     reader = drawn.reader
     facts = status(reader)
-    findings = audit(reader, drawn.web, reads_bodies=reads_bodies)
+    findings = audit(Site(reader, drawn.web, reads_bodies=reads_bodies))
     notes = [f"{name}: {text}." for name, text in details(facts) if text] + findings.notes
     rows = np.argsort(drawn.web.place)[:_MAX_PAGES]
     data = {

@@ -15,7 +15,7 @@ _LOOKS_LIKE_URL = re.compile(
     re.IGNORECASE,
 )
 _MAX_BYTES = 1 << 30
-_ZIP_SIGNATURE = b"PK\x03\x04"
+ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 def read_seeds(path: str) -> list[Seed]:
@@ -31,15 +31,19 @@ def read_seeds(path: str) -> list[Seed]:
     return seeds
 
 
-def _entries(path: str) -> list[Entry]:
+def read_bytes(path: str) -> bytes:
     try:
         if Path(path).stat().st_size > _MAX_BYTES:
-            raise InputError("it is larger than 1 GiB, the limit for a file of seeds")
-        data = Path(path).read_bytes()
+            raise InputError("it is larger than 1 GiB, the limit for a file of URLs")
+        return Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
+
+
+def _entries(path: str) -> list[Entry]:
+    data = read_bytes(path)
     # These are imported late, since their libraries would slow the start of every command.
-    if data.startswith(_ZIP_SIGNATURE):
+    if data.startswith(ZIP_SIGNATURE):
         from pipeline.run.seedfiles.workbook import read_workbook
 
         return read_workbook(data)

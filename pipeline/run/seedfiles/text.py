@@ -35,17 +35,10 @@ class _Line(NamedTuple):
 
 def read_text(data: bytes, name: str) -> list[Entry]:
     """Return what should be URLs in the content of the file with this name."""
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
-        raise InputError("it is not UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or .xlsx")
-    decoded = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
-    texts = re.split("\r\n|\r|\n", str(decoded))
-    lines = [_Line(number, text.strip(" \xa0")) for number, text in enumerate(texts, 1)]
+    lines, encoding = _decoded(data)
     entries = _entries(lines, is_csv=name.lower().endswith(".csv"))
     guessed = [entry for entry in entries if not entry.text.isascii()]
-    if guessed and decoded.encoding == "cp1252":
+    if guessed and encoding == "cp1252":
         logging.getLogger(__name__).warning(
             "%s is not UTF-8, so it is read as Windows-1252, and %s as %r. If those letters are "
             "wrong, save it as CSV UTF-8 or .xlsx.",
@@ -54,6 +47,25 @@ def read_text(data: bytes, name: str) -> list[Entry]:
             re.sub(r"[^/]*@", "", guessed[0].text)[:100],
         )
     return entries
+
+
+def read_tables(data: bytes) -> list[list[Row]]:
+    """Return the rows of a table once for each separator that it may have."""
+    lines, _ = _decoded(data)
+    return [_rows(lines, separator) for separator in (*_SEPARATORS, "|", " ")]
+
+
+def _decoded(data: bytes) -> tuple[list[_Line], str]:
+    """Return the lines of a file, and its encoding."""
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
+        raise InputError("it is not UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or .xlsx")
+    decoded = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
+    texts = re.split("\r\n|\r|\n", str(decoded))
+    lines = [_Line(number, text.strip(" \xa0")) for number, text in enumerate(texts, 1)]
+    return lines, decoded.encoding
 
 
 def _entries(every_line: list[_Line], *, is_csv: bool) -> list[Entry]:

@@ -25,7 +25,7 @@ def read_workbook(data: bytes) -> list[Entry]:
 
     Of several such sheets, the one with a column named URL or Address is taken.
     """
-    sheets = _visible_sheets(data)
+    sheets = visible_sheets(data)
     with_header = {name: rows for name, rows in sheets.items() if find_header(rows) is not None}
     found = _columns(with_header) or _columns(sheets)
     if len(found) > 1:
@@ -41,7 +41,7 @@ def _columns(sheets: dict[str, list[Row]]) -> dict[str, list[Entry]]:
     return {name: column for name, column in columns.items() if column}
 
 
-def _visible_sheets(data: bytes) -> dict[str, list[Row]]:
+def visible_sheets(data: bytes) -> dict[str, list[Row]]:
     workbook, results, sheets = _load(data, data_only=False), None, {}
     for sheet in workbook.worksheets:
         if sheet.sheet_state != "visible":

@@ -30,10 +30,22 @@ from pipeline.core.messages import (
 )
 from pipeline.core.rules import Rules
 from pipeline.core.schemas import Row
-from pipeline.core.tasks import CHECK, NO_URL, SITEMAP, SITEMAP_LIST, handler_of, key_of
-from pipeline.steps.extract import columns, evidence, markup, sitemaps
+from pipeline.core.tasks import (
+    ARCHIVE,
+    CHECK,
+    NO_URL,
+    OF_RESOURCES,
+    RESOURCE,
+    SITEMAP,
+    SITEMAP_LIST,
+    STYLE,
+    handler_of,
+    key_of,
+)
+from pipeline.steps.extract import columns, evidence, markup, resources, sitemaps
 from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
+from pipeline.steps.extract.resources import Loader
 from pipeline.steps.handling.effects import redirected_task
 
 if TYPE_CHECKING:
@@ -156,7 +168,7 @@ class _Batch:
 
     def __init__(self, rules: Rules) -> None:
         self._schemas = schemas.PUBLIC | {"pages": schemas.FETCHED, "records": schemas.RECORDS}
-        del self._schemas["links"]  # `link_rows` builds this table
+        del self._schemas["links"], self._schemas["resources"]  # these are built by column
         for name in schemas.OF_RENDERS:  # the driver fills these
             del self._schemas[name]
         self.rows: dict[str, list[Row]] = {table: [] for table in self._schemas}
@@ -165,6 +177,8 @@ class _Batch:
         self.dom_gains: dict[int, int | None] = {}
         self.evidence: dict[int, Evidence] = {}
         self._links: list[PageLinks] = []
+        self._loaders: list[Loader] = []
+        self._records_resources = rules.records_resources
         self._settings = rules.settings
         self._handler_names = rules.handler_names
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
@@ -173,13 +187,18 @@ class _Batch:
         handler = handler_of(response.job.encoded_task)
         if handler == CHECK:
             return self._add_external(response)
+        if handler in OF_RESOURCES:
+            return self._add_resource(response, handler)
         if handler in (SITEMAP, SITEMAP_LIST):
             return _Outcome(self._sitemap_edges(response), has_failed=response.has_failed())
         return self._add_page(response, handler, handled)
 
     def tables(self) -> dict[str, pa.Table]:
         """Return every table that this step fills, by name, even those that have no rows."""
-        tables = {"links": link_rows(self._links, "html")}
+        tables = {
+            "links": link_rows(self._links, "html"),
+            "resources": resources.rows_of(self._loaders),
+        }
         for name, rows in self.rows.items():
             tables[name] = schemas.from_rows(rows, self._schemas[name])
         return tables
@@ -256,6 +275,7 @@ class _Batch:
             group = group_of_missing(page) if may_be_app else NOT_A_PAGE
             return _Outcome(group=group, html_columns=html_columns)
         self._add_links(job, key, page)
+        self._add_resources_of(response, page)
         group = group_of(job.url, page) if response.body else NOT_A_PAGE
         if self._settings.traps == "on" and (
             facts := evidence.of(job.url, response.headers, page, group)
@@ -278,6 +298,11 @@ class _Batch:
         ]
         if handled.parsed and response.is_2xx():
             self._add_links(job, key, handled.parsed)
+        is_html = markup.is_html(markup.media_type(response.headers), response.body)
+        if self._records_resources and is_html and response.is_2xx():
+            self._add_resources_of(
+                response, self._reader.read(job.url, response.headers, response.body)
+            )
         if handled.evidence:
             self.evidence[job.id] = handled.evidence
         targets = list(dict.fromkeys(handled.tasks))
@@ -290,6 +315,29 @@ class _Batch:
             self._links.append(PageLinks(job.id, job.url, page.links, page.unsafe, page.written))
         if page.cut_short:
             self.notices.append(f"{job.url}: only its first {limits.LINKS_PER_PAGE:,} links count")
+
+    def _add_resources_of(self, response: Response, page: ParsedPage) -> None:
+        if self._records_resources:
+            job = response.job
+            loaded = resources.of_page(job.url, response.headers, response.body, page)
+            if loaded:
+                self._loaders.append(Loader(job.id, job.url, "html", loaded))
+
+    def _add_resource(self, response: Response, handler: str | None) -> _Outcome:
+        """Store the outcome of a file that a page loads, and what that loads if it is a style."""
+        job = response.job
+        row = columns.from_resource(response) | {"redirect_to": _redirect_target(response)}
+        self.rows["resource_responses"].append(row)
+        has_body = response.status is not None and not response.error
+        if response.error and response.is_2xx() and handler != RESOURCE:
+            self.notices.append(f"{job.url} is not read: {response.error}")
+        is_style = handler == STYLE or (handler == ARCHIVE and row["content_type"] == "text/css")
+        if has_body and is_style and response.is_2xx() and row["content_type"] != "text/html":
+            loaded = resources.of_style_sheet(job.url, response.headers, response.body)
+            self._loaders.append(Loader(job.id, job.url, "css", loaded))
+        if has_body and handler == ARCHIVE:
+            self.rows["archive"].append(columns.from_archived(response))
+        return _Outcome(has_failed=Response(job, response.status, error=row["error"]).has_failed())
 
     def _add_external(self, response: Response) -> _Outcome:
         """Store the status of a link out of scope. An error in its body does not matter."""

@@ -94,7 +94,7 @@ class PageReader:
                 words = raw_text_of(element) if len(element) else element.text
                 names = element.keys()
                 rel = element.get("rel") if "rel" in names else None
-                anchors.append((href, words or _alt_text(element), rel))
+                anchors.append((href, words or alt_text(element), rel))
                 may_have_hazards = may_have_hazards or not _HAZARD_ATTRIBUTES.isdisjoint(names)
             elif tag == "script":
                 page.scripts.append(element)
@@ -196,7 +196,7 @@ def _wanted_elements(root: Element) -> list[Element]:
     return elements
 
 
-def _alt_text(anchor: Element) -> str:
+def alt_text(anchor: Element) -> str:
     """Return the text of a link that is a picture or an icon."""
     described = next(anchor.iter("img", "area"), None)
     alt = None if described is None else described.get("alt")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pipeline.core import limits, tasks, urls
 from pipeline.core.messages import Job, Response
 from pipeline.core.settings import Settings
-from pipeline.core.tasks import CHECK, DEFAULT_HANDLER, SITEMAP, SITEMAP_LIST, Task
+from pipeline.core.tasks import CHECK, DEFAULT_HANDLER, RESOURCE, SITEMAP, SITEMAP_LIST, Task
 from pipeline.steps import addresses
 from pipeline.steps.fetch.downloads import Download, Spool
 from pipeline.steps.fetch.origins import Origin
@@ -17,7 +17,11 @@ from pipeline.steps.fetch.schedule import Schedule
 from pipeline.steps.fetch.transport import Transfer
 
 #: The built-in handlers that have a limit of their own in place of --max-bytes.
-_MAX_BYTES: dict[str | None, int] = {SITEMAP: limits.SITEMAP_BYTES, CHECK: limits.CHECKED_BYTES}
+_MAX_BYTES: dict[str | None, int] = {
+    SITEMAP: limits.SITEMAP_BYTES,
+    CHECK: limits.CHECKED_BYTES,
+    RESOURCE: limits.RESOURCE_BYTES,
+}
 
 
 class JobAdmission:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,11 +20,10 @@ from pipeline.core import tasks, urls
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import NOT_A_PAGE, ApiResponse, Response
+from pipeline.core.selectors import PSEUDO_ELEMENT
 from pipeline.steps.extract import markup, sitemaps
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
 from pipeline.steps.handling.text import visible_text
-
-_PSEUDO = re.compile(r"::(?:text|attr\(\s*([\w:-]+)\s*\))(?=\s*(?:,|$))")
 
 
 class BodySkipped(BaseException):
@@ -130,8 +128,8 @@ class Page:
         ``::text`` gives one string for each element, as a browser would show it: with line
         breaks between blocks and tabs between cells, and without scripts or hidden parts.
         """
-        elements = list(self.xpath(_css_to_xpath(_PSEUDO.sub("", selector))))
-        endings = set(_PSEUDO.findall(selector))  # an attribute's name, or "" for ::text
+        elements = list(self.xpath(_css_to_xpath(PSEUDO_ELEMENT.sub("", selector))))
+        endings = set(PSEUDO_ELEMENT.findall(selector))  # an attribute's name, or "" for ::text
         if not endings:
             return elements
         if len(endings) > 1:

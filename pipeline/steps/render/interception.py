@@ -7,6 +7,8 @@ frames that run in other processes, and would let go of what a page sends as its
 from __future__ import annotations
 
 import asyncio
+import base64
+import contextlib
 from collections.abc import Coroutine
 from urllib.parse import unquote, urlsplit
 
@@ -56,10 +58,40 @@ class Interceptor:
     def _on_paused(self, event: Message) -> None:
         """Take a request that is about to go out, or the start of an awaited response."""
         if "responseStatusCode" in event or "responseErrorReason" in event:
-            self._note_response(event)
-            self._channel.tell("Fetch.continueRequest", requestId=event["requestId"])
+            if self._is_archived(event) and "responseStatusCode" in event:
+                self._spawn(self._keep_and_pass_on(event))
+            else:
+                self._pass_on(event)
         else:
             self._spawn(self._decide_or_refuse(event))
+
+    def _pass_on(self, event: Message) -> None:
+        self._note_response(event)
+        self._channel.tell("Fetch.continueRequest", requestId=event["requestId"])
+
+    def _is_archived(self, event: Message) -> bool:
+        """Say whether a request is an API call that only reads, in a crawl with --archive."""
+        request, resource_type = event["request"], event["resourceType"]
+        is_call = resource_type in CALLS and request["method"] != "OPTIONS"
+        return self._rules.settings.archive and is_call and only_reads(request, resource_type)
+
+    async def _keep_and_pass_on(self, event: Message) -> None:
+        """Copy a reply before the page gets it. A stream has no end, so it is not copied."""
+        status, headers = event["responseStatusCode"], _response_headers(event)
+        frame = self.frames.get(event["frameId"])
+        with contextlib.suppress(ProtocolError):
+            if frame and "event-stream" not in headers.get("content-type", "") and status != 304:
+                body = b""
+                if status not in urls.REDIRECTS:
+                    sent = await self._channel.call(
+                        "Fetch.getResponseBody", requestId=event["requestId"]
+                    )
+                    text = sent["body"]
+                    body = base64.b64decode(text) if sent["base64Encoded"] else text.encode()
+                frame.page.requests.keep(
+                    event, status, headers, body, self._rules.settings.max_bytes
+                )
+        self._pass_on(event)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run a coroutine in a task, and hold the task, since asyncio does not."""
@@ -75,10 +107,9 @@ class Interceptor:
         traffic = frame.page.traffic
         reason = event.get("responseErrorReason")
         if reason is None:
-            headers = {
-                each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())
-            }
-            self._note_answer(event, frame.page, event["responseStatusCode"], headers)
+            self._note_answer(
+                event, frame.page, event["responseStatusCode"], _response_headers(event)
+            )
             return
         if reason != "Aborted":
             frame.page.requests.failed(event, f"no usable reply ({reason})")
@@ -260,6 +291,10 @@ class Interceptor:
         else:
             if event["resourceType"] in (*AWAITED, *CALLS):
                 self._note_answer(event, page, response.status, response.headers)
+            if self._is_archived(event):
+                page.requests.keep(
+                    event, response.status, response.headers, response.body, max_bytes
+                )
             cookies = [("set-cookie", value) for value in response.set_cookies]
             pairs = [*response.headers.items(), *cookies]
             answers.fulfil(self._channel, event, response.status, pairs, response.body)
@@ -284,6 +319,10 @@ class Interceptor:
         self._channel.tell(
             "Fetch.continueWithAuth", requestId=event["requestId"], authChallengeResponse=answer
         )
+
+
+def _response_headers(event: Message) -> Headers:
+    return {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
 
 
 def _wire_headers(event: Message) -> Headers:

@@ -13,7 +13,7 @@ from typing import Any
 from pipeline.core import limits
 from pipeline.core.links import HAZARD_ATTRIBUTES
 from pipeline.core.logins import WebStorage
-from pipeline.core.messages import ApiResponse, BrowserError, Dependencies
+from pipeline.core.messages import ApiResponse, BrowserError, Dependencies, Exchange
 from pipeline.core.settings import Settings
 from pipeline.steps.render import labels, scripts
 from pipeline.steps.render.devtools import Channel, Message, ProtocolError
@@ -54,6 +54,7 @@ class Visit:
     browser_errors: list[BrowserError] = field(default_factory=list)
     unauthorised_calls: list[str] = field(default_factory=list)
     resources: list[tuple[str, str]] = field(default_factory=list)  # URL and initiator
+    exchanges: list[Exchange] = field(default_factory=list)
     dependencies: Dependencies | None = None
     #: The browser's cookies and the page's storage, if the crawl may need to know of a change.
     cookies: list[Message] = field(default_factory=list)

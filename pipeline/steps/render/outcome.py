@@ -5,7 +5,10 @@ The links in the page's HTML are stored already, so the result holds only those 
 
 from __future__ import annotations
 
+import dataclasses
 import re
+
+import pyarrow as pa
 
 from pipeline.core import limits, urls
 from pipeline.core.links import Hazards, Links, add_link, hazard_of, hazards_among
@@ -14,17 +17,20 @@ from pipeline.core.messages import (
     BrowserError,
     Document,
     Edge,
+    Exchange,
     Extras,
     Found,
     Rendered,
+    without_token_members,
 )
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets, redact
 from pipeline.core.tasks import digest
 from pipeline.steps import browser_cookies, denials
-from pipeline.steps.extract import markup, routes
+from pipeline.steps.extract import markup, resources, routes
 from pipeline.steps.extract.batch import PageLinks, link_rows
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
+from pipeline.steps.extract.resources import Loader
 from pipeline.steps.render.live_page import Visit
 
 #: A page that reloads or forwards is only a stub if it has no more words than this.
@@ -96,6 +102,10 @@ def outcome(
         extras=extras,
         page_title=None if page_title == page.title else page_title,
         browser_errors=_browser_errors(visit, secret_words),
+        resources=_resources(document, visit, page, reader, secret_words)
+        if rules.records_resources
+        else None,
+        exchanges=[_without_secrets(each, secret_words) for each in visit.exchanges],
         dependencies=dependencies,
         reloads=is_stub and urls.document_of(url) in map(urls.document_of, visit.left_at_once),
         session=_changes(document, visit, takes_new_cookies=is_stub),
@@ -135,6 +145,44 @@ def _shown_links(
         own_url = urls.absolute(visit.readings[0]["url"]) or url
         links = routes.without_heading_anchors(own_url, links, heading_ids)
     return links, hazards_among(hazards), of_content
+
+
+def _resources(
+    document: Document,
+    visit: Visit,
+    page: ParsedPage,
+    reader: PageReader,
+    secret_words: frozenset[str],
+) -> pa.Table:
+    """Return the rows of what the page loads, by its HTML and as the browser has shown it."""
+    url = document.url
+    of_html = resources.of_page(url, document.headers, document.body, page)
+    shown = resources.of_browser(url, visit.resources)
+    if visit.html and page.scripts:
+        dom = visit.html.encode("utf-8", "replace")
+        own_url = urls.absolute(visit.readings[-1]["url"]) or url
+        parsed = reader.read(own_url, {"content-type": "text/html; charset=utf-8"}, dom)
+        shown |= resources.of_page(own_url, {}, dom, parsed)
+    added = {
+        each: kind
+        for each, kind in shown.items()
+        if page.scripts and each not in of_html and redact(each, secret_words) == each
+    }
+    loaders = [Loader(document.id, url, "html", of_html), Loader(document.id, url, "dom", added)]
+    return resources.rows_of(loaders)
+
+
+def _without_secrets(exchange: Exchange, secret_words: frozenset[str]) -> Exchange:
+    def cleaned(body: bytes) -> bytes:
+        return redact(without_token_members(body.decode("latin-1")), secret_words).encode("latin-1")
+
+    return dataclasses.replace(
+        exchange,
+        url=redact(exchange.url, secret_words),
+        request_body=exchange.request_body and cleaned(exchange.request_body),
+        headers={name: redact(value, secret_words) for name, value in exchange.headers.items()},
+        body=cleaned(exchange.body),
+    )
 
 
 def _is_stub(visit: Visit, page: ParsedPage) -> bool:

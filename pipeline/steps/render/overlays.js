@@ -56,7 +56,8 @@
     const isApart = boxes[at].querySelector("h1") ? around.some(isMarkedAsDialog) && around.some(isFixed) : around.some(floats);
     return isApart ? boxes[at] : undefined;
   };
-  const answers = roots
+  const mentionsCookies = roots.some((root) => isAboutCookies.test((root === document ? body : root).textContent));
+  const answers = (mentionsCookies ? roots : [])
     .flatMap((root) => Array.from(root.querySelectorAll(CONTROLS)))
     .filter((control) => labelOf(control).length < 60 && isAnswer.test(labelOf(control)) && control.checkVisibility());
   // One in a frame, in a closed shadow root or in an unknown language is known by its name alone.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pipeline.core import limits, urls
-from pipeline.core.messages import BrowserError, Dependencies, Headers
+from pipeline.core.messages import BrowserError, Dependencies, Exchange, Headers
 from pipeline.steps.render.devtools import Message
+from pipeline.steps.render.readonly import body_of, headers_of
 
 CALLS = ("XHR", "Fetch")
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
@@ -27,6 +28,8 @@ class RequestLog:
 
     def __init__(self) -> None:
         self.versions: dict[str, Version] = {}
+        #: With --archive, the last reply to each API call, by its method, URL and body.
+        self.exchanges: dict[tuple[str, str, bytes | None], Exchange] = {}
         self._failures: dict[str, str] = {}
         self._unauthorised: dict[str, str] = {}  # the method, by URL
 
@@ -49,6 +52,22 @@ class RequestLog:
             self._failures[url] = f"status {status}"
         if status == 401 and resource_type in CALLS:
             self._unauthorised[url] = method
+
+    def keep(self, event: Message, status: int, headers: Headers, body: bytes, room: int) -> None:
+        """Keep an API call and its decoded reply, unless the page's would exceed `room` bytes."""
+        request = event["request"]
+        if len(body) + sum(len(each.body) for each in self.exchanges.values()) > room:
+            return
+        sent = body_of(request) or None
+        self.exchanges[request["method"], request["url"], sent] = Exchange(
+            method=request["method"],
+            url=urls.absolute(request["url"]) or request["url"],
+            request_type=headers_of(request).get("Content-Type"),
+            request_body=sent,
+            status=status,
+            headers={name: value for name, value in headers.items() if name != "set-cookie"},
+            body=body,
+        )
 
     def failed(self, event: Message, reason: str) -> None:
         self.versions[event["request"]["url"]] = Version(event["resourceType"], {})

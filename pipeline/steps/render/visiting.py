@@ -54,6 +54,7 @@ async def use(live: LivePage) -> None:
     visit.left_for += live.page.left_for
     visit.has_written = live.page.has_written
     visit.browser_errors += live.page.requests.errors()
+    visit.exchanges = list(live.page.requests.exchanges.values())
     visit.unauthorised_calls = live.page.requests.unauthorised_calls(document.url)
 
 

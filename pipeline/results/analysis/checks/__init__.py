@@ -1,17 +1,32 @@
 """This package holds the audit's checks.
 
-`built_in.py` has one function for each check, `registry.py` knows the checks by name, and `site.py`
-is what each check is given. Importing this package registers the built-in checks. It loads neither
-pandas nor Arrow, because the command line needs the names for its usage text.
+`registry.py` knows the checks by name, and `site.py` is what each check is given. The other modules
+have one function for each built-in check, and importing this package registers them.
+
+To add a check, write one more function with `@check`. It then shows in `audit`, the report and
+the exports, and unless its severity is "info" in `--fail-on`.
 """
 
-from pipeline.results.analysis.checks import built_in
+from pipeline.results.analysis.checks import links, rankings, resources, search, texts
 from pipeline.results.analysis.checks.registry import (
     CHECKS,
-    ERROR_CHECKS,
+    SEVERITIES,
     CannotCheck,
     Check,
     check,
+    failing_checks,
 )
 
-__all__ = ["CHECKS", "ERROR_CHECKS", "CannotCheck", "Check", "built_in", "check"]
+__all__ = [
+    "CHECKS",
+    "SEVERITIES",
+    "CannotCheck",
+    "Check",
+    "check",
+    "failing_checks",
+    "links",
+    "rankings",
+    "resources",
+    "search",
+    "texts",
+]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -11,17 +12,20 @@ import pyarrow.compute as pc
 from lxml import etree, html
 from w3lib.encoding import html_to_unicode
 
-from pipeline.core import schemas
+from pipeline.core import schemas, selectors
 from pipeline.results.analysis import likeness
-from pipeline.results.analysis.checks.registry import CannotCheck
-from pipeline.results.analysis.content import Content, read_content, shown_bodies
+from pipeline.results.analysis.checks.registry import CannotCheck, Needs
+from pipeline.results.analysis.content import Content, Workers, read_content, shown_bodies
+from pipeline.results.analysis.coverage import count_waiting
 from pipeline.results.analysis.indexing import Indexing, read_indexing
 from pipeline.results.analysis.outcomes import Outcomes
+from pipeline.results.analysis.page_content import Reading
+from pipeline.results.analysis.resources import Resources
 from pipeline.results.analysis.web import Web
 from pipeline.results.tables import schema_of
 from pipeline.store.reader import FolderReader
 
-_UNCHECKED = "descriptions, canonicals, noindex and duplicates are not checked"
+_UNCHECKED = "texts, metadata and anchors are not checked"
 
 
 class Site:
@@ -32,13 +36,56 @@ class Site:
     `pages`, `html_pages` and `content` have the same index, so they can be joined.
     """
 
-    def __init__(self, reader: FolderReader, web: Web, *, reads_bodies: bool = True) -> None:
-        self._reader = reader
-        self._web = web
-        self._reads_bodies = reads_bodies
+    def __init__(
+        self,
+        reader: FolderReader,
+        web: Web,
+        *,
+        reads_bodies: bool = True,
+        extract: Sequence[str] = (),
+        workers: Workers | None = None,
+    ) -> None:
+        self.reader = reader
+        self.web = web
         self.state = reader.state()
         self.settings = self.state.last_settings()
         self.notes: list[str] = []
+        #: What the check that is running has passed to `skip`.
+        self.skipped = Counter[str]()
+        #: The selector of each column that the user has added to the page facts.
+        self.extracted = dict(each.split("=", 1) for each in (*self.settings.extract, *extract))
+        self._reads_bodies = reads_bodies
+        self._workers = workers
+
+    def skip(self, count: int, reason: str) -> None:
+        """Say that this check cannot look at some pages. The reason continues "3 pages"."""
+        self.skipped[reason] += count
+
+    def unseen(self, needs: Needs) -> Counter[str]:
+        """Count the pages that lack what a check needs, by the reason."""
+        pages = self.pages
+        has_failed = pages.error.notna() | (pages.status >= 500) | (pages.status == 429)
+        counts = Counter(
+            {"failed": int(has_failed.sum()), "are not fetched yet": count_waiting(self.state)}
+        )
+        if needs == "render":
+            counts["are not rendered"] = int(self._answered_with_html.screenshot.isna().sum())
+        elif self._reads_bodies:
+            facts = self.all_content.facts
+            counts["are empty until rendered"] = int((facts.is_shell & ~facts.has_dom).sum())
+            if needs == "html":
+                counts["have no stored body"] = len(self._without_body)
+        return +counts
+
+    def listed(self, column: str, names: list[str]) -> pd.DataFrame:
+        """Return a row with the page's `url` for each item in a column of `parsed`."""
+        facts = self.parsed.facts
+        rows = [
+            (url, *item) if len(names) > 1 else (url, item)
+            for url, items in zip(facts.url, facts[column], strict=True)
+            for item in items
+        ]
+        return pd.DataFrame(rows, columns=["url", *names], dtype=object)
 
     def note(self, sentence: str) -> None:
         """Tell the audit's reader of something that was not checked. A sentence shows only once."""
@@ -51,14 +98,14 @@ class Site:
 
         Downloads are left out, and so are the redirects that arrive at a page.
         """
-        pages = self._web.pages
+        pages = self.web.pages
         others = [name for name in schemas.PUBLIC["pages"].names if name not in pages.column_names]
-        stored = self._reader.table("pages", ["task", *others])
+        stored = self.reader.table("pages", ["task", *others])
         stored = stored.take(pc.index_in(pages["task"], value_set=stored["task"]))
         for name in others:
             pages = pages.append_column(name, stored[name])
         # A view's heading may stand in for its title, but a check must see the browser's own.
-        renders = self._reader.table("renders", ["task", "title"])
+        renders = self.reader.table("renders", ["task", "title"])
         shown = renders["title"].take(pc.index_in(pages["task"], value_set=renders["task"]))
         position = pages.schema.get_field_index("title")
         return pages.set_column(position, "title", pc.coalesce(shown, pages["title"])).to_pandas()
@@ -86,7 +133,7 @@ class Site:
         schema = schema_of(name)
         columns = columns or schema.names
         found = [schema.empty_table().select(columns)]
-        for part in self._reader.parts(name, list(dict.fromkeys([*columns, *wanted]))):
+        for part in self.reader.parts(name, list(dict.fromkeys([*columns, *wanted]))):
             for column, value in wanted.items():
                 part = part.filter(pc.field(column) == value)
             found.append(part.select(columns).cast(found[0].schema))
@@ -95,11 +142,20 @@ class Site:
     @functools.cached_property
     def outcomes(self) -> Outcomes:
         """Where each URL leads, through its redirects, and what the sitemaps list."""
-        return Outcomes(self._reader, self._web)
+        return Outcomes(self.reader, self.web)
+
+    @functools.cached_property
+    def resources(self) -> Resources:
+        """The images, styles, scripts and the like that the pages load."""
+        if not self.state.has_resources:
+            raise CannotCheck(
+                "With handlers or --no-resources, images, styles and scripts are not checked."
+            )
+        return Resources(self.reader, self.outcomes)
 
     @functools.cached_property
     def content(self) -> pd.DataFrame:
-        """The `url` of each of `html_pages` that has a body, and what `content.py` finds in it."""
+        """The `url` of each of `html_pages` that has a body, and what `PageContent` has of it."""
         return self.parsed.facts[~self.indexing.is_exempt]
 
     @functools.cached_property
@@ -114,7 +170,7 @@ class Site:
         """
         task_ids = self.pages.task[self.content.index].to_numpy()
         parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
-        for batch in shown_bodies(self._reader, task_ids):
+        for batch in shown_bodies(self.reader, task_ids):
             for row in batch:
                 content_type = dict(row["headers"]).get("content-type")
                 text = row["dom"] or html_to_unicode(content_type, row["body"])[1]
@@ -127,10 +183,6 @@ class Site:
     @functools.cached_property
     def parsed(self) -> Content:
         """What the bodies of all HTML pages say, including the pages that `content` exempts."""
-        if not self._reads_bodies:
-            raise CannotCheck(
-                f"To end the run soon, {_UNCHECKED}; `wavecrawl report DIR` adds them."
-            )
         lacking, total = len(self._without_body), len(self._answered_with_html)
         if lacking:
             sentence = (
@@ -140,21 +192,27 @@ class Site:
             if lacking == total:
                 raise CannotCheck(sentence)
             self.note(sentence)
-        is_page = self._all_text.facts.is_page.to_numpy(bool)
-        facts = self._all_text.facts[is_page].join(self.pages[["url"]])
-        return Content(facts, self._all_text.sketches[is_page])
+        is_page = self.all_content.facts.is_page.to_numpy(bool)
+        facts = self.all_content.facts[is_page].join(self.pages[["url"]])
+        return Content(facts, self.all_content.sketches[is_page])
 
     @functools.cached_property
     def indexing(self) -> Indexing:
         """Which rows of `parsed` ask to stay out of search engines."""
-        indexing = read_indexing(self.parsed.facts, self._web)
+        indexing = read_indexing(self.parsed.facts, self.web)
         for sentence in indexing.notes:
             self.note(sentence)
         return indexing
 
     @functools.cached_property
-    def _all_text(self) -> Content:
-        return read_content(self._reader, self._web)
+    def all_content(self) -> Content:
+        """What the bodies of all pages say, including those that forward or are not HTML."""
+        if not self._reads_bodies:
+            raise CannotCheck(
+                f"To end the run soon, {_UNCHECKED}; `wavecrawl report DIR` adds them."
+            )
+        xpaths = list(map(selectors.to_xpath, self.extracted.values()))
+        return read_content(self.reader, self.web, Reading(xpaths), workers=self._workers)
 
     @functools.cached_property
     def _answered_with_html(self) -> pd.DataFrame:
@@ -164,4 +222,4 @@ class Site:
 
     @functools.cached_property
     def _without_body(self) -> pd.Index:
-        return self._answered_with_html.index.difference(self._all_text.facts.index)
+        return self._answered_with_html.index.difference(self.all_content.facts.index)
