@@ -13,7 +13,10 @@ LOWEST_TESTS := tests/core tests/store tests/steps/extract \
 	tests/steps/fetch/test_responses.py tests/steps/fetch/test_robots.py \
 	tests/steps/fetch/test_transports.py tests/steps/handling/test_records.py \
 	tests/run/test_seeds.py tests/results/analysis/test_audit.py \
-	tests/results/analysis/test_export.py tests/results/drawing/test_output.py \
+	tests/results/analysis/test_export.py tests/results/analysis/test_page_checks.py \
+	tests/results/test_archives.py::test_the_package_lists_its_pages_and_indexes_all_that_they_load \
+	tests/results/analysis/test_diff.py::test_a_history_shows_its_last_changes_and_gates_on_them \
+	tests/results/drawing/test_output.py \
 	tests/results/test_notebooks.py::test_the_widget_pauses_and_stops_a_crawl_in_jupyterlab \
 	tests/control/test_queries.py \
 	tests/control/test_remote.py::test_the_dashboard_has_a_crawl_tab_and_counters \
@@ -43,7 +46,7 @@ test: setup build/verdaccio/installed
 	@scripts/install-programs pdfimages nginx python3-doc full-chromium
 	$(BIN)/python -m pytest -n 3 --dist worksteal -m 'not long' $(FLAGS)
 
-test-long: setup build/verdaccio/installed
+test-long: setup build/verdaccio/installed build/pywb/installed
 	$(BIN)/python -m pytest -n 3 --dist worksteal -m long $(FLAGS)
 
 test-lowest: $(LOWEST)/installed
@@ -65,6 +68,12 @@ $(LOWEST)/installed: pyproject.toml requirements.txt
 build/verdaccio/installed:
 	@scripts/install-programs npm
 	npm install --prefix $(@D) --no-audit --no-fund --ignore-scripts --loglevel error verdaccio@6.2.1
+	@touch $@
+
+# The replay server that archives are tested against.
+build/pywb/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check pywb==2.10.0 'setuptools<81'
 	@touch $@
 
 test-mesos: setup $(MESOS)/python2.txt

@@ -21,7 +21,7 @@ from pipeline.results.exporting.warc import write_warc
 from pipeline.store.reader import FolderReader
 
 _WARC = "archive/data.warc.gz"
-_INDEX = "indexes/index.cdxj"
+_INDEX = "indexes/index.cdx"  # it is CDXJ, but pywb finds it only under this ending
 _PAGES = "pages/pages.jsonl"
 
 

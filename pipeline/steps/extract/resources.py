@@ -26,9 +26,10 @@ _KIND_OF_REL = {
     "modulepreload": "script",
     "icon": "image",
     "apple-touch-icon": "image",
-    "manifest": "other",
+    **dict.fromkeys(("manifest", "search", "license", "author", "help"), "other"),
     "canonical": CANONICAL,
 }
+_FEED_TYPES = ("application/rss+xml", "application/atom+xml")
 _PRELOADED_KINDS = ("style", "script", "font", "image")
 _SCRIPT_TYPE = re.compile(
     r"\s*(?:module|(?:text|application)/(?:x-)?(?:java|ecma)script)?\s*", re.I
@@ -151,6 +152,8 @@ def _link_references(link: Element) -> list[_Reference]:
     kinds = [_KIND_OF_REL[word] for word in words if word in _KIND_OF_REL]
     if "preload" in words and link.get("as") in _PRELOADED_KINDS:
         kinds.append(link.get("as"))
+    if "alternate" in words and link.get("type") in _FEED_TYPES and "?" not in link.get("href", ""):
+        kinds.append("other")  # a feed with a query is one of endlessly many
     return [(link.get("href"), kind) for kind in kinds]
 
 

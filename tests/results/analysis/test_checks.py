@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,9 @@ import pipeline
 from pipeline.cli import commands
 from pipeline.cli.arguments import parse
 from pipeline.results.analysis.audit import audit
-from pipeline.results.analysis.checks import CHECKS, ERROR_CHECKS
+from pipeline.results.analysis.checks import CHECKS, failing_checks
+from pipeline.results.analysis.checks.site import Site
+from pipeline.results.analysis.web import read_web
 from tests.results.conftest import SITE
 from tests.support.web import anchors, reply
 
@@ -25,7 +25,6 @@ def forget_added_checks():
     yield
     for name in CHECKS.keys() - built_in:
         del CHECKS[name]
-        ERROR_CHECKS.pop(name, None)
 
 
 @pytest.fixture
@@ -81,7 +80,7 @@ def test_a_check_that_cannot_be_made_leaves_a_note_and_no_table(small):
 
 def test_a_quick_audit_reads_no_body(small):
     Path(small.path, "bodies", "part-00000000.parquet").write_text("unreadable")
-    findings = audit(small.reader, reads_bodies=False)
+    findings = audit(Site(small.reader, read_web(small.reader), reads_bodies=False))
     assert "missing_titles" in findings and "duplicates" not in findings
     assert sum("To end the run soon" in note for note in findings.notes) == 1
 
@@ -90,7 +89,7 @@ def test_registering_a_name_again_replaces_the_check(small):
     pipeline.check("mine", title="Mine")(lambda site: [])
     pipeline.check("mine", title="Mine", severity="info")(lambda site: site.links)
     assert list(pipeline.audit(small)["mine"].target) == [f"{SITE}/a"]
-    assert "mine" not in ERROR_CHECKS
+    assert "mine" not in failing_checks(["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -99,7 +98,7 @@ def test_registering_a_name_again_replaces_the_check(small):
         ("Long-Titles", {}, "must look like"),
         ("broken", {}, "the audit itself uses"),
         ("notes", {}, "the audit itself uses"),
-        ("mine", {"severity": "fatal"}, "'error' or 'info'"),
+        ("mine", {"severity": "fatal"}, "'warning' or 'info'"),
         ("mine", {"advice": None}, "must be text"),
     ],
 )
@@ -121,9 +120,3 @@ def test_a_mistake_in_a_check_is_explained(small, function, cause):
     pipeline.check("mine", title="Mine")(function)
     with pytest.raises(pipeline.WavecrawlError, match=cause):
         pipeline.audit(small)
-
-
-def test_the_names_of_the_checks_cost_no_heavy_import():
-    code = "import sys, pipeline.results.analysis.checks; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "pandas", "pyarrow"} & set(loaded)

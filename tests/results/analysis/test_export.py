@@ -24,7 +24,9 @@ def test_every_format_reads_back(site, tmp_path):
         pipeline.export(site, form, tmp_path / f"{form}{'.gz' * (form in ('warc', 'gexf'))}")
 
     graph = pipeline.graph.to_networkx(site)
-    for read in (nx.read_graphml(tmp_path / "graphml"), nx.read_gexf(tmp_path / "gexf.gz")):
+    graphml = nx.read_graphml(tmp_path / "graphml")
+    nx.set_node_attributes(graphml, nx.get_node_attributes(graphml, "bytes"), "size")
+    for read in (graphml, nx.read_gexf(tmp_path / "gexf.gz")):
         assert read.is_directed() and set(read.edges) == set(graph.edges)
         assert all(own.items() <= read.nodes[node].items() for node, own in graph.nodes(data=True))
         assert all(own.items() <= read.edges[a, b].items() for a, b, own in graph.edges(data=True))
@@ -98,7 +100,7 @@ def test_records_and_downloads(crawl, host, out, tmp_path):
 @pytest.mark.parametrize(
     ("form", "file", "table", "cause"),
     [
-        ("xlsx", "kept", None, "there is no format 'xlsx'"),
+        ("docx", "kept", None, "there is no format 'docx'"),
         ("csv", "kept", "nothing", "there is no table 'nothing'"),
         ("gexf", "kept", "links", "for csv and jsonl"),
         ("warc", "kept", None, "--no-bodies"),

@@ -52,7 +52,7 @@ def test_a_recrawl_reuses_a_render_only_while_all_that_it_loads_is_unchanged(cra
         texts = {
             row["dom"].partition('app">')[2].partition(" <a")[0] for row in stored.rows("doms")
         }
-        return texts, any("referer" in hit.headers for hit in host.log)
+        return texts, any("sec-fetch-mode" in hit.headers for hit in host.log)
 
     assert recrawl() == ({"Price 10"}, True)
     assert recrawl() == ({"Price 10"}, False)
