@@ -7,7 +7,6 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-import psutil
 import pytest
 from PIL import Image, ImageChops
 
@@ -37,6 +36,11 @@ def png(colour):
 
 def answer(text):
     return reply(json.dumps({"text": text, "access_token": "hush1234"}), kind="application/json")
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture
@@ -76,10 +80,10 @@ def test_a_static_and_a_scripted_page_look_as_they_did(archived, host, out, tmp_
         subprocess.run([PYWB / "wb-manager", *words], cwd=tmp_path, check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    server = psutil.Popen([PYWB / "wayback", "-b", "127.0.0.1", "-p", str(port)], cwd=tmp_path)
+    server = subprocess.Popen([PYWB / "wayback", "-b", "127.0.0.1", "-p", str(port)], cwd=tmp_path)
     tab = Tab(1024, 768)
     try:
-        wait_until(lambda: any(each.status == "LISTEN" for each in server.net_connections()))
+        wait_until(lambda: accepts(port))
         for path, heading in (("/", "Static"), ("/app", "Boots Hats Caps")):
             tab.go(f"http://127.0.0.1:{port}/site/{host.url}{path}")
             frame = "document.querySelector('iframe')"

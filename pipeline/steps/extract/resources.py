@@ -19,7 +19,7 @@ CANONICAL = "canonical"
 
 _TAGS = (
     *("img", "script", "link", "style", "source", "video", "audio", "track"),
-    *("embed", "object", "input", "image"),
+    *("embed", "object", "input", "image", "blockquote", "q"),
 )
 _KIND_OF_REL = {
     "stylesheet": "style",
@@ -29,6 +29,7 @@ _KIND_OF_REL = {
     **dict.fromkeys(("manifest", "search", "license", "author", "help"), "other"),
     "canonical": CANONICAL,
 }
+_ATTRIBUTE_OF_OTHERS = {"embed": "src", "object": "data", "blockquote": "cite", "q": "cite"}
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml")
 _PRELOADED_KINDS = ("style", "script", "font", "image")
 _SCRIPT_TYPE = re.compile(
@@ -142,8 +143,8 @@ def _references_of(element: Element) -> Iterable[_Reference]:
         return [(element.get("src"), "image")] if element.get("type", "").lower() == "image" else []
     if tag == "image":
         return [(element.get("href") or element.get("xlink:href"), "image")]
-    if tag in ("embed", "object"):
-        return [(element.get("src") or element.get("data"), "other")]
+    if tag in _ATTRIBUTE_OF_OTHERS:
+        return [(element.get(_ATTRIBUTE_OF_OTHERS[tag]), "other")]
     return [(element.get("src"), "media"), (element.get("poster"), "image")]
 
 
