@@ -2,7 +2,7 @@
 
 GraphViz's own layouts leave so much space between boxes of this size that the screenshots become
 specks. Rings shaped like rounded rectangles fill a landscape sheet, and give each branch a wedge. A
-hub is a card with several children.
+hub is a card with several children. Cards then trade seats, so that each lies by its parent.
 
 The unit is a cell, the room that one card of normal size needs with its margin. Two such cards are
 clear of each other when they are a unit apart in x or in y.
@@ -22,6 +22,12 @@ Points = npt.NDArray[np.float64]
 _HUB_SIZE = 1.7
 _ELBOW_ROOM = 0.3  # between a card and its parent, for their edge
 _MAX_PUSHES = 200
+#: An edge from the centre to a hub may be long, so it counts for this share of any other edge.
+_CENTRE_PULL = 0.1
+_MIN_GAIN = 0.5  # in squared cells; a smaller gain is not worth breaking the order of the ring
+_NEAR = 2.8  # a card that is this near to its parent and its children seeks no other seat
+_MAX_TRADING_ROUNDS = 20
+_FREE_SEAT_GAP = 1.25
 _SQUARENESS = 4  # a superellipse's exponent
 _FIRST_RING = 1.6  # the least half height of a ring
 _RING_GAP = 1.12
@@ -64,6 +70,9 @@ def place(
         inner, outer = _rings(len(hubs), len(rest))
         points[rest] = _deal(outer, len(rest))
         _seat_hubs(points, hubs[::-1], children, inner)
+        seats = np.concatenate([points, _free_seats(points, outer[-1])])
+        _draw_together(seats, parents, centre)
+        points = seats[: len(parents)]
         points = _make_room(points * np.mean([sizes[page] for page in rest]), sizes, parents)
 
     branches: dict[int | None, int | None] = {hub: number for number, hub in enumerate(hubs)}
@@ -149,6 +158,56 @@ def _seat_hubs(
         crowding = np.maximum(crowding, _HUB_SIZE - _apart(seats, points[hub]))
 
 
+def _free_seats(points: Points, ring: _Ring) -> Points:
+    """Return the places on a grid within the ring that are clear of all cards and the centre."""
+    half = ring.outline.max(axis=0)
+    across, down = (np.arange(-reach, reach + 1) for reach in half // _FREE_SEAT_GAP)
+    grid = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2) * _FREE_SEAT_GAP
+    is_within = np.linalg.norm(grid / half, _SQUARENESS, axis=1) < 1
+    is_clear = np.abs(grid[:, None] - points).max(axis=2).min(axis=1) >= _RING_GAP
+    return np.asarray(grid[is_within & is_clear & (np.abs(grid).max(axis=1) > _HUB_SIZE)])
+
+
+def _draw_together(points: Points, parents: Sequence[int | None], centre: int | None) -> None:
+    """Let cards trade seats for as long as that brings children closer to their parents.
+
+    The rings alone spread a large branch around the sheet, and may seat a hub far from the hub
+    above it. The cost of a seating is the sum of the squared lengths of the tree's edges.
+    `points` has the seat of each card, and then the seats that are free.
+    """
+    movable = np.array([seat for seat in range(len(points)) if seat != centre])
+    pull = np.zeros((len(points), len(points)))
+    for page, parent in enumerate(parents):
+        if parent is not None and parent != centre:
+            pull[page, parent] = pull[parent, page] = 1
+        elif parent is not None and page in parents:  # the centre's other children keep to the ring
+            pull[page, parent] = pull[parent, page] = _CENTRE_PULL
+    strength = pull.sum(axis=1)
+    wanted = pull @ points  # for each card, the weighted sum of its neighbours' positions
+    for _ in range(_MAX_TRADING_ROUNDS):
+        has_traded = False
+        for page in movable[strength[movable] > 0]:
+            ways = points - points[page]
+            lengths = (ways**2).sum(axis=1)
+            if not (lengths[pull[page] == 1] > _NEAR**2).any():
+                continue
+            squares = (points**2).sum(axis=1)
+            # This is the change in cost from a trade with each card. The last term is there
+            # because an edge between the two keeps its length.
+            change = (
+                (strength[page] - strength) * (squares - squares[page])
+                - 2 * (ways * (wanted[page] - wanted)).sum(axis=1)
+                + 2 * pull[page] * lengths
+            )
+            other = movable[change[movable].argmin()]
+            if change[other] < -_MIN_GAIN:
+                wanted += np.outer(pull[page] - pull[other], ways[other])
+                points[[page, other]] = points[[other, page]]
+                has_traded = True
+        if not has_traded:
+            break
+
+
 def _make_room(points: Points, sizes: Sequence[float], parents: Sequence[int | None]) -> Points:
     """Push apart the cards that overlap, and then scale the whole until no overlap is left."""
     wanted = np.add.outer(sizes, sizes) / 2
@@ -159,14 +218,19 @@ def _make_room(points: Points, sizes: Sequence[float], parents: Sequence[int | N
             roomy[[page, parent], [parent, page]] += _ELBOW_ROOM
     points = points + np.random.default_rng(0).normal(0, 1e-4, points.shape)  # none may coincide
     for _ in range(_MAX_PUSHES):
-        ways = points[:, None] - points
-        apart = np.abs(ways).max(axis=2) + np.eye(len(points))
+        apart = _all_apart(points)
         lack = np.maximum(roomy - apart, 0)
         if lack.max() < 0.005:
             break
-        points = points + (ways * (0.4 * lack / apart)[..., None]).sum(axis=1)
-    apart = np.abs(points[:, None] - points).max(axis=2) + np.eye(len(points))
-    return np.asarray(points * max(1, (wanted / apart).max()))
+        push = 0.4 * lack / apart
+        points = points + points * push.sum(axis=1, keepdims=True) - push @ points
+    return np.asarray(points * max(1, (wanted / _all_apart(points)).max()))
+
+
+def _all_apart(points: Points) -> Points:
+    """Return the distance between each two points, with 1 from a point to itself."""
+    across, down = (np.abs(np.subtract.outer(axis, axis)) for axis in points.T)
+    return np.asarray(np.maximum(across, down) + np.eye(len(points)))
 
 
 def _apart(points: Points, point: Points) -> Points:

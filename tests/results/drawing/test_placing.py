@@ -1,4 +1,5 @@
 import itertools
+import math
 import random
 
 import pytest
@@ -35,3 +36,21 @@ def test_a_hub_shares_its_branch_with_the_pages_under_it():
     places = place([None, 0, 0, 0, 1, 1, 1, 2, 2, 2], 0, [1] * 10)
     assert [p.branch for p in places] == [None, 0, 1, None, 0, 0, 0, 1, 1, 1]
     assert (places[0].x, places[0].y) == pytest.approx((0, 0), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    "parents",
+    [
+        [None, 0, *[1] * 24, *[0] * 10],
+        [None, *(random.Random(page).randrange(max(1, page // 2)) for page in range(1, 48))],
+    ],
+    ids=["one large section", "nested sections"],
+)
+def test_a_section_lies_by_its_parent(parents):
+    places = place(parents, 0, [1] * len(parents), hub_children=1)
+    lengths = [
+        math.dist((child.x, child.y), (places[parent].x, places[parent].y))
+        for child, parent in zip(places, parents, strict=True)
+        if parent
+    ]
+    assert sum(lengths) / len(lengths) < 3.3 and max(lengths) < 5.5
