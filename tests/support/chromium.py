@@ -130,6 +130,44 @@ class Tab:
             windowsVirtualKeyCode=13,
         )
 
+    def press(self, key, *, shift=False):
+        """Press and release a key, which is named as in `KeyboardEvent.key`."""
+        code = {"Tab": 9, "Enter": 13}.get(key, 0)
+        fields = {"key": key, "modifiers": 8 if shift else 0, "windowsVirtualKeyCode": code}
+        text = "\r" if key == "Enter" else ""
+        self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **fields)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **fields)
+
+    def become_phone(self):
+        metrics = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
+        self.call("Emulation.setDeviceMetricsOverride", **metrics)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=True, maxTouchPoints=2)
+
+    def touch(self, *steps):
+        """Put fingers down, move them and lift them. Each step lists the point of each finger."""
+        for number, points in enumerate(steps):
+            kind = "touchMove" if number else "touchStart"
+            fingers = [{"id": finger, **point} for finger, point in enumerate(points)]
+            self.call("Input.dispatchTouchEvent", type=kind, touchPoints=fingers)
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
+    def download(self, selector, folder):
+        """Click something that saves a file into a new folder, and return the file's path."""
+        folder.mkdir()
+        self.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+        self.click(selector)
+
+        def saved():
+            files = list(folder.iterdir())
+            is_partial = any(each.match(".*") or each.match("*.crdownload") for each in files)
+            return not is_partial and files
+
+        return wait_until(saved)[0]
+
+    def print(self, path):
+        answer = self.call("Page.printToPDF", preferCSSPageSize=True)
+        path.write_bytes(base64.b64decode(answer["data"]))
+
     def save(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 

@@ -1,1 +1,1 @@
-"""This package writes report.html, one file with the map, every page's links and the audit."""
+"""This package writes report.html, one file with the audit, the map and the page facts."""

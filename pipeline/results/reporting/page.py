@@ -16,68 +16,64 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from pipeline.core.errors import WavecrawlError
 from pipeline.results.analysis.audit import audit
-from pipeline.results.analysis.checks import CHECKS
 from pipeline.results.analysis.checks.site import Site
-from pipeline.results.analysis.findings import Findings
+from pipeline.results.analysis.facts import facts_of
 from pipeline.results.analysis.status import details, status
-from pipeline.results.analysis.web import Rows, link_batches
 from pipeline.results.drawing.picture import Map
+from pipeline.results.reporting import tables
+from pipeline.results.reporting.link_graph import LinkGraph
 
-#: A browser can hold this much with ease. Of a larger crawl, the best-ranked pages are kept.
-_MAX_PAGES = 200_000
-_MAX_LINKS = 5_000_000
-_MAX_OUTSIDE_LINKS = 200_000
-_MAX_ROWS = 1000  # of each check
+#: These become one script, in this order. The last one starts the report.
+_SCRIPTS = (
+    *("elements", "crawl", "sections", "addresses", "csv", "table", "findings"),
+    *("viewport", "keyboard", "expansion", "map", "details", "printing", "report"),
+)
 
 
 def page(drawn: Map, home: Path | None = None, *, reads_bodies: bool = True) -> bytes:
     """Return the report's HTML. `home` is the folder that it will lie in, if not the crawl's."""
-    reader = drawn.reader
-    facts = status(reader)
-    findings = audit(Site(reader, drawn.web, reads_bodies=reads_bodies))
-    notes = [f"{name}: {text}." for name, text in details(facts) if text] + findings.notes
-    rows = np.argsort(drawn.web.place)[:_MAX_PAGES]
-    data = {
-        "name": os.path.basename(str(reader.files)),
-        "state": str(reader.state().outcome) if facts["state"] == "running" else facts["state"],
-        "updated": facts["updated"],
-        "figures": {
-            name: facts[name] for name in ("done", "failed", "waiting", "links", "screenshots")
-        },
-        "folder": _relative(reader.files.local_path(""), home),
-        "map": _svg(drawn, notes),
-        "cards": _cards(drawn, rows),
-        "pages": _pages(drawn, rows),
-        "links": _links(drawn, rows, notes),
-        "outside": _outside(drawn, rows, notes),
-        "audit": [_check(findings, name) for name in findings],
-        "notes": notes,
-    }
-    packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)
-    script = "\n".join(map(_read, ("map.js", "report.js")))
+    data = json.dumps(_data(drawn, home, reads_bodies=reads_bodies), separators=(",", ":"))
+    packed = base64.b64encode(gzip.compress(data.encode(), 3, mtime=0)).decode()
+    script = "\n".join(['"use strict";', *(_read(f"{name}.js") for name in _SCRIPTS)])
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    parts = {"HASH": digest, "STYLE": _read("report.css"), "SCRIPT": script}
+    parts = {"HASH": digest, "STYLE": _read("report.css"), "SCRIPT": script, "DATA": packed}
     html = _read("report.html")
-    for name, part in (parts | {"DATA": base64.b64encode(packed).decode()}).items():
+    for name, part in parts.items():
         html = html.replace(f"@{name}@", part)
     return html.encode()
 
 
-def _check(findings: Findings, name: str) -> dict[str, Any]:
-    check = CHECKS[name]
+def _data(drawn: Map, home: Path | None, *, reads_bodies: bool) -> dict[str, Any]:
+    """Return all that the report's script shows."""
+    reader, web = drawn.reader, drawn.web
+    summary = status(reader)
+    site = Site(reader, web, reads_bodies=reads_bodies)
+    findings = audit(site)
+    notes = [f"{name}: {text}." for name, text in details(summary) if text] + findings.notes
+    graph = LinkGraph(drawn, notes)
+    is_running = summary["state"] == "running"
     return {
-        "name": name,
-        "title": check.title,
-        "severity": check.severity,
-        "advice": check.advice,
-        "count": len(findings[name]),
-        "rows": findings.rows(name, _MAX_ROWS),
+        "name": os.path.basename(str(reader.files)),
+        "home": web.pages["url"][web.seeds[0]].as_py() if len(web.seeds) else None,
+        "state": str(reader.state().outcome) if is_running else summary["state"],
+        "updated": summary["updated"],
+        # Pages and links are counted as on the map, and not as the rows that the crawl stored.
+        "totals": {
+            "pages": len(web),
+            "links": len(web.source),
+            "broken": int(web.is_broken.sum()),
+            "redirects": graph.redirect_count,
+            "waiting": summary["waiting"],
+        },
+        "folder": _relative(reader.files.local_path(""), home),
+        "map": _svg(drawn, notes),
+        **graph.as_json(),
+        # The script has each page's URL and title already.
+        "facts": tables.columns_of(facts_of(site).iloc[graph.rows], without=("url", "title")),
+        "checks": [tables.check(findings, name) for name in findings],
+        "notes": notes,
     }
 
 
@@ -96,76 +92,3 @@ def _svg(drawn: Map, notes: list[str]) -> str | None:
     except WavecrawlError as error:
         notes.append(f"There is no map: {error}.")
         return None
-
-
-def _cards(drawn: Map, rows: Rows) -> list[dict[str, Any]]:
-    """Return each card's page, parent and section. A page is known by its position in `rows`."""
-    task_ids = drawn.web.pages["task"].to_numpy()[rows].tolist()
-    numbers = {task_id: number for number, task_id in enumerate(task_ids)}
-    return [
-        {
-            "page": numbers.get(node.page.task),
-            "parent": parent,
-            "section": node.section and (node.section.name or "other hosts"),
-        }
-        for node, parent in zip(drawn.scene.nodes, drawn.scene.parents, strict=True)
-    ]
-
-
-def _pages(drawn: Map, rows: Rows) -> dict[str, list[Any]]:
-    """Return the pages as columns, with the best-ranked page first."""
-    web = drawn.web
-    names = ["url", "title", "status", "error", "depth", "screenshot"]
-    columns: dict[str, list[Any]] = web.pages.select(names).take(rows).to_pydict()
-    return columns | {"card": drawn.scene.card_of[rows].tolist()}
-
-
-def _links(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, str]:
-    """Return how many links each page has, and their targets.
-
-    A page's targets are in rising order, and each is given as its step from the one before it.
-    """
-    web = drawn.web
-    source, target = web.place[web.source], web.place[web.target]
-    codes = np.sort((source * _MAX_PAGES + target)[(source < _MAX_PAGES) & (target < _MAX_PAGES)])[
-        :_MAX_LINKS
-    ]
-    if len(codes) < len(source) or len(rows) < len(web):
-        notes.append(
-            f"Search and clicks cover {len(rows):,} pages and {len(codes):,} links, by PageRank."
-        )
-    source, target = np.divmod(codes, _MAX_PAGES)
-    steps = np.where(np.diff(source, prepend=-1) == 0, np.diff(target, prepend=0), target)
-    return {"counts": _pack(np.bincount(source, minlength=len(rows))), "steps": _pack(steps)}
-
-
-def _pack(numbers: Rows) -> str:
-    """Encode 32-bit numbers for `unpackNumbers` in report.js.
-
-    All the lowest bytes come first, then all the second bytes, and so on. The high bytes are
-    mostly zero, and so compress to next to nothing.
-    """
-    planes = numbers.astype("<u4").view(np.uint8).reshape(-1, 4).T
-    return base64.b64encode(gzip.compress(planes.tobytes(), 4, mtime=0)).decode()
-
-
-def _outside(drawn: Map, rows: Rows, notes: list[str]) -> dict[str, list[Any]]:
-    """Return the links to URLs that were not fetched, each as its page and its target."""
-    web = drawn.web
-    task_ids = web.pages["task"].take(rows)
-    found = []
-    size = 0
-    for part in link_batches(drawn.reader):
-        part = part.filter(web.find(part["target"]) < 0)
-        pages = pc.index_in(part["task"], value_set=task_ids)
-        found.append(pa.table({"page": pages, "url": part["target"]}).drop_null())
-        size += len(found[-1])
-        if size > _MAX_OUTSIDE_LINKS:
-            notes.append(
-                f"Of the links to URLs that were not fetched, clicks show {_MAX_OUTSIDE_LINKS:,}."
-            )
-            break
-    if not found:
-        return {"page": [], "url": []}
-    columns: dict[str, list[Any]] = pa.concat_tables(found)[:_MAX_OUTSIDE_LINKS].to_pydict()
-    return columns

@@ -1,65 +1,101 @@
-"use strict";
+// This file shows the map that GraphViz painted, and marks or expands what an address names.
 
-/** Let the user pan and zoom an SVG. `onCard` gets the number of a card that is clicked. */
-function openMap(frame, source, onCard) {
-  const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
-  for (const link of svg.querySelectorAll("a")) link.removeAttributeNS("http://www.w3.org/1999/xlink", "href");
-  for (const title of svg.querySelectorAll("title")) title.remove();
-  frame.append(svg);
-  const view = svg.viewBox.baseVal;
-  const whole = { x: view.x, y: view.y, width: view.width, height: view.height };
-  const at = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+/** SVG's numbers are too coarse for more trays within trays, so deeper ones skip the upper levels. */
+const MAX_TRAYS = 3;
 
-  function zoom(factor, x, y) {
-    const point = x === undefined ? { x: view.x + view.width / 2, y: view.y + view.height / 2 } : at(x, y);
-    factor = Math.min(Math.max(view.width * factor, 250), 1.5 * whole.width) / view.width;
-    view.x = point.x - (point.x - view.x) * factor;
-    view.y = point.y - (point.y - view.y) * factor;
-    view.width *= factor;
-    view.height *= factor;
+class SiteMap {
+  /** This has what a click or Enter does, for each card and button. */
+  actions = new WeakMap();
+  /** This is the address that folds the innermost tray. */
+  addressAbove = "#map";
+  #trays = draw("g", {});
+
+  constructor(frame, source) {
+    this.frame = frame;
+    this.svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
+    for (const link of this.svg.querySelectorAll("a")) link.replaceWith(...link.childNodes);
+    for (const title of this.svg.querySelectorAll("title")) title.remove();
+    this.svg.append(this.#trays);
+    frame.append(this.svg);
+    this.viewport = new Viewport(frame, this.svg);
+    this.cards = crawl.cards.map((card, position) => this.#prepareCard(card, position));
+    frame.onclick = (event) => this.activate(event.target);
+    listenToKeys(this);
   }
 
-  frame.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-    zoom(Math.exp(pixels / (event.ctrlKey ? 100 : 400)), event.clientX, event.clientY);
-  }, { passive: false });
+  activate(element) {
+    this.actions.get(element.closest(".card"))?.();
+  }
 
-  frame.onpointerdown = (down) => {
-    if (down.button || !down.isPrimary) return;
-    const held = at(down.clientX, down.clientY);
-    let hasMoved = false;
-    frame.setPointerCapture(down.pointerId);
-    frame.onpointermove = ({ clientX, clientY }) => {
-      hasMoved ||= Math.hypot(clientX - down.clientX, clientY - down.clientY) > 4;
-      if (!hasMoved) return;
-      const now = at(clientX, clientY);
-      view.x += held.x - now.x;
-      view.y += held.y - now.y;
-    };
-    frame.onpointerup = frame.onpointercancel = ({ type }) => {
-      frame.onpointermove = frame.onpointerup = frame.onpointercancel = null;
-      const card = down.target.closest(".node[id^=card]");
-      if (card && !hasMoved && type === "pointerup") onCard(Number(card.id.slice(4)));
-    };
-  };
+  /** Return the cards that the arrow keys move among: those of the innermost tray, or else all. */
+  reachableCards() {
+    return [...(this.#trays.lastChild ?? this.svg).querySelectorAll(".card")];
+  }
 
-  const card = (number) => svg.getElementById(`card${number}`);
-  return {
-    zoom,
-    fit: () => Object.assign(view, whole),
-    thumbnail: (number) => card(number)?.querySelector("image")?.href.baseVal,
-    /** Give a class to these cards alone. */
-    mark(name, numbers) {
-      for (const node of svg.querySelectorAll(`.${name}`)) node.classList.remove(name);
-      for (const number of numbers) card(number)?.classList.add(name);
-    },
-    /** Bring a card into sight, unless it is. */
-    reveal(number) {
-      const [box, room] = [card(number)?.getBoundingClientRect(), frame.getBoundingClientRect()];
-      if (!box || (box.left > room.left && box.right < room.right && box.top > room.top && box.bottom < room.bottom)) return;
-      const middle = at(box.x + box.width / 2, box.y + box.height / 2);
-      Object.assign(view, { x: middle.x - view.width / 2, y: middle.y - view.height / 2 });
-    },
-  };
+  thumbnailOf(page) {
+    return this.cards[crawl.cards.findIndex((card) => card.page === page)]?.querySelector("image")?.href.baseVal;
+  }
+
+  /** Fold every section, and fade the cards that hold none of these pages, if any are given. */
+  showMatches(pages) {
+    this.#clear(true);
+    this.frame.classList.toggle("searching", Boolean(pages));
+    for (const card of new Set(pages?.map((page) => crawl.pages.card[page]))) this.cards[card]?.classList.add("match");
+  }
+
+  /** Mark a page's card. If it has none of its own, expand the section that holds it. */
+  showPage(page) {
+    const card = crawl.pages.card[page];
+    if (crawl.cards[card].section !== null) return this.expand(Section.holding(folderOf(page)).at(-1), page)?.classList.add("chosen");
+    this.#clear(true);
+    this.cards[card].classList.add("chosen");
+    this.viewport.reveal(this.cards[card]);
+  }
+
+  /** Expand a section and those that it lies in, and return the small card of its part `wanted`. */
+  expand(section, wanted) {
+    const trail = [section];
+    while (trail[0].card < 0 && trail[0].parent) trail.unshift(trail[0].parent);
+    const { card } = trail[0];
+    // On a map that has a card for every page, no section has one to expand.
+    if (card < 0) return this.showMatches(section.pages);
+    const focusedLabel = this.#trays.contains(document.activeElement) && document.activeElement.ariaLabel;
+    this.#clear(false);
+    this.addressAbove = addressThatFolds(section);
+    const levels = trail.slice(-MAX_TRAYS);
+    let place = { box: this.cards[card].box };
+    levels.forEach((level, depth) => {
+      const part = levels[depth + 1] ?? wanted;
+      const { tray, places } = drawTray(this, level, place.box, crawl.cards[card].colour, part);
+      this.#trays.append(tray);
+      this.viewport.smallest = place.box.width / 5;
+      this.viewport.fit(place.box, 0.04);
+      place = places.get(part);
+    });
+    if (focusedLabel) this.reachableCards().find((each) => each.ariaLabel === focusedLabel)?.focus({ preventScroll: true });
+    return place?.card;
+  }
+
+  /** Remove all trays and marks. If no tray follows, the view returns to the whole map. */
+  #clear(staysFolded) {
+    const isExpanded = this.#trays.hasChildNodes();
+    // The card that has the focus may be about to go, or to be covered.
+    if (this.svg.contains(document.activeElement) && (isExpanded || !staysFolded)) this.frame.focus({ preventScroll: true });
+    this.#trays.replaceChildren();
+    this.addressAbove = "#map";
+    this.frame.classList.remove("searching");
+    for (const card of this.cards) card.classList.remove("chosen", "match");
+    if (isExpanded && staysFolded) this.viewport.fit();
+  }
+
+  #prepareCard({ page, section }, position) {
+    const card = this.svg.getElementById(`card${position}`);
+    card.classList.add("card");
+    card.box = this.viewport.boxOf(card);
+    const label = [...card.querySelectorAll("text")].map((text) => text.textContent.trim()).filter(Boolean).join(", ");
+    Object.assign(card, { tabIndex: -1, role: "link", ariaLabel: label });
+    if (section !== null) this.actions.set(card, () => goTo(addressOf("section", section || OTHER_HOSTS)));
+    else if (page !== null) this.actions.set(card, () => goTo(addressOfPart(page)));
+    return card;
+  }
 }

@@ -1,168 +1,105 @@
-// Crawled text enters the page only as text nodes and as the properties of elements.
+// This file starts the report, and shows the view that the address names.
 
-const $ = (id) => document.getElementById(id);
-const number = (n) => n.toLocaleString("en");
-const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-const isWeb = (text) => /^https?:\/\/\S+$/.test(text);
-const STEP = 50;
-let data, pages, links, map, home, numbers;
+/** This has the view of each kind of address. Any other address opens the findings. */
+const VIEWS = new Map([["map", "map"], ["search", "map"], ["page", "map"], ["section", "map"], ["facts", "facts"]]);
+const scrollPositions = new Map();
+let openView, siteMap, factsTable;
 
-function make(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+function showHeader() {
+  const { pages, links, broken, redirects, waiting } = crawl.totals;
+  const figures = [[pages, "page"], [links, "link"], [broken, "broken page"], [redirects, "redirect"]];
+  if (waiting) figures.push([waiting, "waiting URL"]);
+  const updated = crawl.updated && new Date(crawl.updated).toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" });
+  document.title = `${crawl.name}: Wavecrawl report`;
+  $("name").textContent = crawl.name;
+  $("when").textContent = [crawl.origin, crawl.state, updated].filter(Boolean).join(" · ");
+  $("figures").append(...figures.map(([count, noun]) =>
+    make("div", {}, make("b", {}, number(count)), " ", make("span", { className: "muted" }, count === 1 ? noun : `${noun}s`))));
 }
 
-function unpack(base64) {
-  const bytes = Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+/** Show one view and hide the others. A view keeps its place, so Back returns to the same row. */
+function switchTo(view) {
+  if (view === openView) return;
+  if (openView) {
+    scrollPositions.set(openView, $(`${openView}-view`).scrollTop);
+    $(`${openView}-view`).hidden = true;
+    $(`${openView}-tab`).ariaCurrent = null;
+  }
+  openView = view;
+  $(`${view}-tab`).ariaCurrent = "page";
+  $(`${view}-view`).hidden = false;
+  $(`${view}-view`).scrollTop = scrollPositions.get(view) ?? 0;
+  $(`${view}-view`).focus({ preventScroll: true });
 }
 
-async function unpackNumbers(base64) {
-  const bytes = new Uint8Array(await unpack(base64).arrayBuffer());
-  const size = bytes.length / 4;
-  return new Uint32Array(size).map((_, n) => bytes[n] | (bytes[size + n] << 8) | (bytes[2 * size + n] << 16));
+/** Show a place on the map, and return its details. */
+function visit(kind, value) {
+  if (kind === "page") {
+    const [page, redirect] = [crawl.pages.byUrl.get(value), crawl.redirects.byUrl.get(value)];
+    if (page === undefined && redirect === undefined) return unknownDetails(value);
+    siteMap?.showPage(page ?? crawl.redirects.page[redirect]);
+    return page === undefined ? redirectDetails(redirect) : pageDetails(page, siteMap);
+  }
+  if (kind === "section") {
+    const section = Section.holding(value).at(-1);
+    if (!section.holds(value)) return unknownDetails(value);
+    siteMap?.expand(section);
+    return sectionDetails(section);
+  }
+  const words = wordsOf(value);
+  const pages = searchIn(crawl.pages, words);
+  if ($("search").value !== value) $("search").value = value;
+  siteMap?.showMatches(words.length ? pages : undefined);
+  return searchDetails(words, pages);
 }
 
-/** The source and the target of every link. */
-async function unpackLinks({ counts, steps }) {
-  const [sizes, target] = await Promise.all([counts, steps].map(unpackNumbers));
-  const source = new Uint32Array(target.length);
-  let at = 0;
-  sizes.forEach((size, page) => {
-    source.fill(page, at, at + size);
-    for (let n = at + 1; n < at + size; n++) target[n] += target[n - 1];
-    at += size;
-  });
-  return { source, target };
+function showAddress() {
+  const { kind, value } = currentAddress();
+  switchTo(VIEWS.get(kind) ?? "findings");
+  if (kind === "check") revealCheck(value);
+  if (openView === "facts" && !factsTable) {
+    factsTable = new Table({ name: "facts", columns: crawl.facts, count: crawl.totals.pages }, "page", ROWS_STEP);
+    $("facts-view").append(factsTable.element);
+  }
+  if (openView === "map") {
+    // The map measures its cards, which it can do only once it is visible.
+    if (crawl.map) siteMap ??= new SiteMap($("canvas"), crawl.map);
+    const hasFocus = $("panel").contains(document.activeElement);
+    $("panel").replaceChildren(...visit(kind, value).filter(Boolean));
+    $("panel").scrollTop = 0;
+    if (hasFocus) $("panel").querySelector("a")?.focus({ preventScroll: true });
+  }
 }
 
-const short = (url) => (url.startsWith(`${home}/`) ? url.slice(home.length) : url);
-const failure = (page) => pages.error[page] ?? (pages.status[page] >= 400 ? `status ${pages.status[page]}` : "");
-const outward = (url, text = url) => (isWeb(url) ? make("a", { href: url, target: "_blank", rel: "noreferrer" }, text) : text);
-
-function pageLink(page, text) {
-  const onclick = (event) => {
-    event.preventDefault();
-    showPage(page);
-    scrollTo(0, 0);
-  };
-  return make("a", { href: "#", onclick, title: pages.url[page] }, text);
+/** A search adds one step to the history, however many letters are typed. */
+function onSearch() {
+  const address = addressOf("search", $("search").value);
+  if (currentAddress().kind === "search") location.replace(address);
+  else location.hash = address;
 }
 
-function pageItem(page) {
-  const path = short(pages.url[page]);
-  return make("li", {}, pageLink(page, pages.title[page] || path),
-    make("small", { className: failure(page) ? "bad" : "muted" }, [failure(page), path].filter(Boolean).join(" · ")));
+function tablesInView() {
+  if (openView === "findings") return crawl.checks.filter((check) => check.count).map(tableOf);
+  return openView === "facts" ? [factsTable] : [];
 }
 
-/** A list that grows by a step at a time. */
-function list(name, heading, items, build = pageItem) {
-  const [shown, more] = [make("ul", {}), make("button", {}, "Show more")];
-  more.onclick = () => {
-    shown.append(...items.slice(shown.childElementCount, shown.childElementCount + STEP).map((item) => build(item)));
-    more.hidden = shown.childElementCount === items.length;
-  };
-  more.click();
-  return make("section", { id: name }, make("h4", {}, heading), shown, more);
+async function start() {
+  await loadCrawl();
+  showHeader();
+  showFindings();
+  if (!crawl.map) $("frame").replaceChildren(muted(crawl.notes.find((note) => note.startsWith("There is no map"))));
+  else {
+    $("closer").onclick = () => siteMap.viewport.zoom(ZOOM_STEP);
+    $("further").onclick = () => siteMap.viewport.zoom(1 / ZOOM_STEP);
+    $("fit").onclick = () => siteMap.viewport.fit();
+  }
+  $("search").oninput = onSearch;
+  listenToPrinting(tablesInView);
+  addEventListener("hashchange", showAddress);
+  showAddress();
 }
 
-function screenshot(page) {
-  const own = data.cards.findIndex((card) => card.page === page);
-  const sources = [pages.screenshot[page] && data.folder + pages.screenshot[page], map?.thumbnail(own)].filter(Boolean);
-  if (!sources.length) return make("p", { className: "muted" }, "No screenshot");
-  // The folder's file is lost to a report that was moved alone, but the map has a small copy.
-  const image = make("img", { alt: "Screenshot", src: sources.shift() });
-  image.onerror = () => (sources.length ? (image.src = sources.shift()) : image.remove());
-  return image;
-}
-
-function show(card, ...content) {
-  $("panel").replaceChildren(...content);
-  $("panel").scrollTop = 0;
-  map?.mark("chosen", [card]);
-  map?.reveal(card);
-}
-
-function about(page) {
-  const [out, into] = [[], []];
-  links.source.forEach((source, n) => {
-    if (source === page) out.push(links.target[n]);
-    if (links.target[n] === page) into.push(source);
-  });
-  const unfetched = data.outside.url.filter((_, n) => data.outside.page[n] === page);
-  const facts = `${failure(page) || `status ${pages.status[page]}`} · depth ${pages.depth[page]} · no. ${number(page + 1)} by PageRank`;
-  return [
-    make("p", {}, outward(pages.url[page])),
-    make("p", { className: failure(page) ? "bad" : "muted" }, facts),
-    screenshot(page),
-    list("out", `Links to ${plural(out.length, "page")}`, out),
-    list("into", `Linked from ${plural(into.length, "page")}`, into),
-    unfetched.length ? list("unfetched", `Links to ${plural(unfetched.length, "URL")} not fetched`, unfetched, (url) => make("li", {}, outward(url))) : "",
-  ];
-}
-
-function showPage(page) {
-  show(pages.card[page], make("h3", {}, pages.title[page] || short(pages.url[page])), ...about(page));
-}
-
-function showCard(card) {
-  const { page, section } = data.cards[card];
-  if (!section) return page === null || showPage(page);
-  const isBelow = (each) => each === card || (each !== null && isBelow(data.cards[each].parent));
-  const held = data.cards.map((_, each) => isBelow(each));
-  const own = [...pages.card.keys()].filter((each) => held[pages.card[each]]);
-  const broken = own.filter(failure);
-  show(card, make("h3", {}, section),
-    ...(page === null ? [] : [screenshot(page), make("p", {}, pageLink(page, "This page and its links"))]),
-    broken.length ? list("broken", `${number(broken.length)} broken`, broken) : "",
-    list("held", `${plural(own.length, "page")}, by PageRank`, own));
-}
-
-function search() {
-  const words = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const readable = (url) => { try { return decodeURI(url); } catch { return url; } };
-  if (words.length) pages.text ??= pages.url.map((url, n) => `${url} ${readable(url)} ${pages.title[n] ?? ""}`.toLowerCase());
-  const found = [...pages.url.keys()].filter((n) => words.every((word) => pages.text[n].includes(word)));
-  $("map").classList.toggle("searching", words.length > 0);
-  map?.mark("match", new Set(found.map((page) => pages.card[page])));
-  show(null, list("found", `${plural(found.length, "page")}${words.length ? " found" : ", by PageRank"}`, found));
-}
-
-function check({ name, title, severity, advice, count, rows }) {
-  const className = severity === "info" ? "muted" : count ? "bad" : "good";
-  const details = make("details", { id: `check-${name}` }, make("summary", {}, make("b", { className }, number(count)), title));
-  const cell = (value) => {
-    numbers ??= new Map(pages.url.map((url, page) => [url, page]));
-    const text = String(value ?? "");
-    return make("td", {}, numbers.has(value) ? pageLink(numbers.get(value), short(value)) : outward(text, text.replaceAll(`${home}/`, "/")));
-  };
-  details.ontoggle = () => {
-    if (details.childElementCount > 1 || !count) return;
-    const head = make("tr", {}, ...Object.keys(rows[0]).map((column) => make("th", {}, column.replace("_", " "))));
-    const rest = count > rows.length ? `The first ${number(rows.length)}; \`wavecrawl audit --json\` has all.` : "";
-    const body = rows.map((row) => make("tr", {}, ...Object.values(row).map(cell)));
-    const table = make("table", {}, head, ...body);
-    details.append(make("div", {}, advice && make("p", { className: "muted" }, advice), table, make("p", { className: "muted" }, rest)));
-  };
-  return details;
-}
-
-(async () => {
-  data = await unpack($("data").textContent).json();
-  [pages, links] = [data.pages, await unpackLinks(data.links)];
-  home = pages.url[pages.depth.indexOf(0)]?.split("/", 3).join("/");
-  document.title = `${data.name}: Wavecrawl report`;
-  $("name").textContent = data.name;
-  $("when").textContent = [home, data.state, data.updated && new Date(data.updated).toLocaleString()].filter(Boolean).join(" · ");
-  $("figures").append(...Object.entries(data.figures).map(([name, figure]) =>
-    make("div", {}, make("b", {}, number(figure)), make("span", { className: "muted" }, name === "done" ? "pages" : name))));
-  if (data.map) map = openMap($("map"), data.map, showCard);
-  $("closer").onclick = () => map?.zoom(0.7);
-  $("further").onclick = () => map?.zoom(1 / 0.7);
-  $("fit").onclick = () => map?.fit();
-  $("search").oninput = search;
-  search();
-  $("audit").append(...data.audit.map(check));
-  $("notes").append(...data.notes.map((note) => make("li", {}, note)));
-})();
+start().catch((error) => {
+  $("name").textContent = `This report cannot be opened: ${error.message}`;
+  throw error;
+});
