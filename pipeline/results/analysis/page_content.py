@@ -29,6 +29,8 @@ _INDEXER = "googlebot"  # the crawler whose directives decide whether a page is 
 #: A link with one of these is a button for a script, whatever its fragment says.
 _IS_BUTTON = "@onclick or @role='button' or @role='tab' or @data-toggle or @data-bs-toggle"
 _PERMALINK_SIGNS = " \u00b6#\u200b"
+_MAX_PLACEHOLDER_WORDS = 2  # such as "Loading app..."
+_MAX_PLACEHOLDER_LENGTH = 30
 _MORE_WORDS = 1.25  # scripts have changed the text if it has grown or shrunk by this factor
 
 
@@ -163,11 +165,11 @@ class PageContentReader:
         )
         text, shows_words = _main_text(root)  # last, since it takes the tree apart
         text = self._reading.without_ignored(text)
-        opening = text.split(maxsplit=30)[:30]
+        opening = " ".join(text.split(maxsplit=30)[:30])[: limits.TEXT_LENGTH]
         return content._replace(
-            is_shell=content.has_scripts and len(opening) <= 2,
+            is_shell=content.has_scripts and _is_placeholder(opening),
             is_blank=not (shows_words or has_picture),
-            opening=" ".join(opening),
+            opening=opening,
         ), text
 
     def _anchor_links(self, root: Element, hrefs: list[str]) -> str:
@@ -177,6 +179,11 @@ class PageContentReader:
             for href in buttons:
                 with_fragment.pop(href.strip(), None)
         return "\n".join(with_fragment)
+
+
+def _is_placeholder(text: str) -> bool:
+    """Characters count too, since a paragraph of Chinese or Japanese has no space."""
+    return text.count(" ") < _MAX_PLACEHOLDER_WORDS and len(text) <= _MAX_PLACEHOLDER_LENGTH
 
 
 def _heading_text(heading: Element) -> str:
@@ -276,6 +283,8 @@ def _changes(sent: PageContent, shown: PageContent, words_sent: int, words: int)
 def _main_text(root: Element) -> tuple[str, bool]:
     """Return the text of the only `main` element, or else all text but the site's boilerplate.
 
+    Some themes put the site's menu in `main`, so a `nav` counts there only if nothing else does.
+
     The second value says whether the page has any word at all.
     """
     etree.strip_elements(root, "title", *_UNSEEN, with_tail=False)
@@ -284,6 +293,9 @@ def _main_text(root: Element) -> tuple[str, bool]:
     if len(mains) == 1:
         text = " ".join(mains[0].itertext())
         if text.strip():
+            if mains[0].find(".//nav") is not None:
+                etree.strip_elements(mains[0], "nav", with_tail=False)
+                text = " ".join(mains[0].itertext()).strip() or text
             return text, True
     shows_words = any(map(str.strip, root.itertext()))
     etree.strip_elements(root, *_BOILERPLATE, with_tail=False)

@@ -12,6 +12,7 @@ from lxml import etree
 
 import pipeline
 from pipeline.results.analysis import malformed
+from pipeline.results.analysis.page_content import PageContentReader, Reading
 from pipeline.results.exporting import sitemap as sitemap_export
 from tests.results.analysis.conftest import NOINDEX, canonical, prose
 from tests.support.runs import wavecrawl
@@ -136,6 +137,26 @@ def test_each_fault_is_found_and_no_sound_page_is_blamed(shop, client, is_on_wor
 )
 def test_which_links_are_malformed(href, is_malformed):
     assert bool(malformed.faults_among([href], "https://site.test/")) == is_malformed
+
+
+def read(html, url="https://site.test/a/b"):
+    return PageContentReader(Reading()).read(0, url, {}, html, None)
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("<main><div><nav>Home <nav>Shop</nav></nav></div>Own <aside>note</aside>", "Own note"),
+        ("<p>Site</p><main><nav>Only contents</nav></main>", "Only contents"),
+    ],
+)
+def test_a_menu_within_main_is_not_the_pages_text(html, expected):
+    assert " ".join(read(html)[1].split()) == expected
+
+
+def test_a_paragraph_without_spaces_is_no_empty_shell():
+    assert not read(f"<script></script><p>{'这是一个很长的中文段落。' * 3}")[0].is_shell
+    assert read("<script></script><p>読み込み中")[0].is_shell
 
 
 def test_the_page_facts(shop):
