@@ -21,6 +21,8 @@ from pipeline.steps.extract.markup import Element
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _METADATA = ("title", "base", "meta", "link")
+_SOURCE_OF_FRAMES = {"iframe": "src", "frame": "src", "embed": "src", "object": "data"}
+_READ_TAGS = (*_METADATA, "script", "img", *_SOURCE_OF_FRAMES)
 _UNSEEN = ("script", "style", "template", "noscript", "svg", etree.Comment)
 _BOILERPLATE = ("nav", "aside", "footer")
 _INLINE = ("b", "i", "u", "em", "strong", "mark", "small", "code", "sub", "sup", "wbr")
@@ -60,6 +62,7 @@ class PageContent(NamedTuple):
     anchor_links: str = ""  # the links with a fragment as they are written, one on each line
     malformed_links: Sequence[tuple[str, str]] = ()  # each with its fault
     translations: Sequence[tuple[str, str | None]] = ()  # each is a language and a URL
+    insecure_frames: Sequence[str] = ()  # the http URLs that an https page embeds
     json_ld_faults: Sequence[str] = ()
     images_without_alt: Sequence[str] = ()
     missing_headers: Sequence[str] = ()
@@ -127,7 +130,7 @@ class PageContentReader:
         for xpath in self._reading.ignored_elements:
             for ignored in filter(etree.iselement, root.xpath(xpath)):
                 ignored.clear(keep_tail=True)
-        by_tag: dict[str, list[Element]] = {tag: [] for tag in (*_METADATA, "script", "img")}
+        by_tag: dict[str, list[Element]] = {tag: [] for tag in _READ_TAGS}
         headings = []
         for element in root.iter(*by_tag, *_HEADINGS):
             if element.tag in _HEADINGS:
@@ -157,6 +160,7 @@ class PageContentReader:
             anchor_links=self._anchor_links(root, hrefs),
             malformed_links=malformed.faults_among(hrefs, base),
             translations=_translations(url, base, headers, by_tag["link"]),
+            insecure_frames=_insecure_frames(base, by_tag) if url.startswith("https:") else (),
             json_ld_faults=list(filter(None, map(_json_ld_fault, by_tag["script"]))),
             images_without_alt=[each.get("src", "") for each in by_tag["img"] if _lacks_alt(each)],
             missing_headers=_missing_headers(url, headers, by_tag["meta"]),
@@ -210,6 +214,12 @@ def _translations(
         named = (link for link in parse_header_links(headers["link"]) if "hreflang" in link)
         found += [(link["hreflang"], urls.from_header(url, link["url"])) for link in named]
     return found
+
+
+def _insecure_frames(base: str, by_tag: Mapping[str, list[Element]]) -> list[str]:
+    written = (each.get(name) for tag, name in _SOURCE_OF_FRAMES.items() for each in by_tag[tag])
+    sources = dict.fromkeys(urls.resolver(base)(each) for each in written if each)
+    return [each for each in sources if each and each.startswith("http:")]
 
 
 def _json_ld_fault(script: Element) -> str | None:

@@ -275,10 +275,13 @@ def test_mixed_content(crawl, serve, out, tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     secure.routes = {
         "/": page(
-            plain.url, extra=f"<script src={plain.url}/a.js></script><link rel=stylesheet href=/s>"
+            plain.url,
+            extra=f"<script src={plain.url}/a.js></script><link rel=stylesheet href=/s>"
+            f"<iframe src={plain.url}/c></iframe><iframe src=/s></iframe>"
+            f"<link rel=license href={plain.url}/d><q cite={plain.url}/e>x</q>",
         ),
         "/s": reply(f"p {{ background: url({plain.url}/b.png) }}", kind="text/css"),
     }
     crawl(secure.url, ca_file=tmp_path / "ca.pem")
     found = rows(pipeline.audit(out)["mixed_content"], plain.url)
-    assert [row[:2] for row in found] == [["/a.js", "script"], ["/b.png", "image"]]
+    assert [row[:2] for row in found] == [["/a.js", "script"], ["/b.png", "image"], ["/c", "frame"]]

@@ -43,7 +43,15 @@ def mixed_content(site: Site) -> pd.DataFrame:
     has_https = site.pages.url.str.startswith("https:").any()
     insecure = [url for url in site.resources.kinds if has_https and url.startswith("http:")]
     uses = site.resources.uses(insecure).rename(columns={"url": "target"})
-    uses = uses[uses.source.str.startswith("https:").astype(bool)]
+    # A browser loads no licence, feed or source of a quotation, which are of the kind "other".
+    uses = uses[uses.source.str.startswith("https:").astype(bool) & (uses.kind != "other")]
+    try:
+        frames = site.listed("insecure_frames", ["target"]).rename(columns={"url": "source"})
+        uses = pd.concat([uses, frames.assign(kind="frame", via=None)], ignore_index=True)
+    except CannotCheck:
+        site.skip(
+            int(site.html_pages.url.str.startswith("https:").sum()), "have frames that are unknown"
+        )
     return uses[["target", "kind", "source", "via"]].sort_values(["target", "source"])
 
 
