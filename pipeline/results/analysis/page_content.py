@@ -162,7 +162,7 @@ class PageContentReader:
             translations=_translations(url, base, headers, by_tag["link"]),
             insecure_frames=_insecure_frames(base, by_tag) if url.startswith("https:") else (),
             json_ld_faults=list(filter(None, map(_json_ld_fault, by_tag["script"]))),
-            images_without_alt=[each.get("src", "") for each in by_tag["img"] if _lacks_alt(each)],
+            images_without_alt=[_source(each, base) for each in by_tag["img"] if _lacks_alt(each)],
             missing_headers=_missing_headers(url, headers, by_tag["meta"]),
             last_modified=headers.get("last-modified"),
             extracted=[_as_text(extract(root)) for extract in self._extractors],
@@ -245,6 +245,12 @@ def _lacks_alt(image: Element) -> bool:
         return False
     is_hidden = image.get("role") in ("presentation", "none") or image.get("aria-hidden") == "true"
     return not is_hidden and image.get("width") not in ("0", "1")
+
+
+def _source(image: Element, base: str) -> str:
+    """Return an image's URL. The `src` of one that loads lazily is only a placeholder."""
+    written = image.get("data-src") or image.get("src") or ""
+    return (written and urls.resolver(base)(written)) or written
 
 
 def _missing_headers(url: str, headers: Headers, metas: list[Element]) -> list[str]:

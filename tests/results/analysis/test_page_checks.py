@@ -159,6 +159,12 @@ def test_a_paragraph_without_spaces_is_no_empty_shell():
     assert read("<script></script><p>読み込み中")[0].is_shell
 
 
+def test_an_image_without_alt_is_named_by_its_url():
+    content, _ = read("<img src=../1.png><img src='data:,' data-src=2.png><img src='data:,'><img>")
+    named = ["https://site.test/1.png", "https://site.test/a/2.png", "data:,", ""]
+    assert content.images_without_alt == named
+
+
 def test_the_page_facts(shop):
     facts = shop.facts({"links": "count(//a)", "first": "nav a::attr(href)"})
     facts = facts.set_index(facts.url.str.removeprefix(shop.url))
