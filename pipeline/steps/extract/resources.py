@@ -19,7 +19,7 @@ CANONICAL = "canonical"
 
 _TAGS = (
     *("img", "script", "link", "style", "source", "video", "audio", "track"),
-    *("embed", "object", "input", "image", "blockquote", "q"),
+    *("embed", "object", "input", "image", "use", "blockquote", "q"),
 )
 _KIND_OF_REL = {
     "stylesheet": "style",
@@ -37,6 +37,8 @@ _SCRIPT_TYPE = re.compile(
 )
 #: A candidate's URL runs to the next space, and may hold commas. Its descriptor runs to a comma.
 _SRCSET_CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,+(?:\s|$)|\s[^,]*|$)")
+#: A lazy loader fills in a pattern such as `{width}`, and Holder.js draws the image by itself.
+_NO_URL_YET = re.compile(r"\{|%7B|^holder\.js/")
 _CSS_STRING = r"""(?:"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')"""
 #: Comments and strings are matched too, so that what stands in them is not taken for a URL.
 _CSS_TOKEN = re.compile(
@@ -135,13 +137,13 @@ def _references_of(element: Element) -> Iterable[_Reference]:
     if tag == "style":
         return _css_references(element.text or "")
     if tag == "img" or (tag == "source" and "srcset" in element.attrib):
-        sources = [element.get("src"), element.get("data-src")]  # the latter is for lazy loading
-        for name in ("srcset", "data-srcset"):
-            sources += _SRCSET_CANDIDATE.findall(element.get(name, ""))
+        sources = [element.get("src"), *_SRCSET_CANDIDATE.findall(element.get("srcset", ""))]
+        lazy = [element.get("data-src"), *_SRCSET_CANDIDATE.findall(element.get("data-srcset", ""))]
+        sources += [each for each in lazy if each and not _NO_URL_YET.search(each)]
         return [(source, "image") for source in sources]
     if tag == "input":
         return [(element.get("src"), "image")] if element.get("type", "").lower() == "image" else []
-    if tag == "image":
+    if tag in ("image", "use"):
         return [(element.get("href") or element.get("xlink:href"), "image")]
     if tag in _ATTRIBUTE_OF_OTHERS:
         return [(element.get(_ATTRIBUTE_OF_OTHERS[tag]), "other")]

@@ -15,6 +15,8 @@ def short(found):
     [
         ("<img src=a data-src=b><img src=''><img src='data:,x'>", {"a": "image", "b": "image"}),
         ("<img srcset='a,1.png 1x,b 2x, c'>", dict.fromkeys(["a,1.png", "b", "c"], "image")),
+        ("<img data-src='a_{width}x.jpg'><img data-src=holder.js/9x9 src=b>", {"b": "image"}),
+        ("<svg><use href='a.svg#x'/><use xlink:href='#y'/></svg>", {"a.svg": "image"}),
         ("<picture><source srcset='a 480w'></picture>", {"a": "image"}),
         ("<video poster=a><source src=b></video>", {"a": "image", "b": "media"}),
         ("<script src=a></script><script type=text/plain src=b></script>", {"a": "script"}),
