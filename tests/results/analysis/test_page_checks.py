@@ -274,6 +274,14 @@ def test_the_browsers_page_is_what_is_checked(crawl, host, out):
     assert facts.changed_by_scripts[f"{host.url}/made"] == "title"
 
 
+def test_x_default_may_redirect_and_a_country_is_no_language(crawl, host, out):
+    named = {"x-default": "/choose", "de": "/choose", "jp": "/", "en-EU": "/", "ja-JP": "/"}
+    head = "".join(translation(*each) for each in named.items())
+    host.routes = {"/": sound("home", head=head), "/choose": redirect("/", 302)}
+    crawl()
+    assert list(pipeline.audit(out)["hreflang"].language) == ["de", "jp", "en-EU"]
+
+
 def test_mixed_content(crawl, serve, out, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     secure, plain = serve(tls=context), serve()

@@ -9,8 +9,13 @@ import pandas as pd
 from pipeline.results.analysis.checks.registry import CannotCheck, check
 from pipeline.results.analysis.checks.site import Site
 
-#: A language, and perhaps a script and a region. "UK" is the commonest mistake for "GB".
-_HREFLANG = re.compile(r"x-default|[a-z]{2,3}(?:-[a-z]{4})?(?:-(?!uk)[a-z]{2}|-\d{3})?", re.I)
+#: A language, and perhaps a script and a region. The commonest mistakes are ruled out: a country
+#: in the place of its language, such as "jp" for "ja", and the regions "UK" and "EU".
+_HREFLANG = re.compile(
+    r"x-default|(?!(?:at|au|cn|cz|dk|gb|gr|il|jp|mx|ua|us|vn)\b)"
+    r"[a-z]{2,3}(?:-[a-z]{4})?(?:-(?!uk|eu)[a-z]{2}|-\d{3})?",
+    re.IGNORECASE,
+)
 _NO_SITEMAPS = "Without --sitemaps, the pages and the sitemaps are not compared."
 
 
@@ -69,6 +74,8 @@ def hreflang(site: Site) -> pd.DataFrame:
         elif not isinstance(target, str) or outcomes.failure(target):
             fault = "its target is broken"
         elif len(outcomes.follow(target).urls) > 1:
+            if language.strip().lower() == "x-default":
+                continue  # which is meant for a URL that sends each visitor on to a language
             fault = "its target redirects"
         elif target in named and named[target].isdisjoint([url, *canonicals[url]]):
             fault = "its target has no return link"
