@@ -6,9 +6,10 @@ import re
 
 import can_ada
 
+_LACKS_VALUE = "a script has put in no value"
 _FAULTS = {
     "a template has not filled it in": r".*(?:\{\{.*\}\}|\{%|\$\{|<\?php|<%=)",
-    "a script has put in no value": r"(?:[^?#]*/)?(?:undefined|NaN|\[object(?: |%20)Object\])$",
+    _LACKS_VALUE: r"(?:[^?#]*/)?\[object(?: |%20)Object\]$",
     "its scheme is misspelt": (
         r"(?:htt?ps?;?//|(?:htp|htps|htttps?|ttps?|hhttps?|httpss)://|https?:/?(?![/\\])\S*\.\w)"
     ),
@@ -19,6 +20,7 @@ _FAULTS = {
     "it stands in a second pair of quotes": r"""[\\]?["'\u201c\u201d]""",
 }
 _PATTERNS = {fault: re.compile(pattern, re.IGNORECASE) for fault, pattern in _FAULTS.items()}
+_NO_VALUE = re.compile(r"(?:[^?#]*/)?(?:undefined|NaN)")
 #: Nearly all links match this, and need no closer look.
 _ORDINARY = re.compile(
     r"(?!.*(?:undefined|NaN)$)(?:https?://[a-z0-9-]+(?:\.[a-z][a-z0-9-]*)+(?![^/?#])|(?!www\.|htt?p))"
@@ -39,7 +41,11 @@ def _fault_of(href: str, base: str) -> str | None:
         if pattern.match(href):
             return fault
     try:
-        can_ada.parse(base) + href
+        own = can_ada.parse(base)
+        target = own + href
     except ValueError:
         return "it is no valid URL"
+    # Deeper in another site, such a name is more likely that of an article on it.
+    if _NO_VALUE.fullmatch(href) and (target.host == own.host or target.pathname.count("/") == 1):
+        return _LACKS_VALUE
     return None

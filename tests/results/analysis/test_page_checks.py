@@ -131,6 +131,8 @@ def test_each_fault_is_found_and_no_sound_page_is_blamed(shop, client, is_on_wor
         *((href, True) for href in ("http//a.org", "htp://a.org", "https:/a.org/b", "www.a.org")),
         *((href, True) for href in ("me@a.org", "/{{ id }}", "/a/undefined", "C:\\a", '"/a"')),
         *((href, True) for href in ("http://https://a.org", "http://", "http://a.org:port/")),
+        *((href, True) for href in ("https://a.org/undefined", "https://site.test/a/NaN")),
+        *((href, False) for href in ("https://a.org/wiki/NaN", "//a.org/js/undefined", "/é/nan")),
         *((href, False) for href in ("", "http.html", "a b.pdf", "tel:1", "/@me", "a@2x.html")),
         *((href, False) for href in ("//a.org", "#undefined", "javascript:f('${a}')", "/é?a[]=1")),
     ],
