@@ -284,6 +284,15 @@ def test_x_default_may_redirect_and_a_country_is_no_language(crawl, host, out):
     assert list(pipeline.audit(out)["hreflang"].language) == ["de", "jp", "en-EU"]
 
 
+def test_a_long_error_page_is_told_from_an_article(crawl, host, out):
+    host.routes = {"/": page("/offers", "/status")} | {
+        path: sound(path, title=f"{words} | Site", h1=f"<h1>{words}</h1>", words=300)
+        for path, words in (("/offers", "Page not found"), ("/status", "404 Not Found"))
+    }
+    crawl()
+    assert list(pipeline.audit(out)["soft_404s"].url) == [f"{host.url}/offers"]
+
+
 def test_mixed_content(crawl, serve, out, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     secure, plain = serve(tls=context), serve()

@@ -14,7 +14,8 @@ from pipeline.results.analysis.checks.site import Site
 _TITLE_LENGTHS = (10, 60)
 _DESCRIPTION_LENGTHS = (50, 160)
 _MIN_WORDS = 100
-#: A longer page that is titled "Not found" is more likely an article on that.
+#: A longer page that says "Not found" may be an article on that, or an error page full of menus and
+#: offers. It is taken for the latter if its title and H1 agree, and do not name the status.
 _MAX_NOT_FOUND_WORDS = 200
 _NOT_FOUND = (
     r"(?:(?:the |this |that )?(?:requested )?"
@@ -43,11 +44,13 @@ _PHRASE_ENDS = re.compile(r" [|\u2013\u2014·»-] |[.!:] ")
 def soft_404s(site: Site) -> pd.DataFrame:
     facts = site.parsed.facts
     rows = []
-    short = facts[facts.words <= _MAX_NOT_FOUND_WORDS]
-    columns = (short.title, short.h1s, short.opening, short.is_blank & short.has_dom)
-    for page, title, h1s, opening, is_blank in zip(short.index, *columns, strict=True):
-        phrases = [*h1s, *_PHRASE_ENDS.split(opening)[:1]]
-        phrases += _PHRASE_ENDS.split(title) if isinstance(title, str) else []
+    columns = (facts.title, facts.h1s, facts.opening, facts.words, facts.is_blank & facts.has_dom)
+    for page, title, h1s, opening, words, is_blank in zip(facts.index, *columns, strict=True):
+        of_title = _PHRASE_ENDS.split(title) if isinstance(title, str) else []
+        if words <= _MAX_NOT_FOUND_WORDS:
+            phrases = [*h1s, *_PHRASE_ENDS.split(opening)[:1], *of_title]
+        else:
+            phrases = [h1 for h1 in h1s if h1 in of_title and "404" not in h1]
         if phrase := next(filter(_IS_NOT_FOUND.fullmatch, phrases), None):
             rows.append((page, f"it says {phrase!r}"))
         elif is_blank:
