@@ -28,6 +28,7 @@ from pipeline.store.reader import FolderReader
 TITLES = {
     "new_pages": "New pages",
     "gone_pages": "Pages that are gone",
+    "new_dead_urls": "New URLs that are dead",
     "moved_pages": "Pages that have moved",
     "statuses": "Changed status",
     "indexability": "Changed indexability",
@@ -166,7 +167,15 @@ class Comparison:
         for name, own, other in self._directions("pages"):
             reasons = unreached(own, other)
             absent = own.pages.index.difference(other.pages.index).difference(list(reasons))
-            shown = absent.union(both.index[answers[name] & ~is_same_redirect])
+            # A dead URL is no page: a link to it that is mended must not count as a loss.
+            dead = absent[own.pages.is_missing[absent].to_numpy(bool)]
+            if own is self.new:
+                tables["new_dead_urls"] = (
+                    own.pages.loc[dead, ["status", "parent"]]
+                    .rename(columns={"parent": "source"})
+                    .reset_index(names="url")
+                )
+            shown = absent.difference(dead).union(both.index[answers[name] & ~is_same_redirect])
             tables[name] = own.pages.loc[shown, ["status", "title"]].reset_index(names="url")
             doubts += [(url, own.name, reason) for url, reason in sorted(reasons.items())]
             if reasons:

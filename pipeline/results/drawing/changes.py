@@ -34,6 +34,8 @@ def changed_scene(comparison: Comparison, top: int | None, focus: str | None) ->
     summary = f"Pages: {counts}."
     if moved := len(comparison.page_changes["moved_pages"]):
         summary += f" Moved behind a redirect: {counted(moved, 'page')}."
+    if dead := len(comparison.page_changes["new_dead_urls"]):
+        summary += f" New and dead: {counted(dead, 'URL')}."
     only_in = comparison.page_changes["unreached_pages"].only_in
     for own, other, treatment in (("old", "new", "Left out"), ("new", "old", "Unmarked")):
         if number := int((only_in == own).sum()):

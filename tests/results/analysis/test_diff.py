@@ -161,3 +161,15 @@ def test_a_diff_does_not_pass_a_crawl_that_was_cut_short(crawl, host, tmp_path):
     crawl(out=tmp_path / "new", max_pages=1)
     done = wavecrawl("diff", tmp_path / "old", tmp_path / "new", "--fail-on", "gone_pages")
     assert done.returncode == 1 and "the new crawl cannot pass" in done.stderr
+
+
+def test_a_dead_url_is_neither_a_new_nor_a_gone_page(crawl, host, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    host.routes = {"/": page("/mended", "/stays")}
+    crawl(out=old)
+    host.routes = {"/": page("/typo", "/stays")}
+    crawl(out=new)
+    found = pipeline.diff(old, new, map=tmp_path / "map.svg", screenshots=False)
+    assert found["new_pages"].empty and found["gone_pages"].empty
+    assert found["new_dead_urls"].values.tolist() == [[f"{host.url}/typo", 404, f"{host.url}/"]]
+    assert "New and dead: 1 URL." in (tmp_path / "map.svg").read_text()
