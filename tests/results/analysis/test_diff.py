@@ -4,6 +4,7 @@ import pytest
 from lxml import etree
 
 import pipeline
+from pipeline.results.analysis import changed_words
 from tests.results.analysis.conftest import article, prose
 from tests.support.runs import wavecrawl
 from tests.support.web import page, redirect, reply, text
@@ -173,3 +174,12 @@ def test_a_dead_url_is_neither_a_new_nor_a_gone_page(crawl, host, tmp_path):
     assert found["new_pages"].empty and found["gone_pages"].empty
     assert found["new_dead_urls"].values.tolist() == [[f"{host.url}/typo", 404, f"{host.url}/"]]
     assert "New and dead: 1 URL." in (tmp_path / "map.svg").read_text()
+
+
+def test_small_changes_far_apart_in_a_long_text_stay_small():
+    old = " ".join(f"This is sentence {n} of many." for n in range(3000))
+    new = old.replace(" 7 ", " seven ").replace(" 2990 of many.", " 2990 of many. One more.")
+    found = changed_words.changes(old, new)
+    assert [(each.removed, each.added) for each in found] == [("7", "seven"), ("", "One more.")]
+    assert found[1].before.endswith("2990 of many.")
+    assert [each.added for each in changed_words.changes(old, "Gone")] == ["Gone"]
