@@ -116,8 +116,9 @@ class Comparison:
 
     def _without_ignored(self, tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         for name, table in tables.items() if self._ignored_urls else ():
-            named = table[table.columns.intersection(["url", "source", "target"])].to_numpy()
-            is_kept = [not any(map(self._ignored_urls.find, row)) for row in named]
+            named = table[table.columns.intersection(["url", "source", "target"])]
+            rows = named.to_numpy(object, na_value="")  # a dead URL may have no source
+            is_kept = [not any(map(self._ignored_urls.find, filter(None, row))) for row in rows]
             tables[name] = table[np.array(is_kept, bool)]
         return tables
 
@@ -202,7 +203,8 @@ class Comparison:
             ~moves.moved_to.duplicated(keep=False) & ~moves.moved_to.isin(old.to_pandas())
         ]
         pairs = pd.DataFrame({"url": new.to_pandas(), "new": np.arange(len(new))})
-        former = pairs.url.map(dict(zip(alone.moved_to, alone.url, strict=True))).fillna(pairs.url)
+        moved_from = dict(zip(alone.moved_to, alone.url, strict=True))
+        former = [moved_from.get(url, url) for url in pairs.url]
         there = pc.index_in(pa.array(former, pa.string()), value_set=old)
         pairs["old"] = there.fill_null(-1).to_numpy()
         return pairs[pairs.old >= 0]

@@ -47,6 +47,7 @@ def test_what_has_changed_is_listed_and_marked(crawl, host, serve, tmp_path, is_
     expected = {
         "new_pages": ["/new"],
         "gone_pages": ["/gone", "/status"],
+        "new_dead_urls": [],
         "moved_pages": ["/moved"],
         "statuses": ["/moved", "/status"],
         "indexability": [],
