@@ -21,6 +21,8 @@ from pipeline.steps.extract.markup import Element
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _METADATA = ("title", "base", "meta", "link")
+_SOURCE_OF_FRAMES = {"iframe": "src", "frame": "src", "embed": "src", "object": "data"}
+_READ_TAGS = (*_METADATA, "script", "img", *_SOURCE_OF_FRAMES)
 _UNSEEN = ("script", "style", "template", "noscript", "svg", etree.Comment)
 _BOILERPLATE = ("nav", "aside", "footer")
 _INLINE = ("b", "i", "u", "em", "strong", "mark", "small", "code", "sub", "sup", "wbr")
@@ -29,6 +31,8 @@ _INDEXER = "googlebot"  # the crawler whose directives decide whether a page is 
 #: A link with one of these is a button for a script, whatever its fragment says.
 _IS_BUTTON = "@onclick or @role='button' or @role='tab' or @data-toggle or @data-bs-toggle"
 _PERMALINK_SIGNS = " \u00b6#\u200b"
+_MAX_PLACEHOLDER_WORDS = 2  # such as "Loading app..."
+_MAX_PLACEHOLDER_LENGTH = 30
 _MORE_WORDS = 1.25  # scripts have changed the text if it has grown or shrunk by this factor
 
 
@@ -58,6 +62,7 @@ class PageContent(NamedTuple):
     anchor_links: str = ""  # the links with a fragment as they are written, one on each line
     malformed_links: Sequence[tuple[str, str]] = ()  # each with its fault
     translations: Sequence[tuple[str, str | None]] = ()  # each is a language and a URL
+    insecure_frames: Sequence[str] = ()  # the http URLs that an https page embeds
     json_ld_faults: Sequence[str] = ()
     images_without_alt: Sequence[str] = ()
     missing_headers: Sequence[str] = ()
@@ -125,7 +130,7 @@ class PageContentReader:
         for xpath in self._reading.ignored_elements:
             for ignored in filter(etree.iselement, root.xpath(xpath)):
                 ignored.clear(keep_tail=True)
-        by_tag: dict[str, list[Element]] = {tag: [] for tag in (*_METADATA, "script", "img")}
+        by_tag: dict[str, list[Element]] = {tag: [] for tag in _READ_TAGS}
         headings = []
         for element in root.iter(*by_tag, *_HEADINGS):
             if element.tag in _HEADINGS:
@@ -155,19 +160,20 @@ class PageContentReader:
             anchor_links=self._anchor_links(root, hrefs),
             malformed_links=malformed.faults_among(hrefs, base),
             translations=_translations(url, base, headers, by_tag["link"]),
+            insecure_frames=_insecure_frames(base, by_tag) if url.startswith("https:") else (),
             json_ld_faults=list(filter(None, map(_json_ld_fault, by_tag["script"]))),
-            images_without_alt=[each.get("src", "") for each in by_tag["img"] if _lacks_alt(each)],
+            images_without_alt=[_source(each, base) for each in by_tag["img"] if _lacks_alt(each)],
             missing_headers=_missing_headers(url, headers, by_tag["meta"]),
             last_modified=headers.get("last-modified"),
             extracted=[_as_text(extract(root)) for extract in self._extractors],
         )
         text, shows_words = _main_text(root)  # last, since it takes the tree apart
         text = self._reading.without_ignored(text)
-        opening = text.split(maxsplit=30)[:30]
+        opening = " ".join(text.split(maxsplit=30)[:30])[: limits.TEXT_LENGTH]
         return content._replace(
-            is_shell=content.has_scripts and len(opening) <= 2,
+            is_shell=content.has_scripts and _is_placeholder(opening),
             is_blank=not (shows_words or has_picture),
-            opening=" ".join(opening),
+            opening=opening,
         ), text
 
     def _anchor_links(self, root: Element, hrefs: list[str]) -> str:
@@ -177,6 +183,11 @@ class PageContentReader:
             for href in buttons:
                 with_fragment.pop(href.strip(), None)
         return "\n".join(with_fragment)
+
+
+def _is_placeholder(text: str) -> bool:
+    """Characters count too, since a paragraph of Chinese or Japanese has no space."""
+    return text.count(" ") < _MAX_PLACEHOLDER_WORDS and len(text) <= _MAX_PLACEHOLDER_LENGTH
 
 
 def _heading_text(heading: Element) -> str:
@@ -205,6 +216,12 @@ def _translations(
     return found
 
 
+def _insecure_frames(base: str, by_tag: Mapping[str, list[Element]]) -> list[str]:
+    written = (each.get(name) for tag, name in _SOURCE_OF_FRAMES.items() for each in by_tag[tag])
+    sources = dict.fromkeys(urls.resolver(base)(each) for each in written if each)
+    return [each for each in sources if each and each.startswith("http:")]
+
+
 def _json_ld_fault(script: Element) -> str | None:
     if script.get("type", "").strip().lower() != "application/ld+json":
         return None
@@ -228,6 +245,12 @@ def _lacks_alt(image: Element) -> bool:
         return False
     is_hidden = image.get("role") in ("presentation", "none") or image.get("aria-hidden") == "true"
     return not is_hidden and image.get("width") not in ("0", "1")
+
+
+def _source(image: Element, base: str) -> str:
+    """Return an image's URL. The `src` of one that loads lazily is only a placeholder."""
+    written = image.get("data-src") or image.get("src") or ""
+    return (written and urls.resolver(base)(written)) or written
 
 
 def _missing_headers(url: str, headers: Headers, metas: list[Element]) -> list[str]:
@@ -276,6 +299,8 @@ def _changes(sent: PageContent, shown: PageContent, words_sent: int, words: int)
 def _main_text(root: Element) -> tuple[str, bool]:
     """Return the text of the only `main` element, or else all text but the site's boilerplate.
 
+    Some themes put the site's menu in `main`, so a `nav` counts there only if nothing else does.
+
     The second value says whether the page has any word at all.
     """
     etree.strip_elements(root, "title", *_UNSEEN, with_tail=False)
@@ -284,6 +309,9 @@ def _main_text(root: Element) -> tuple[str, bool]:
     if len(mains) == 1:
         text = " ".join(mains[0].itertext())
         if text.strip():
+            if mains[0].find(".//nav") is not None:
+                etree.strip_elements(mains[0], "nav", with_tail=False)
+                text = " ".join(mains[0].itertext()).strip() or text
             return text, True
     shows_words = any(map(str.strip, root.itertext()))
     etree.strip_elements(root, *_BOILERPLATE, with_tail=False)

@@ -4,6 +4,7 @@ import pytest
 from lxml import etree
 
 import pipeline
+from pipeline.results.analysis import changed_words
 from tests.results.analysis.conftest import article, prose
 from tests.support.runs import wavecrawl
 from tests.support.web import page, redirect, reply, text
@@ -46,6 +47,7 @@ def test_what_has_changed_is_listed_and_marked(crawl, host, serve, tmp_path, is_
     expected = {
         "new_pages": ["/new"],
         "gone_pages": ["/gone", "/status"],
+        "new_dead_urls": [],
         "moved_pages": ["/moved"],
         "statuses": ["/moved", "/status"],
         "indexability": [],
@@ -161,3 +163,24 @@ def test_a_diff_does_not_pass_a_crawl_that_was_cut_short(crawl, host, tmp_path):
     crawl(out=tmp_path / "new", max_pages=1)
     done = wavecrawl("diff", tmp_path / "old", tmp_path / "new", "--fail-on", "gone_pages")
     assert done.returncode == 1 and "the new crawl cannot pass" in done.stderr
+
+
+def test_a_dead_url_is_neither_a_new_nor_a_gone_page(crawl, host, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    host.routes = {"/": page("/mended", "/stays")}
+    crawl(out=old)
+    host.routes = {"/": page("/typo", "/stays")}
+    crawl(out=new)
+    found = pipeline.diff(old, new, map=tmp_path / "map.svg", screenshots=False)
+    assert found["new_pages"].empty and found["gone_pages"].empty
+    assert found["new_dead_urls"].values.tolist() == [[f"{host.url}/typo", 404, f"{host.url}/"]]
+    assert "New and dead: 1 URL." in (tmp_path / "map.svg").read_text()
+
+
+def test_small_changes_far_apart_in_a_long_text_stay_small():
+    old = " ".join(f"This is sentence {n} of many." for n in range(3000))
+    new = old.replace(" 7 ", " seven ").replace(" 2990 of many.", " 2990 of many. One more.")
+    found = changed_words.changes(old, new)
+    assert [(each.removed, each.added) for each in found] == [("7", "seven"), ("", "One more.")]
+    assert found[1].before.endswith("2990 of many.")
+    assert [each.added for each in changed_words.changes(old, "Gone")] == ["Gone"]

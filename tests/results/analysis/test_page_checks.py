@@ -12,6 +12,7 @@ from lxml import etree
 
 import pipeline
 from pipeline.results.analysis import malformed
+from pipeline.results.analysis.page_content import PageContentReader, Reading
 from pipeline.results.exporting import sitemap as sitemap_export
 from tests.results.analysis.conftest import NOINDEX, canonical, prose
 from tests.support.runs import wavecrawl
@@ -130,12 +131,40 @@ def test_each_fault_is_found_and_no_sound_page_is_blamed(shop, client, is_on_wor
         *((href, True) for href in ("http//a.org", "htp://a.org", "https:/a.org/b", "www.a.org")),
         *((href, True) for href in ("me@a.org", "/{{ id }}", "/a/undefined", "C:\\a", '"/a"')),
         *((href, True) for href in ("http://https://a.org", "http://", "http://a.org:port/")),
+        *((href, True) for href in ("https://a.org/undefined", "https://site.test/a/NaN")),
+        *((href, False) for href in ("https://a.org/wiki/NaN", "//a.org/js/undefined", "/é/nan")),
         *((href, False) for href in ("", "http.html", "a b.pdf", "tel:1", "/@me", "a@2x.html")),
         *((href, False) for href in ("//a.org", "#undefined", "javascript:f('${a}')", "/é?a[]=1")),
     ],
 )
 def test_which_links_are_malformed(href, is_malformed):
     assert bool(malformed.faults_among([href], "https://site.test/")) == is_malformed
+
+
+def read(html, url="https://site.test/a/b"):
+    return PageContentReader(Reading()).read(0, url, {}, html, None)
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("<main><div><nav>Home <nav>Shop</nav></nav></div>Own <aside>note</aside>", "Own note"),
+        ("<p>Site</p><main><nav>Only contents</nav></main>", "Only contents"),
+    ],
+)
+def test_a_menu_within_main_is_not_the_pages_text(html, expected):
+    assert " ".join(read(html)[1].split()) == expected
+
+
+def test_a_paragraph_without_spaces_is_no_empty_shell():
+    assert not read(f"<script></script><p>{'这是一个很长的中文段落。' * 3}")[0].is_shell
+    assert read("<script></script><p>読み込み中")[0].is_shell
+
+
+def test_an_image_without_alt_is_named_by_its_url():
+    content, _ = read("<img src=../1.png><img src='data:,' data-src=2.png><img src='data:,'><img>")
+    named = ["https://site.test/1.png", "https://site.test/a/2.png", "data:,", ""]
+    assert content.images_without_alt == named
 
 
 def test_the_page_facts(shop):
@@ -247,6 +276,23 @@ def test_the_browsers_page_is_what_is_checked(crawl, host, out):
     assert facts.changed_by_scripts[f"{host.url}/made"] == "title"
 
 
+def test_x_default_may_redirect_and_a_country_is_no_language(crawl, host, out):
+    named = {"x-default": "/choose", "de": "/choose", "jp": "/", "en-EU": "/", "ja-JP": "/"}
+    head = "".join(translation(*each) for each in named.items())
+    host.routes = {"/": sound("home", head=head), "/choose": redirect("/", 302)}
+    crawl()
+    assert list(pipeline.audit(out)["hreflang"].language) == ["de", "jp", "en-EU"]
+
+
+def test_a_long_error_page_is_told_from_an_article(crawl, host, out):
+    host.routes = {"/": page("/offers", "/status")} | {
+        path: sound(path, title=f"{words} | Site", h1=f"<h1>{words}</h1>", words=300)
+        for path, words in (("/offers", "Page not found"), ("/status", "404 Not Found"))
+    }
+    crawl()
+    assert list(pipeline.audit(out)["soft_404s"].url) == [f"{host.url}/offers"]
+
+
 def test_mixed_content(crawl, serve, out, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     secure, plain = serve(tls=context), serve()
@@ -254,10 +300,13 @@ def test_mixed_content(crawl, serve, out, tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     secure.routes = {
         "/": page(
-            plain.url, extra=f"<script src={plain.url}/a.js></script><link rel=stylesheet href=/s>"
+            plain.url,
+            extra=f"<script src={plain.url}/a.js></script><link rel=stylesheet href=/s>"
+            f"<iframe src={plain.url}/c></iframe><iframe src=/s></iframe>"
+            f"<link rel=license href={plain.url}/d><q cite={plain.url}/e>x</q>",
         ),
         "/s": reply(f"p {{ background: url({plain.url}/b.png) }}", kind="text/css"),
     }
     crawl(secure.url, ca_file=tmp_path / "ca.pem")
     found = rows(pipeline.audit(out)["mixed_content"], plain.url)
-    assert [row[:2] for row in found] == [["/a.js", "script"], ["/b.png", "image"]]
+    assert [row[:2] for row in found] == [["/a.js", "script"], ["/b.png", "image"], ["/c", "frame"]]
