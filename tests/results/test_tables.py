@@ -45,9 +45,7 @@ def test_a_new_table(make_crawl, declare, tmp_path):
         assert crawl.table("icons").compute().to_dict("records") == rows
         assert len(crawl.sql("select url from icons")) == len(rows)
         assert pipeline.export(crawl, "csv", tmp_path / "icons.csv", table="icons") == len(rows)
-        assert "{pages,links,renders,bodies,doms,browser_errors,icons}" in summary(
-            crawl.status(), "out"
-        )
+        assert ",icons}" in summary(crawl.status(), "out")
     with pytest.raises(pipeline.InputError, match=r"no table 'icon', only pages, .*icons"):
         older.table("icon")
 

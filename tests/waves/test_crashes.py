@@ -9,6 +9,7 @@ import time
 import pytest
 
 import pipeline
+from pipeline.store import layout
 from pipeline.waves.poison_isolation import VERDICT
 from tests.support.runs import is_alive, kill, wait_for_more, wait_until
 from tests.support.web import fan, page, reply, scripted, slow, tangle
@@ -160,7 +161,7 @@ def test_a_slow_crawl_leaves_few_files(crawl, host, out):
     host.routes = fan(7)
     assert len(crawl(delay=0.8).pages()) == 8
     assert max(len(list(folder.iterdir())) for folder in (out / "pages", out / "links")) == 1
-    assert sum(path.is_file() for path in out.rglob("*")) <= 14
+    assert sum(path.is_file() for path in out.rglob("*")) <= len(layout.SCHEMAS) + 4
 
 
 def test_a_second_driver_is_locked_out(start, host, stored):

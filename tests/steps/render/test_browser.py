@@ -186,7 +186,7 @@ def test_no_render_starts_while_its_host_is_paused(crawl, host):
 def test_a_failed_render_is_tried_again_and_counted_until_it_works(crawl, host, out):
     host.routes = fan(12) | {"/late": page(), "/app.js": text("", 503)}
     host.routes["/0"] = page(extra='<body><script src="/app.js"></script>')
-    assert crawl(render="auto").renders()["/0"]["error"]
+    assert crawl(render="auto", resources=False).renders()["/0"]["error"]
     facts = pipeline.open(out).status()
     assert (facts["renders"], facts["gaps"]["failed_renders"], host.count("/app.js")) == (0, 1, 2)
     script = "document.body.innerHTML = '<a href=/late>x</a>'"
