@@ -38,6 +38,8 @@ _TOKEN = re.compile(
 )
 #: A short word or number, unlike a time stamp or a random string that defeats caches.
 _PLAIN_VALUE = re.compile(r"(?!\d{10,13}$|0\.\d{8}|(?:[a-zA-Z]*\d+[a-zA-Z]){2})[\w.%+:-]{1,80}")
+_NESTED = re.compile(r"\?|%(?:25)*3f|^[a-z_]\w{0,30}%(?:25)*3d(?!%(?:25)*3d)", re.IGNORECASE)
+_MEMBER_SEPARATOR = re.compile(r"[.,|+~]|%(?:2c|7c|20)", re.IGNORECASE)
 _NUMBER_OR_HASH = re.compile(r"[0-9a-f]{12,}|\d+")
 
 #: A parameter's name and its value, as they stand in the URL.
@@ -100,8 +102,13 @@ def is_plain(value: str) -> bool:
 
 
 def nests(value: str) -> bool:
-    """Say whether a value holds a URL that has a query of its own."""
-    return "?" in value or bool(re.search("%(?:25)*3f", value, re.IGNORECASE))
+    """Say whether a value holds a URL that has a query of its own, or only such a query."""
+    return _NESTED.search(value) is not None
+
+
+def members_of(value: str) -> list[str]:
+    """Return the things that a value lists, such as the columns in "2.-1" or the tags in "a,b"."""
+    return [member.lstrip("-") for member in _MEMBER_SEPARATOR.split(value)]
 
 
 def without_date(address: str) -> str | None:

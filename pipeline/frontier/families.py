@@ -18,6 +18,7 @@ from pipeline.frontier.suspicion import Mark
 _FIRST_BUDGET = dict.fromkeys(Mark, 8) | {Mark.DATES: 100, Mark.NUMBERS: 50}
 _LAST_BUDGET = 5
 _REWARD = 10
+_MAX_BARREN_IN_A_ROW = 50
 _GOLDEN_RATIO = 0.6180339887  # whose multiples spread evenly between 0 and 1
 _THIN_SAMPLING_FROM = 32  # members
 #: After so many samples, all barren, a twin may stand in for a member in `links`.
@@ -42,13 +43,22 @@ class Family:
     members: int = 0
     let_out: int = 0  # the samples that have ended or are on their way
     findings: Counter[Finding] = field(default_factory=Counter)
+    samples_at_last_news: int = 0
     held: list[int] = field(default_factory=list)  # which may name tasks that are held no longer
+
+    def note(self, finding: Finding) -> None:
+        self.findings[finding] += 1
+        if finding is Finding.NEW:
+            self.samples_at_last_news = self.findings.total()
 
     def budget(self, *, is_ending: bool) -> int:
         first = _FIRST_BUDGET[self.mark]
         # Duplicates by their own account use up the first budget twice as fast.
         first -= min(first // 2, self.findings[Finding.DUPLICATE])
         reward = max(_REWARD, _FIRST_BUDGET[self.mark] // 2) * self.findings[Finding.NEW]
+        if self.mark is Mark.COMBINED:  # whose early news may have been on the plain pages too
+            max_barren = max(_MAX_BARREN_IN_A_ROW, 3 * self.findings[Finding.NEW])
+            reward = min(reward, self.samples_at_last_news + max_barren)
         thin = (self.members // _THIN_SAMPLING_FROM).bit_length()
         return first + reward + thin + (_LAST_BUDGET if is_ending else 0)
 

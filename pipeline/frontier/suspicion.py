@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from pipeline.core import url_shapes, urls
 from pipeline.core.parameters import ParameterRules
@@ -99,7 +100,10 @@ class LinkJudge:
             [pair for pair in link.pairs - self._source.pairs if (link.address, pair) not in memory]
             for link in links
         ]
-        fresh = [[pair for pair in pairs if not _is_step(pair)] for pairs in fresh]
+        fresh = [
+            [pair for pair in pairs if not (_is_step(pair) or self._lists_known(link, pair))]
+            for link, pairs in zip(links, fresh, strict=True)
+        ]
         listed = Counter(
             (link.rest(pair), pair[0])
             for link, pairs in zip(links, fresh, strict=True)
@@ -116,6 +120,11 @@ class LinkJudge:
         """Note the parts of a URL. One with a `task_id` may stand in for its twins."""
         self._memory.add(
             [link.address, *link.pairs, *((link.address, pair) for pair in link.pairs)]
+        )
+        self._memory.add(
+            ("member", link.address, name, member)
+            for name, value in link.pairs
+            for member in url_shapes.members_of(value)
         )
         self._memory.add(("folder", each) for each in link.address.split("/")[4:])
         address = url_shapes.without_token_folder(link.address)
@@ -142,7 +151,10 @@ class LinkJudge:
             return Suspicion(Mark.COMBINED, "/".join([*link.address.split("/")[:4], "*", "*"]))
         is_next_page = len(changed) == 1 and url_shapes.is_paging(changed[0][0])
         refines = len(link.pairs) > 1 and link.pairs & source.pairs and not is_next_page
-        echoes = link.address != source.address and source.pairs and link.pairs >= source.pairs
+        carries = link.pairs >= source.pairs or any(
+            url_shapes.split(f"?{unquote(value)}")[1] == source.pairs for _, value in changed
+        )
+        echoes = link.address != source.address and source.pairs and carries
         if not (refines or echoes or (is_barren and link.pairs)):
             return None
         added = f"{changed[0][0]}=*" if changed else ""
@@ -176,6 +188,13 @@ class LinkJudge:
         is_near = self._source.address.split("/")[3] == section
         are_known = (("folder", each) in self._memory and not each.isdecimal() for each in rest)
         return is_near and len(rest) > 1 and not link.pairs and all(are_known)
+
+    def _lists_known(self, link: Link, pair: Pair) -> bool:
+        """Say whether a value only lists known values of its parameter in a new way."""
+        members = url_shapes.members_of(pair[1])
+        return len(members) > 1 and all(
+            ("member", link.address, pair[0], member) in self._memory for member in members
+        )
 
     def _twin_mark(self, pair: Pair) -> Mark | None:
         """Return why URLs that differ only in this parameter may be one page, if they may."""
@@ -248,7 +267,9 @@ class LinkJudge:
             return Suspicion(Mark.NUMBERS, unnumbered)
         if len(changed) == 1:
             is_only_page = len(link.pairs) == 1 and url_shapes.is_paging(changed[0][0])
-            if is_only_page or self._counts_on(link, changed[0]):
+            # The values of a filter, which a page lists side by side, may be neighbours too.
+            is_listed = ("names pages", shape, changed[0][0]) in self._memory
+            if is_only_page or (self._counts_on(link, changed[0]) and not is_listed):
                 return Suspicion(Mark.NUMBERS, f"{link.address}?*{changed[0][0]}=*")
         return None
 

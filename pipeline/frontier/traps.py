@@ -193,7 +193,7 @@ class TrapWatch:
                     self._join(task_id, Suspicion(Mark[mark], pattern))
                     continue
                 if event == Event.SAMPLED and (number := self._table.family[task_id]):
-                    self._families[number - 1].findings[Finding(value)] += 1
+                    self._families[number - 1].note(Finding(value))
                     self._families[number - 1].let_out += 1
                 self._table.family[task_id] = 0
         self._table.family[self._table.in_state(*ENDED)] = 0
@@ -288,7 +288,7 @@ class TrapWatch:
 
     def _note_finding(self, task_id: int, finding: Finding) -> None:
         family = self._families[self._table.family[task_id] - 1]
-        family.findings[finding] += 1
+        family.note(finding)
         self._table.family[task_id] = 0
         self._changed[family] = None
         self._history.note(as_ids([task_id]), Event.SAMPLED, None, np.array([finding], np.uint64))

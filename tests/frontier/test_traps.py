@@ -77,6 +77,21 @@ def facets(path, rng):
     return text, [f"/trap?{urlencode(sorted(each.items()))}" for each in more]
 
 
+def numbered_facets(path, rng):
+    more = (query_of(path) | {name: value} for name, value in itertools.product("abcdef", "1234"))
+    return "No hits", [f"/trap?{urlencode(sorted(each.items()))}" for each in more]
+
+
+def sorts_in_one_value(path, rng):
+    """A table whose rows lead to forms, each of which is told how the table was sorted."""
+    if "/row" in path:
+        return f"The form of {words(path.partition('?')[0])}", []
+    order = [each for each in query_of(path).get("o", "").split(".") if each]
+    more = ([sign + c, *(o for o in order if c not in o)] for c in "123456" for sign in ("", "-"))
+    rows = [f"/trap/row{n}?{urlencode({'back': path.partition('?')[2]})}" for n in range(20)]
+    return "A table", [*(f"/trap?o={'.'.join(each)}" for each in more), *rows]
+
+
 def months(path, rng):
     year, month = map(int, query_of(path).get("month", "2026-01").split("-"))
     near = (divmod(12 * year + month - 1 + step, 12) for step in (-1, 1))
@@ -128,6 +143,7 @@ def sessions_in_the_path(path, rng):
 
 
 TRAPS = [facets, months, years_in_the_path, empty_pages, nesting, deepening, tokens, time_stamps]
+TRAPS += [numbered_facets, sorts_in_one_value]
 TRAPS += [facets_in_the_path, views_of_months, sessions_in_the_path]
 
 

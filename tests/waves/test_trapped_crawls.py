@@ -28,7 +28,7 @@ def test_a_trap_is_explained_and_released_after_the_run(calendar, crawl, out, ta
     assert (trap["pattern"], trap["held"], trap["with_news"]) == (calendar, 1, 0)
     assert stored.status()["state"] == "finished" and "/events?year=2115" not in stored.pages()
     assert "one date leads to the next" in pipeline.open(out).why(trap["examples"][0])
-    assert f"{calendar} holds 1 URL" in wavecrawl("status", out).stdout
+    assert f"{calendar} holds back 1 URL" in wavecrawl("status", out).stdout
     pipeline.report(out, screenshots=False)
     tab.go((out / "report.html").as_uri())
     tab.until_text("#notes", "one date leads to the next")

@@ -63,7 +63,7 @@ def of(url: str, headers: Headers, page: ParsedPage, group: int) -> Evidence | N
     metadata = markup.Metadata(url, headers, page.root.iter("base", "link"))
     has_canonical = "link" in headers or page.root.find(".//link[@rel='canonical']") is not None
     return Evidence(
-        exact=fingerprints(map(_without_counters, [*blocks, *_rows(page)])),
+        exact=fingerprints(map(_without_counters, [*_without_echoes(url, blocks), *_rows(page)])),
         signature=xxh3_64_intdigest("\n".join(blocks + media).encode()),
         wording=fingerprints(wording.split("\n") + media),
         own_wording=fingerprints([*map(str.strip, " ".join(own_words).split("\n")), *media]),
@@ -119,6 +119,15 @@ def _media(url: str, page: ParsedPage) -> list[str]:
             )
             names.append(" ".join([address, *kept]))
     return names
+
+
+def _without_echoes(url: str, blocks: list[str]) -> list[str]:
+    """Leave out the blocks that repeat a chosen filter, whose numbers only count its results."""
+    values = (_decoded(value).lower() for _, value in url_shapes.split(url)[1])
+    chosen = [value for value in values if len(value) > 2 and _WORD.search(value)]
+    if not chosen:
+        return blocks
+    return [block for block in blocks if not any(map(block.lower().__contains__, chosen))]
 
 
 def _without_counters(block: str) -> str:
