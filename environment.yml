@@ -15,8 +15,10 @@ dependencies:
   - cssselect>=1.2
   - dask>=2025.1
   - distributed>=2025.1
+  - extruct>=0.18
   - fsspec>=2025.2
   - graphviz
+  - ipython>=8.12
   - ipywidgets>=8
   - jupyterlab>=4
   - lxml>=6
@@ -30,6 +32,7 @@ dependencies:
   - psutil>=7
   - pyarrow>=20
   - pycurl>=7.47
+  - pysocks>=1.7.1
   - python-duckdb>=1.3
   - python-graphviz>=0.20
   - python-xxhash>=3
@@ -38,6 +41,7 @@ dependencies:
   - rich>=15
   - s3fs>=2025.2
   - scipy>=1.13
+  - trafilatura>=2
   - w3lib>=2.2
   - pip
   - pip:
