@@ -16,6 +16,7 @@ NAMES = (
     "download",
     "watched",
     "analysis",
+    "text",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline import clusters, graph, replicate
-    from pipeline.api import crawl, open, start
+    from pipeline.api import crawl, fetch, open, start
     from pipeline.core.actions import Click, Evaluate, Fill, Press, Scroll, Select, Wait
     from pipeline.core.errors import InputError, WavecrawlError
     from pipeline.core.handlers import Fail, Handlers, Record, Retry, Skip
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.results.crawl import Crawl
     from pipeline.results.inspection import audit, diff, export, report
     from pipeline.run.handle import Running
+    from pipeline.run.trying import try_handler
     from pipeline.steps.handling.page import Page
 
 __all__ = [
@@ -51,11 +52,13 @@ __all__ = [
     "crawl",
     "diff",
     "export",
+    "fetch",
     "graph",
     "open",
     "replicate",
     "report",
     "start",
+    "try_handler",
 ]
 
 #: The module that defines each public name. It is imported when the name is first used, so that
@@ -83,9 +86,11 @@ _MODULES = {
     "crawl": "api",
     "diff": "results.inspection",
     "export": "results.inspection",
+    "fetch": "api",
     "open": "api",
     "report": "results.inspection",
     "start": "api",
+    "try_handler": "run.trying",
 }
 
 

@@ -7,12 +7,14 @@ import dataclasses
 import os
 import signal
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.control.command_queue import CommandQueue
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import parse_values
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_plan
@@ -22,8 +24,22 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from pipeline.core.handlers import Handlers
+    from pipeline.core.tasks import Task
     from pipeline.results.crawl import Crawl
     from pipeline.run.handle import Running
+    from pipeline.steps.handling.page import Page
+
+#: The settings with which a crawl fetches one page, and does nothing else.
+_FOR_ONE_PAGE: dict[str, Any] = {
+    **dict.fromkeys(("seeds", "redirect_map", "since", "max_pages", "mesos", "scheduler")),
+    **dict.fromkeys(("draw", "sitemaps", "check_external", "archive", "serve", "strict"), False),
+    **dict.fromkeys(("dashboard", "control"), "off"),
+    "out_mode": "resume",
+    "workers": 1,
+    "bodies": True,
+    "quiet": True,
+    "outage_wait": 0,
+}
 
 
 def crawl(
@@ -111,6 +127,67 @@ def start(
     return Running(
         command_queue, lambda should_stop: _run(plan, should_stop, client, session, command_queue)
     )
+
+
+def fetch(
+    url: str | Task,
+    *,
+    render: bool = False,
+    client: Client | None = None,
+    handlers: Handlers | str | os.PathLike[str] | None = None,
+    session: requests.Session | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Page:
+    """Fetch one page as a crawl would, and return it. No folder is left behind.
+
+    Parameters
+    ----------
+    url
+        A URL, or a `Task` with an absolute one, such as `try_handler` returns.
+    render
+        Return the page as a browser shows it.
+    handlers
+        Use their `host` rules and their `on_login` hook. None of them is given the page.
+    **settings
+        As for `crawl`, such as ``login=`` or ``cache=``.
+
+    Examples
+    --------
+    >>> pipeline.fetch("http://127.0.0.1:8000/").css("h1::text").get()  # doctest: +SKIP
+    """
+    from pipeline.core import tasks, usercode
+    from pipeline.run import trying
+
+    task = url if isinstance(url, tasks.Task) else tasks.Task(url)
+    if task.save_as or task.url is None:
+        raise InputError("only a page can be fetched alone, and not a download or a computation")
+    seed = parse_seed(task.url)
+    own = (
+        usercode.load_handlers(os.fspath(handlers))
+        if isinstance(handlers, str | os.PathLike)
+        else handlers
+    )
+    is_rendered = render or task.render or "#" in seed.url
+    task = dataclasses.replace(task, url=seed.url, render=is_rendered)
+    fetching = trying.fetching_only(task, own)
+    if seed.authorization:
+        origin = seed.url[: seed.url.index("/", len("https://"))]
+        fetching.host(origin, headers={"Authorization": seed.authorization})
+    with tempfile.TemporaryDirectory(prefix="wavecrawl-") as folder:
+        fixed = _FOR_ONE_PAGE | {"out": folder, "render": "auto" if is_rendered else "none"}
+        plan = _plan((), client, fetching, session, config, settings | fixed)
+        # A config file may hold what is meant for the whole crawl.
+        without_gates = dataclasses.replace(plan.settings, min_records=(), max_status=())
+        plan = dataclasses.replace(plan, settings=without_gates)
+        result = _run(plan, lambda: False, client, session, None)
+        status = result.status()
+        if status["shortfall"] and not status["statuses"]:
+            raise WavecrawlError(f"{seed.url} was not fetched: {status['shortfall']}")
+        errors = result.reader.table("pages", ["error"])["error"].drop_null()
+        if len(errors):
+            raise WavecrawlError(f"{seed.url} has failed: {errors[0]}")
+        return result.page(seed.url)
 
 
 def _plan(

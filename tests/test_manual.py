@@ -13,6 +13,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from tests.support.django_site import django_admin
 from tests.support.manual import ROOT, Terminal, blocks_of, dead_links_of
 from tests.support.runs import Stored, wait_until
 from tests.support.web import page, redirect, reply, sitemap, text
@@ -68,6 +69,7 @@ def test_no_recipe_is_without_a_test():
     assert {block.heading for block in RECIPES} == {
         "Check links in CI",
         "Scrape a paged list",
+        "Scrape a Django admin",
         "With a cookie from your browser",
         "With a session from Python",
         "With a login of your own",
@@ -123,7 +125,7 @@ def test_the_link_check_of_a_closed_preview_needs_the_further_flags(terminal, ho
 
 @pytest.mark.long
 def test_a_paged_list_gives_each_product_once(terminal, host, tmp_path):
-    handlers, scrape, map_again = recipe("Scrape a paged list")
+    handlers, scrape, run_again = recipe("Scrape a paged list")
 
     def listing(numbers, more=""):
         return reply("".join(f'<p class=product><a href="/p/{n}">x</a>' for n in numbers) + more)
@@ -142,9 +144,23 @@ def test_a_paged_list_gives_each_product_once(terminal, host, tmp_path):
 
     file, requests = tmp_path / "shop.py", len(host.log)
     file.write_text(file.read_text().replace('"name": name', '"name": name.upper()'))
-    terminal.run(map_again)
+    assert "/p/2', handler='product')" in terminal.run(run_again)
     assert [row["name"] for row in stored.records("products")] == ["LAMP 1", "LAMP 2", "LAMP 3"]
     assert len(host.log) == requests
+
+
+@pytest.mark.long
+def test_a_django_admin_is_scraped_in_few_lines(tmp_path):
+    handlers, scrape = recipe("Scrape a Django admin")
+    assert len((handlers.text + scrape.text).splitlines()) < 25
+    with django_admin(tmp_path, users=105, password=PASSWORD) as url:
+        terminal = Terminal(tmp_path, url, PASSWORD=PASSWORD)
+        terminal.save(handlers)
+        terminal.run(scrape)
+    users = Stored(tmp_path / "users").records("users")
+    assert len({user["username"] for user in users}) == len(users) == 106
+    assert {"username": "user7", "email": "user7@example.org", "is_staff": False} in users
+    assert [user["username"] for user in users if user["is_staff"]] == ["keeper"]
 
 
 @pytest.mark.long

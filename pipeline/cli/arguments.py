@@ -1,12 +1,13 @@
 """The arguments of each command.
 
-The flags of `run`, and those that `map` and `rake` share with it, derive from the settings.
+The flags of `run`, and those that other commands share with it, derive from the settings.
 """
 
 from __future__ import annotations
 
 import argparse
 import difflib
+import json
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -68,7 +69,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         near = difflib.get_close_matches(word, parser.flags, n=1)
         hint = f" (did you mean {near[0]}?)" if near else ""
         parser.error(f"{word} is not understood{hint}")
-    arguments.command = words[0]
+    arguments.command = "try_" if words[0] == "try" else words[0]  # which is a keyword
     return arguments
 
 
@@ -100,6 +101,13 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     mapping = command("map", "give the stored pages to handlers again, and replace their records")
     mapping.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
     _add_settings(mapping, names_for("map"))
+    _add_one_page(
+        command("shell", "open a Python prompt with one page", on_folder=False),
+        needs_handlers=False,
+    )
+    _add_try(
+        command("try", "run one handler on one page, and print what it yields", on_folder=False)
+    )
     draw = command("draw", "draw the link graph")
     draw.add_argument(
         "file", metavar="FILE", nargs="?", help="a .pdf, .svg, .png or .dot (default: DIR/graph.*)"
@@ -111,8 +119,6 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     audit = command("audit", "list broken links, duplicates and other faults of the site")
     about = "exit with 1 if this check finds anything; `errors` and `warnings` name several"
     audit.add_argument("--fail-on", action="append", default=[], metavar="CHECK", help=about)
-    audit.add_argument("--workers", type=_at_least(1), metavar="N", help="parse in N processes")
-    audit.add_argument("--scheduler", metavar="ADDRESS", help="parse on this Dask cluster")
     diff = command("diff", "say what has changed between two crawls", on_folder=False)
     _add_diff(diff)
     for parser in (audit, diff):
@@ -124,9 +130,18 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
         )
     export = command("export", "write the crawl in another format")
     export.add_argument("format", metavar="FORMAT", help=", ".join(FORMATS))
-    export.add_argument("file", metavar="FILE", help="compressed if it ends in .gz; - is stdout")
-    about = "for csv and jsonl: pages, links, ..., facts, anchors, a check, or records/NAME"
+    about = "compressed if it ends in .gz; - is stdout; for markdown, a folder"
+    export.add_argument("file", metavar="FILE", help=about)
+    about = "for csv and jsonl: pages, links, ..., seeds, facts, anchors, a check, or records/NAME"
     export.add_argument("--table", help=about)
+    about = "for csv: put no ' before text that a spreadsheet takes for a formula"
+    export.add_argument("--raw", action="store_true", help=about)
+    about = "for text and markdown: only what has changed or gone since this crawl"
+    export.add_argument("--since", metavar="OLD", help=about)
+    for parser in (audit, export):
+        about = "parse the pages in N processes"
+        parser.add_argument("--workers", type=_at_least(1), metavar="N", help=about)
+        parser.add_argument("--scheduler", metavar="ADDRESS", help="or on this Dask cluster")
     about = "add a column to the page facts (repeatable)"
     export.add_argument(
         "--extract", action="append", default=[], metavar="NAME=SELECTOR", help=about
@@ -138,7 +153,34 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [URL ...] [flags]"
     parser.add_argument("urls", metavar="URL", nargs="*", help="where to start")
     parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     _add_settings(parser, DECLARATIONS)
+
+
+def _add_try(parser: argparse.ArgumentParser) -> None:
+    _add_one_page(parser, needs_handlers=True)
+    about = "the handler to run (default: that of the stored task, or `default`)"
+    parser.add_argument("--handler", metavar="NAME", help=about)
+    parser.add_argument("--data", metavar="JSON", type=_json, help="what `page.task.data` gives")
+
+
+def _add_one_page(parser: argparse.ArgumentParser, needs_handlers: bool) -> None:
+    parser.usage = f"%(prog)s URL{' --handlers FILE' if needs_handlers else ''} [flags]"
+    parser.add_argument("url", metavar="URL")
+    about = "sets the name `handlers`, whose hosts and login are used"
+    parser.add_argument("--handlers", metavar="FILE", required=needs_handlers, help=about)
+    parser.add_argument("--render", action="store_true", help="take the page from a browser")
+    parser.add_argument("--from", dest="folder", metavar="DIR", help="or from this crawl folder")
+    parser.add_argument("--config", metavar="FILE", help="settings as TOML; flags override it")
+    _add_settings(parser, names_for("try"))
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        example = """such as '{"id": 7}' or '"text"'"""
+        raise argparse.ArgumentTypeError(f"takes JSON, {example}: {error}") from None
 
 
 def _add_diff(parser: argparse.ArgumentParser) -> None:

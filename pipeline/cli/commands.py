@@ -12,13 +12,18 @@ import json
 import os
 import signal
 import sys
+import time
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
 
 import pipeline
 from pipeline import api, graph
+from pipeline.cli.parsing_workers import client_for
 from pipeline.clusters.workers import LocalWorkers
+from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import printable
-from pipeline.core.settings import flag_of, names_for, parse_values
+from pipeline.core.settings import DECLARATIONS, flag_of, names_for, parse_values
 from pipeline.core.startup import settle
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_mapping_plan, make_plan
@@ -29,8 +34,44 @@ INTERRUPTED = 130
 
 
 def run(arguments: Namespace) -> int:
-    values = {k: v for k, v in vars(arguments).items() if k not in ("command", "urls", "config")}
-    return _carry_out(make_plan(arguments.urls, parse_values(values, flag_of), arguments.config))
+    values = {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
+    with contextlib.ExitStack() as stack:
+        report = stack.enter_context(_reporting_as_json()) if arguments.json else {}
+        plan = make_plan(arguments.urls, parse_values(values, flag_of), arguments.config)
+        report["folder"] = plan.out
+        report["exit_status"] = exit_status = _carry_out(plan)
+    return exit_status
+
+
+@contextlib.contextmanager
+def _reporting_as_json() -> Iterator[dict[str, Any]]:
+    """Print one object as the block ends, even by an error. Nothing else goes to stdout."""
+    report: dict[str, Any] = {"folder": None, "exit_status": 1, "error": None}
+    began = time.monotonic()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield report
+    except WavecrawlError as error:
+        report |= {"exit_status": 2 if isinstance(error, InputError) else 1, "error": str(error)}
+        raise
+    finally:
+        report["seconds"] = round(time.monotonic() - began, 1)
+        if report["folder"] and report["exit_status"] != 2:  # or it tells of an earlier run
+            with contextlib.suppress(WavecrawlError, OSError):
+                report |= api.open(report["folder"]).status()
+        print(json.dumps(report, indent=2))
+
+
+def shell(arguments: Namespace) -> int:
+    from pipeline.cli import workbench
+
+    return workbench.shell(arguments)
+
+
+def try_(arguments: Namespace) -> int:
+    from pipeline.cli import workbench
+
+    return workbench.try_(arguments)
 
 
 def map(arguments: Namespace) -> int:
@@ -138,13 +179,11 @@ def diff(arguments: Namespace) -> int:
 
 
 def export(arguments: Namespace) -> int:
-    count = pipeline.export(
-        arguments.folder,
-        arguments.format,
-        arguments.file,
-        table=arguments.table,
-        extract=arguments.extract,
-    )
+    options = {name: getattr(arguments, name) for name in ("table", "extract", "raw", "since")}
+    with client_for(arguments) as client:
+        count = pipeline.export(
+            arguments.folder, arguments.format, arguments.file, client=client, **options
+        )
     print(f"Items written: {count:,}", file=sys.stderr)
     return 0
 

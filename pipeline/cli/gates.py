@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from argparse import Namespace
 from collections.abc import Collection
 
 import pipeline
-from pipeline.clusters.workers import LocalWorkers
+from pipeline.cli.parsing_workers import client_for
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.results.analysis.checks import failing_checks
 from pipeline.results.analysis.coverage import shortfall
@@ -23,19 +22,7 @@ def audit(arguments: Namespace) -> int:
     words = _words(arguments.fail_on)
     names = failing_checks(words)
     crawl = pipeline.open(arguments.folder)
-    if arguments.workers and arguments.scheduler:
-        raise InputError("give only one of --workers and --scheduler")
-    with contextlib.ExitStack() as stack:
-        client = None
-        if arguments.scheduler:
-            from pipeline.clusters.existing import existing_cluster
-
-            client = stack.enter_context(existing_cluster(arguments.scheduler)).client
-        elif arguments.workers:
-            from pipeline.clusters.local import local_cluster
-
-            workers = stack.enter_context(contextlib.closing(LocalWorkers(arguments.workers)))
-            client = stack.enter_context(local_cluster(workers, "off")).client
+    with client_for(arguments) as client:
         findings = pipeline.audit(crawl, client)
     _print(findings, arguments.json)
     _judge("audit", findings, names, words, {"the site": crawl})

@@ -19,7 +19,7 @@ from pipeline.core.messages import Headers
 from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import parse_headers, parse_values
-from pipeline.core.tasks import DEFAULT_HANDLER, Task
+from pipeline.core.tasks import DEFAULT_HANDLER, Follow, Task
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Retry(Exception):
         self.after = max(0.0, after)
 
 
-Handler = Callable[[Any], Iterable[Task | Record] | Task | Record | None]
+Handler = Callable[[Any], Iterable[Task | Follow | Record] | Task | Record | None]
 _HandlerT = TypeVar("_HandlerT", bound=Handler)
 _StartHookT = TypeVar("_StartHookT", bound=Callable[[], Iterable[Task] | None])
 _LoginHookT = TypeVar("_LoginHookT", bound=Callable[[], Login])

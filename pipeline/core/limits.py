@@ -46,6 +46,7 @@ TASK_BYTES = 1024 * 1024
 RECORD_BYTES = 64 * 1024 * 1024
 POSTPONEMENTS = 100  # times that one task's handler may raise `Retry`
 RATE_LIMITED = 10  # times that one task waits out a limit without using an attempt
+OUTPUT_CHARACTERS = 100_000  # that one call of a handler prints and logs
 YIELDS = 1_000_000  # from one call of a handler
 
 # Commands to a running crawl

@@ -8,6 +8,9 @@ import logging.handlers
 import time
 from collections.abc import Iterator
 
+#: A log record has this attribute if it holds what a handler has printed or logged.
+FROM_HANDLER = "from_handler"
+
 
 def printable(text: str) -> str:
     """Replace control characters with spaces, so that a site's text cannot steer a terminal.

@@ -79,6 +79,7 @@ class Feed:
     jobs: list[Job] = field(default_factory=list, repr=False)
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)  # by site
+    proxies: dict[str, int] = field(default_factory=dict)  # the number of each site's proxy
     #: What a login or a render has added to the cookies that the worker has.
     new_cookies: list[SetCookie] = field(default_factory=list)
     #: The secret headers of the latest login, by origin. They are sent along with `orders`.
@@ -210,6 +211,7 @@ class FetchReport:
     given_up: dict[str, str] = field(default_factory=dict)  # reason, by origin
     outages: dict[str, Outage] = field(default_factory=dict)  # by origin
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)
+    proxies: dict[str, int] = field(default_factory=dict)  # as in `Feed`, where that is news
     notices: list[str] = field(default_factory=list)
     answered: bool = False  # some server has answered
     recalls: int = 0  # confirms `Feed.recalls`
@@ -300,6 +302,13 @@ class Evidence:
     named: frozenset[str] = frozenset()  # the encoded tasks that its handler has chosen itself
 
 
+class Output(NamedTuple):
+    """What a handler has printed or logged, or a warning that it has raised."""
+
+    level: int  # of `logging`
+    text: str
+
+
 @dataclass(frozen=True)
 class Extracted:
     """The results of a batch. `ids`, `failed`, `groups` and `found.counts` are in one order."""
@@ -312,6 +321,7 @@ class Extracted:
     rows: dict[str, pa.Table] = field(repr=False)  # by the name of their table
     refetched: list[Response] = field(repr=False)  # the responses to `for_render` jobs
     notices: list[str]  # warnings for the user
+    output: list[tuple[str, Output]] = field(default_factory=list, repr=False)  # with tasks' keys
     skipped: list[int] = field(default_factory=list)  # the tasks whose handlers raised `Skip`
     #: The jobs that must run again, each with the seconds to wait first.
     postponed: list[tuple[Job, float]] = field(default_factory=list, repr=False)
@@ -355,6 +365,7 @@ class Document:
     actions: Sequence[Action] = ()
     timeout: float | None = None  # in place of the crawl's
     storage: WebStorage = field(default_factory=dict, repr=False)  # of the login, for its origin
+    proxy: int | None = None  # the number of its site's
     login_count: int = 0  # how often the crawl had logged in when the browser got this
     #: What an earlier render depended on. If none of it has changed, no new render is needed.
     dependencies: Dependencies | None = field(default=None, repr=False)

@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import regex
 
@@ -22,6 +22,14 @@ Parser = Callable[[Any], Any]
 _MAX_PORT = 65535
 _SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) *(?:(?P<prefix>[kmg])(?P<binary>i?))?b?")
 _QUOTED = re.compile(r"\\.|([\"'])(?:\\.|(?!\1)[^\\])*\1")
+#: The scheme that is used for each that may be typed. A SOCKS proxy always resolves the names.
+_PROXY_SCHEMES = {
+    "": "http",
+    "http": "http",
+    "https": "https",
+    **dict.fromkeys(("socks", "socks5", "socks5h"), "socks5h"),
+    **dict.fromkeys(("socks4", "socks4a"), "socks4a"),
+}
 _POWERS = {None: 0, "k": 1, "m": 2, "g": 3}
 
 
@@ -121,6 +129,25 @@ def parameter(value: Any) -> str:
     return name
 
 
+def record_count(value: Any) -> str:
+    """Return "NAME=N", in which the name is empty if all records count."""
+    match = re.fullmatch(
+        r"\s*(?:(?:records/)?([\w-]*)\s*[=:]\s*)?([0-9][0-9_]{0,17})\s*", str(value)
+    )
+    if not match:
+        raise ValueError(f"must look like 100 or products=100, not {value!r}")
+    return f"{match[1] or ''}={match[2].replace('_', '')}"
+
+
+def status_count(value: Any) -> str:
+    """Return "STATUS=N" or "STATUS=N%", for a status such as 403, 5xx or none."""
+    status, count = r"[1-9](?:[0-9]{2}|[0-9]x|xx)|none", r"[0-9]{1,18}|[0-9]{1,3}(?:\.[0-9]+)?%"
+    match = re.fullmatch(f"({status})[=:]({count})", str(value).lower().replace(" ", ""))
+    if not match:
+        raise ValueError(f"must look like 403=0, 5xx=2% or none=10, not {value!r}")
+    return f"{match[1]}={match[2]}"
+
+
 def viewport(value: Any) -> str:
     """Return "WIDTHxHEIGHT" or "phone"."""
     word = str(value).strip().lower()
@@ -142,16 +169,23 @@ def header(value: Any) -> str:
 
 def proxy(value: Any) -> str:
     """Return a proxy's URL, with "http://" where the scheme was left out."""
-    url = text(value)
-    if "://" not in url:
-        url = f"http://{url}"
+    scheme, _, rest = text(value).strip().rpartition("://")
+    # Sellers of proxies list them as host:port:user:password.
+    if listed := re.fullmatch(r"([\w.-]+:[0-9]{1,5}):([^:@]+):(.+)", rest):
+        rest = f"{quote(listed[2], safe='')}:{quote(listed[3], safe='')}@{listed[1]}"
+    url = f"{_PROXY_SCHEMES.get(scheme.lower(), scheme)}://{rest.removesuffix('/')}"
     try:
         parts = urlsplit(url)
-        is_usable = bool(parts.scheme in ("http", "https") and parts.hostname and parts.port)
+        is_usable = bool(parts.hostname and parts.port and " " not in url and not parts.path)
     except ValueError:
         is_usable = False
-    if not is_usable:
-        raise ValueError("must look like http://[user:password@]host:port")
+    if not is_usable or scheme.lower() not in _PROXY_SCHEMES:
+        named = re.sub(r"(:[0-9]*)[^0-9].*", r"\1…", rest.rpartition("@")[2])[
+            :100
+        ]  # and no password
+        wanted = "[http|https|socks5|socks4://][user:password@]host:port"
+        named = f"{scheme[:10]}://{named}" if scheme else named
+        raise ValueError(f"must look like {wanted}, which {named!r} does not")
     return url
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from pipeline.core import urls
 from pipeline.core.links import LinkPolicy
+from pipeline.core.proxies import ProxyPool
 from pipeline.core.secrets import Secrets
 from pipeline.core.settings import Settings
 
@@ -52,7 +53,7 @@ class Orders:
 class Rules:
     """What may be fetched, how fast, and which links are followed.
 
-    Any part may see these. Of the user's secrets they hold only a proxy's password, which every
+    Any part may see these. Of the user's secrets they hold only the proxies' passwords, which every
     connection needs. Only `orders` and `login_urls` change during a run.
     """
 
@@ -69,6 +70,15 @@ class Rules:
     has_handlers: bool = False
     #: For each of the user's handlers, by name, the statuses beside 2xx that it takes.
     statuses: dict[str, frozenset[int]] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the pool behind, which is one process's own."""
+        return {name: value for name, value in vars(self).items() if name != "proxies"}
+
+    @functools.cached_property
+    def proxies(self) -> ProxyPool:
+        """The pool that the parts of one worker share. The driver never asks for it."""
+        return ProxyPool(self.settings.proxy)
 
     @property
     def handler_names(self) -> Collection[str]:
@@ -96,6 +106,12 @@ class Rules:
     @functools.cached_property
     def _own_sites(self) -> frozenset[str]:
         return frozenset(map(urls.site_of, self.seed_hosts))
+
+    def proxy_for(self, url: str) -> str:
+        """Return the proxy through which a URL is requested now, or nothing if there is none."""
+        if not self.settings.proxy:
+            return ""
+        return self.settings.proxy[self.proxies.number_for(urls.site_of(urls.host_of(url)))]
 
     @functools.cached_property
     def link_policy(self) -> LinkPolicy:

@@ -25,6 +25,8 @@ class Seed:
 
     url: str
     authorization: str | None = field(default=None, repr=False)  # from user:password@
+    #: The other cells of its row in a seed table, by the names of their columns.
+    data: dict[str, str | None] | None = field(default=None, repr=False)
 
 
 def parse_seed(text: str) -> Seed:

@@ -29,8 +29,8 @@ PHONE_AGENT = (
     f"Mobile Safari/537.36 (compatible; Wavecrawl/{VERSION})"
 )
 
-#: The commands beside `run` that take some of its flags.
-Command = Literal["map", "rake"]
+#: The commands beside `run` that take some of its flags. `shell` takes those of `try`.
+Command = Literal["map", "rake", "try"]
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ def _login_url(value: Any) -> str:
     return seed.url
 
 
-def _has_no_password(proxy: str | None) -> bool:
-    return "@" not in (proxy or "")
+def _has_no_password(proxies: tuple[str, ...]) -> bool:
+    return not any("@" in proxy for proxy in proxies)
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,12 @@ class Settings:
         None, parsers.path, "OLD", "take unchanged pages from this crawl", stored=False
     )
     cache: str | None = _setting(
-        None, parsers.path, "DIR", "keep successful replies here, across runs", stored=False
+        None,
+        parsers.path,
+        "DIR",
+        "keep successful replies here, across runs",
+        stored=False,
+        also_for=("try",),
     )
     cache_lifetime: float = _setting(
         86400.0, number(float, 0), "S", "how long a cached reply is used"
@@ -266,7 +271,9 @@ class Settings:
     ignore_nofollow: bool = _switch(
         False, "follow nofollow links within the seeds' hosts", kept=True
     )
-    ignore_robots: bool = _switch(False, "disregard the robots.txt of the seeds' hosts", kept=True)
+    ignore_robots: bool = _switch(
+        False, "disregard the robots.txt of the seeds' hosts", kept=True, also_for=("try",)
+    )
     delay: float = _setting(
         0.25, number(float, 0), "S", "gap between request starts, per host", kept=True, steered=True
     )
@@ -282,7 +289,7 @@ class Settings:
         "S",
         "deadline of one fetch or render",
         kept=True,
-        also_for=("map",),
+        also_for=("map", "try"),
     )
     retries: int = _setting(
         2, number(int, 0), "N", "further attempts after a passing failure", kept=True
@@ -301,6 +308,7 @@ class Settings:
         "N",
         "largest body, after decompression",
         kept=True,
+        also_for=("try",),
     )
     transport: str = _one_of("curl", "curl|requests", "the HTTP client", kept=True)
     user_agent: str = _setting(
@@ -309,9 +317,15 @@ class Settings:
         "TEXT",
         "the User-Agent, also matched in robots.txt",
         kept=True,
+        also_for=("try",),
     )
     header: tuple[str, ...] = _setting(
-        (), parsers.header, "'NAME: VALUE'", "a header for the seeds' hosts only", secret=True
+        (),
+        parsers.header,
+        "'NAME: VALUE'",
+        "a header for the seeds' hosts only",
+        secret=True,
+        also_for=("try",),
     )
     login: str | None = _setting(
         None,
@@ -319,19 +333,33 @@ class Settings:
         "URL",
         "log in at this form, as WAVECRAWL_USER with WAVECRAWL_PASSWORD",
         kept=True,
+        also_for=("try",),
     )
     cookies: str | None = _setting(
-        None, parsers.path, "FILE", "a cookies.txt, or a Playwright storage state", stored=False
-    )
-    proxy: str | None = _setting(
         None,
+        parsers.path,
+        "FILE",
+        "a cookies.txt, or a Playwright storage state",
+        stored=False,
+        also_for=("try",),
+    )
+    proxy: tuple[str, ...] = _setting(
+        (),
         parsers.proxy,
         "URL",
-        "send everything through it",
+        "send everything through this proxy, or through a pool of them",
         secret=True,
         kept=True,
         is_public=_has_no_password,
-        also_for=("rake",),
+        also_for=("rake", "try"),
+    )
+    proxy_list: str | None = _setting(
+        None,
+        parsers.path,
+        "FILE",
+        "more proxies, one on each line",
+        stored=False,
+        also_for=("rake", "try"),
     )
     ca_file: str | None = _setting(
         None,
@@ -339,34 +367,63 @@ class Settings:
         "FILE",
         "verify TLS against these certificates (PEM)",
         stored=False,
-        also_for=("rake",),
+        also_for=("rake", "try"),
     )
     allow_private: bool = _switch(
-        False, "let links lead to loopback, private and link-local addresses", kept=True
+        False,
+        "let links lead to loopback, private and link-local addresses",
+        kept=True,
+        also_for=("try",),
     )
     render: str = _one_of("auto", "all|auto|none", "which pages go to the browser", kept=True)
     render_pattern: tuple[str, ...] = _setting(
         (), parsers.pattern, "REGEX", "with --render auto, always render URLs that match", kept=True
     )
     wait_for: str | None = _setting(
-        None, parsers.text, "SELECTOR", "wait for this CSS selector in each render", kept=True
+        None,
+        parsers.text,
+        "SELECTOR",
+        "wait for this CSS selector in each render",
+        kept=True,
+        also_for=("try",),
     )
     max_loads: int = _setting(
-        100, number(int, 0), "N", "times that a page may grow by scrolling or a button", kept=True
+        100,
+        number(int, 0),
+        "N",
+        "times that a page may grow by scrolling or a button",
+        kept=True,
+        also_for=("try",),
     )
     hide: tuple[str, ...] = _setting(
         (), parsers.selector, "SELECTOR", "hide what matches in each render", kept=True
     )
     viewport: str = _setting(
-        "1024x768", parsers.viewport, "WxH|phone", "the size of the browser's window", kept=True
+        "1024x768",
+        parsers.viewport,
+        "WxH|phone",
+        "the size of the browser's window",
+        kept=True,
+        also_for=("try",),
     )
     browser: str | None = _setting(
-        None, parsers.path, "PATH", "Chromium (default: found on PATH)", stored=False
+        None,
+        parsers.path,
+        "PATH",
+        "Chromium (default: found on PATH)",
+        stored=False,
+        also_for=("try",),
     )
     full_page: bool = _switch(False, "capture whole pages, not only the viewport", kept=True)
     bodies: bool = _switch(True, "do not store page bodies", kept=True)
     draw: bool = _switch(True, "write no picture or report at the end")
     strict: bool = _switch(False, "end with an error if any page failed", also_for=("map",))
+    min_records: tuple[str, ...] = _setting(
+        (), parsers.record_count, "[NAME=]N", "or if there are fewer records", also_for=("map",)
+    )
+    max_status: tuple[str, ...] = _setting(
+        (), parsers.status_count, "STATUS=N", "or if more pages have this status, as in 5xx=0"
+    )
     verbose: bool = _switch(False, "log every page", also_for=("map",))
     quiet: bool = _switch(False, "print errors only", also_for=("map",))
 

@@ -17,6 +17,9 @@ from pipeline.core.settings import Settings, parse_values
 from pipeline.core.steering import Rule, Steering
 from pipeline.core.wording import counted
 
+#: Stands for the digest of the default handler where the user has written none.
+FOLLOWS_LINKS = "built in"
+
 
 class Outcome(enum.StrEnum):
     """How the last run ended. The values are stored, and `status` prints them."""
@@ -122,6 +125,10 @@ class CrawlState:
     secrets: list[str] = field(default_factory=list)  # only their names
     has_proxy: bool = False
     has_handlers: bool = False
+    #: The digest of the code that has made each handler's results. Format 1 has none.
+    handler_digests: dict[str, str] = field(default_factory=dict)
+    #: For each handler whose edit the stored results do not wholly follow, a sentence on why.
+    outdated: dict[str, str] = field(default_factory=dict)
     hosts: list[str] = field(default_factory=list)  # that `handlers.host` has named
     link_policy: LinkPolicy = field(default_factory=LinkPolicy)
     steering: Steering = field(default_factory=Steering)

@@ -9,14 +9,15 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.actions import Action
+from pipeline.core.errors import InputError
 
 DEFAULT_HANDLER = "default"
 #: The built-in handlers, whose tasks have no row in `pages`.
@@ -30,6 +31,7 @@ OF_RESOURCES = (RESOURCE, STYLE, ARCHIVE)
 BUILT_IN = (SITEMAP_LIST, SITEMAP, CHECK, *OF_RESOURCES)
 #: Stands for the URL of a task that only computes, wherever one is needed to queue it.
 NO_URL = "task://-/"
+_FORM_TYPE = "application/x-www-form-urlencoded"
 
 
 @dataclass(slots=True)  # a frozen one is slower to make
@@ -66,6 +68,8 @@ class Task:
         Download to this path in the crawl folder's ``media/``.
     lifetime
         For how many seconds a response in the cache will do.
+    redirected_from
+        The crawl sets this to the URL that was first asked for; see `Page.requested_url`.
 
     Examples
     --------
@@ -92,6 +96,66 @@ class Task:
     lifetime: float | None = None
     same_depth: bool = False
     actions: Sequence[Action] | None = None
+    redirected_from: str | None = None
+
+    @classmethod
+    def from_form(
+        cls,
+        page: Any,
+        values: Mapping[str, Any] | None = None,
+        *,
+        selector: Any = None,
+        button: str | None = None,
+        **options: Any,
+    ) -> Task:
+        """Return the task that submits a form of a `Page`, with its hidden and preset fields.
+
+        Parameters
+        ----------
+        values
+            What to fill in, by the fields' names. True and False tick and clear a box.
+        selector
+            A CSS selector or an element, if several forms have these fields.
+        button
+            The name, value or text of the button to press, in place of the first.
+        **options
+            As for any task, such as `handler`.
+
+        Examples
+        --------
+        >>> search = Task.from_form(page, {"q": "tides"}, handler="hits")  # doctest: +SKIP
+        """
+        from pipeline.core import forms  # which needs lxml
+
+        sent = forms.submission(page, values or {}, selector, button)
+        url = page.resolve(sent.action) if sent.action else page.url
+        if not url.startswith(("http:", "https:")):
+            raise InputError(f"the form is sent by a script ({url[:80]!r}); use actions for it")
+        task = cls(url, **{"referer": page.url} | options)
+        if sent.is_post and page.encoding.startswith("utf"):
+            return replace(task, form=sent.fields)
+        if sent.is_post:
+            legacy = {"Content-Type": f"{_FORM_TYPE}; charset={page.encoding}"}
+            return replace(task, form=sent.fields, headers=legacy | dict(task.headers or {}))
+        query = _form_encoded(sent.fields, page.encoding)
+        return replace(task, url=urlsplit(url)._replace(query=query, fragment="").geturl())
+
+
+@dataclass(frozen=True)
+class Follow:
+    """The tasks that `Page.follow` has chosen. A handler yields this as one thing, which is quick.
+
+    Iterating over it gives each `Task`.
+    """
+
+    urls: list[str]  # in their stored form
+    task: Task  # what the tasks have in common
+
+    def __iter__(self) -> Iterator[Task]:
+        return (replace(self.task, url=url) for url in self.urls)
+
+    def __len__(self) -> int:
+        return len(self.urls)
 
 
 #: The name and default of each field but the URL.
@@ -121,10 +185,15 @@ def internal(handler: str, url: str) -> Task:
     )
 
 
+def options_of(task: Task) -> dict[str, Any]:
+    """Return the fields of a task, but for its URL, that differ from their defaults."""
+    values = zip(_OPTIONS, _options_of(task), strict=True)
+    return {name: value for (name, default), value in values if value != default}
+
+
 def encode(task: Task) -> str:
     """Return the string in which a task is stored."""
-    values = zip(_OPTIONS, _options_of(task), strict=True)
-    options = {name: value for (name, default), value in values if value != default}
+    options = options_of(task)
     if task.actions:
         options["actions"] = [action.to_json() for action in task.actions]
     return f"{task.url or NO_URL} {json.dumps(options)}" if options else str(task.url)
@@ -149,6 +218,11 @@ def key_of(encoded_task: str) -> str:
     return json.loads(options)["key"] if has_key else url
 
 
+def row_key(url: str, data: object) -> str:
+    """Return the key of a seed with data, for when the key of its URL is another task's."""
+    return f"{url} with {digest(data)}"
+
+
 def name_of(encoded_task: str) -> str:
     """Return the URL of a task or, if it has none, its key."""
     if encoded_task.startswith(NO_URL):
@@ -167,8 +241,16 @@ def handler_of(encoded_task: str) -> str | None:
 def body_of(task: Task) -> tuple[str, bytes] | None:
     """Return the content type and the body of a task's request, or None if it has no body."""
     if task.form is not None:
-        return "application/x-www-form-urlencoded", urlencode(task.form, doseq=True).encode()
+        charset = (task.headers or {}).get("Content-Type", "").partition("; charset=")[2]
+        return _FORM_TYPE, _form_encoded(task.form, charset or "utf-8").encode()
     return None if task.json is None else ("application/json", json.dumps(task.json).encode())
+
+
+def _form_encoded(form: Mapping[str, Any], encoding: str) -> str:
+    """Encode fields as a browser does, which uses UTF-8 for a page in UTF-16 too."""
+    encoding = "utf-8" if encoding.lower().startswith("utf") else encoding
+    errors = "strict" if encoding == "utf-8" else "xmlcharrefreplace"
+    return urlencode(form, doseq=True, encoding=encoding, errors=errors)
 
 
 def digest(*values: object) -> str:

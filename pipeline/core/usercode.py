@@ -84,7 +84,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _rebuild_code, (make, arguments, value.co_filename)
         if isinstance(value, _CachedFunction):
             code = getattr(value.__wrapped__, "__code__", None)
-            if code and _is_users(code.co_filename):
+            if code and is_users(code.co_filename):
                 return _rebuild_cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
 
@@ -102,12 +102,13 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.lineno and os.path.isfile(error.filename or ""):
         return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if _is_users(frame.filename)] or frames
+    own = [frame for frame in frames if is_users(frame.filename)] or frames
     place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
     return f"{place}{type(error).__name__}: {' '.join(str(error).split())[:500]}"
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
+    """Say whether a source file is the user's own, and not of Wavecrawl or a library."""
     is_library = "-packages" in file or file.startswith((*_INSTALLED, "<frozen"))
     return not is_library and not file.endswith((".pyx", ".pxi"))
 
@@ -115,4 +116,4 @@ def _is_users(file: str) -> bool:
 def _file_of(module: object) -> str:
     """Return a module's file if that is Python source of the user's, and otherwise nothing."""
     file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
-    return file if isinstance(file, str) and file.endswith(".py") and _is_users(file) else ""
+    return file if isinstance(file, str) and file.endswith(".py") and is_users(file) else ""

@@ -16,7 +16,7 @@ from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task, decode, is_repeatable
-from pipeline.frontier import commands, replay
+from pipeline.frontier import commands, replay, seed_rows
 from pipeline.frontier.admission import Admission
 from pipeline.frontier.commands import Added
 from pipeline.frontier.cycles import Cycles
@@ -119,7 +119,8 @@ class Frontier(FrontierView):
         events = np.select(endings, [Event.SKIPPED, Event.FAILED], Event.DONE).tolist()
         table.move(ids, states.astype(np.uint8))
         self._note_answered(ids[states == TaskState.DONE])
-        edges = self._admission.connect(ids, batch.found, batch.evidence)
+        found = seed_rows.kept_apart(self._admission, ids, batch.found)
+        edges = self._admission.connect(ids, found, batch.evidence)
         self._watch_traps(ids, (states == TaskState.DONE) & (batch.groups == NOT_A_PAGE))
         self._admission.history.note(ids, events, None, batch.groups, (batch.found.counts, edges))
         table.flags[ids[~table.has(ids, Flag.INTERNAL)]] |= Flag.HAS_ROW

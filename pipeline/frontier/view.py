@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from pipeline.core import limits, urls
+from pipeline.core import edges, limits, urls
 from pipeline.core.messages import Fingerprints, Found, Ids, fingerprints
 from pipeline.core.rules import Orders, Pace
 from pipeline.core.settings import Settings
@@ -25,6 +25,8 @@ from pipeline.frontier.scheduler import Scheduler
 from pipeline.frontier.seen import ABSENT
 from pipeline.frontier.states import ENDED, PENDING, TaskState
 from pipeline.frontier.task_table import Flag
+
+_SOURCES_AT_ONCE = 50_000
 
 
 class PathStep(NamedTuple):
@@ -193,6 +195,18 @@ class FrontierView:
 
     def depths(self, ids: Ids) -> npt.NDArray[np.int32]:
         return paths.depth(self._table, ids)
+
+    def parent_ids(self, ids: Ids) -> Ids:
+        """Return the task before each on its shortest path. For a seed it is no task's id."""
+        return self._table.parent[ids]
+
+    def targets_of(self, sources: Ids) -> Ids:
+        """Return the distinct tasks to which any of these tasks has ever led."""
+        sources = sources[self._table.edge_count[sources] > 0]
+        is_target = np.zeros(len(self._table), np.bool_)
+        for some in np.array_split(sources, len(sources) // _SOURCES_AT_ONCE + 1):
+            is_target[edges.targets_of(self._table.edges(some))] = True
+        return np.flatnonzero(is_target).astype(np.uint32)
 
     def parents(self, ids: Ids) -> list[str | None]:
         """Return the URL, or else the key, of the task before each. A seed has None."""

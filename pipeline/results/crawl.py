@@ -112,6 +112,21 @@ class Crawl:
 
         return pa.concat_tables(read_anchors(self.reader)).to_pandas()
 
+    def seeds(self) -> pd.DataFrame:
+        """Return each row of the seed file, with its own columns and what has become of it."""
+        from pipeline.results.analysis.seed_outcomes import read_seed_outcomes
+
+        return read_seed_outcomes(self.reader).to_pandas()
+
+    def page(self, url: str) -> Page:
+        """Return the stored page of a URL, or of a task's key, after any redirects.
+
+        It has the task that fetched it, and is the DOM if it was rendered.
+        """
+        from pipeline.results.analysis.mapping import stored_page
+
+        return stored_page(self.reader, url)
+
     def status(self) -> dict[str, Any]:
         """Return what `status --json` prints."""
         from pipeline.results.analysis.status import status

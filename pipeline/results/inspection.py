@@ -108,25 +108,38 @@ def export(
     *,
     table: str | None = None,
     extract: Mapping[str, str] | Sequence[str] = (),
+    raw: bool = False,
+    since: Crawl | Place | None = None,
+    client: Client | None = None,
 ) -> int:
     """Write a crawl in another format, and return how many items were written.
 
     Parameters
     ----------
     format
-        "csv", "jsonl", "xlsx", "junit", "sitemap", "graphml", "gexf", "warc", "wacz" or "rendler".
+        "csv", "jsonl", "text", "markdown", "xlsx", "junit", "sitemap", "graphml", "gexf", "warc",
+        "wacz" or "rendler".
     file
-        Compressed if it ends in ``.gz``; "-" is standard output.
+        Compressed if it ends in ``.gz``; "-" is standard output. For markdown, a folder.
     table
-        For csv and jsonl: "pages" (the default), another table, "facts", "anchors", the name of a
-        check, or "records/NAME".
+        For csv and jsonl: "pages" (the default), another table, "seeds", "facts", "anchors", the
+        name of a check, or "records/NAME".
     extract
         The selectors of further columns of the page facts, by name.
+    raw
+        For csv that no spreadsheet will open: put no ``'`` before text that looks like a formula.
+    since
+        For text and markdown: write only what has changed or gone since this crawl.
+    client
+        For text and markdown: as for `Crawl.map`.
     """
     from pipeline.results.exporting import writing
 
     columns = parse_values({"extract": extract}, flag_of)["extract"]
-    return writing.export(_reader(crawl), format, os.fspath(file), table, columns)
+    options = writing.Options(
+        table, columns, raw, None if since is None else _reader(since), client
+    )
+    return writing.export(_reader(crawl), format, os.fspath(file), options)
 
 
 def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool = True) -> str:

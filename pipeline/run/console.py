@@ -9,7 +9,7 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
-from pipeline.core.logs import printable
+from pipeline.core.logs import FROM_HANDLER, printable
 from pipeline.core.progress import Progress
 from pipeline.core.settings import Settings
 
@@ -25,8 +25,10 @@ class Console(logging.Handler):
     """Shows progress as a live line on a terminal, and otherwise as a plain line now and then."""
 
     def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
-        super().__init__(logging.DEBUG if settings.verbose else logging.WARNING)
+        """A `quiet` one is for a run that a widget shows. It prints only the handlers' output."""
+        super().__init__()
         self._quiet = quiet or settings.quiet
+        self._shows_output = not settings.quiet
         self._verbose = settings.verbose
         self._live: Status | None = None
         self._samples: deque[tuple[float, int]] = deque()
@@ -39,7 +41,26 @@ class Console(logging.Handler):
         elif not self._quiet:
             print(text, file=sys.stderr, flush=True)
 
+    def say_beside_widget(self, text: str) -> None:
+        """Print what a widget, which stands in for the summary, has no place for."""
+        if self._quiet and self._shows_output:
+            print(text, file=sys.stderr, flush=True)
+
     def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, FROM_HANDLER):
+            self._show_output(record)
+        elif self._verbose or record.levelno >= logging.WARNING:
+            self._show_notice(record)
+
+    def _show_output(self, record: logging.LogRecord) -> None:
+        line = printable(record.getMessage())
+        if not self._quiet:
+            self.say(line)
+        elif self._shows_output:  # a notebook paints standard error red
+            file = sys.stdout if record.levelno < logging.WARNING else sys.stderr
+            print(line, file=file, flush=True)
+
+    def _show_notice(self, record: logging.LogRecord) -> None:
         self._notices += 1
         if self._verbose or self._notices <= _MAX_NOTICES:
             self.say(printable(record.getMessage()))

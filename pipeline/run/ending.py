@@ -10,9 +10,9 @@ import numpy as np
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.messages import NOT_A_PAGE
 from pipeline.core.settings import Settings
-from pipeline.core.wording import counted
-from pipeline.results.analysis.status import summary
+from pipeline.results.analysis.status import details, summary
 from pipeline.results.crawl import Crawl
+from pipeline.run import gates
 from pipeline.run.console import Console
 from pipeline.run.plan import Plan
 from pipeline.store import layout, records
@@ -75,13 +75,13 @@ def call_end_hook(plan: Plan) -> None:
 
 
 def summarise(plan: Plan, console: Console, seconds: float, clashes: list[str]) -> Crawl:
-    """Print the summary and return the crawl, unless --strict finds something to object to."""
+    """Print the summary and return the crawl, unless it does not pass a gate."""
     crawl = Crawl(plan.out)
     status = crawl.status()
     console.say(summary(status, plan.out, seconds))
-    if plan.settings.strict and status["failed"]:
-        pages = counted(status["failed"], "page")
-        raise WavecrawlError(f"{pages} failed (--strict); see the rows in {plan.out}/pages")
-    if plan.settings.strict and clashes:
-        raise WavecrawlError(f"{clashes[0]} (--strict)")
+    for label, text in details(status):
+        if label in ("Stale", "Unreached"):
+            console.say_beside_widget(f"{label}: {text}")
+    if objections := list(gates.objections(plan.settings, status, clashes)):
+        raise WavecrawlError(f"{plan.out} does not pass: {', and '.join(objections)}")
     return crawl

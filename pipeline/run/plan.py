@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import os
 import re
 import ssl
@@ -18,7 +19,9 @@ from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.seeds import Seed, parse_seed
 from pipeline.core.settings import KEPT, PHONE, PHONE_AGENT, Settings, parse_values
 from pipeline.core.state import CrawlState
+from pipeline.core.tasks import DEFAULT_HANDLER, Task, row_key
 from pipeline.run import resuming
+from pipeline.run.proxy_list import read_proxies
 from pipeline.run.seedfiles.reading import read_seeds
 from pipeline.steps.render.locate import find_browser, not_found
 
@@ -34,8 +37,10 @@ class Plan:
     settings: Settings
     out: str
     is_local: bool  # the run starts its own workers on this machine
+    seed_rows: list[Seed] = dataclasses.field(default_factory=list)  # the seeds of --seeds
     handlers: Handlers | None = None
     packed_handlers: bytes | None = None
+    handler_digests: dict[str, str] = dataclasses.field(default_factory=dict)
     since: str | None = None  # the folder of --since, with a history resolved to its latest
     redirects: tuple[tuple[str, str], ...] = ()  # the old and new URLs of --redirect-map
     #: The settings that the user gave for this run.
@@ -50,6 +55,19 @@ class Plan:
         """Whether the run has a way to log in, and to do so again."""
         has_hook = self.handlers and "login" in self.handlers._hooks
         return bool(self.settings.login or self.settings.cookies or has_hook)
+
+    def seed_tasks(self) -> list[Task]:
+        """Return a task for each seed. For handlers, each distinct row of a table is one."""
+        if not (self.handlers and any(seed.data for seed in self.seed_rows)):
+            return [Task(seed.url) for seed in self.seeds]
+        first_rows = {seed.url: seed.data for seed in reversed(self.seed_rows)}
+        own = [
+            Task(seed.url, data=seed.data, key=row_key(seed.url, seed.data))
+            if seed.data != first_rows[seed.url]
+            else Task(seed.url, data=seed.data)
+            for seed in self.seed_rows
+        ]
+        return [Task(seed.url) for seed in self.seeds if seed.url not in first_rows] + own
 
     @property
     def has_start(self) -> bool:
@@ -75,8 +93,13 @@ def make_plan(
     merged = _read_config(config) if config else {}
     for name, value in values.items():
         merged[name] = merged.get(name, ()) + value if isinstance(value, tuple) else value
+    listed = read_proxies(merged["proxy_list"]) if merged.get("proxy_list") else ()
+    if proxies := merged.get("proxy", ()) + listed:
+        merged["proxy"] = tuple(dict.fromkeys(proxies))
     settings = Settings(**merged)
-    seeds = list(map(_typed_seed, typed)) + (read_seeds(settings.seeds) if settings.seeds else [])
+    seeds = list(map(_typed_seed, typed))
+    seed_rows = read_seeds(settings.seeds) if settings.seeds else []
+    seeds += seed_rows
     redirects = []
     if settings.redirect_map:
         from pipeline.run.seedfiles.redirects import read_redirects
@@ -108,16 +131,18 @@ def make_plan(
         login_sources.check(settings, own_handlers, [seed.url for seed in seeds])
     plan = Plan(
         seeds=seeds,
+        seed_rows=seed_rows,
         settings=settings,
         out=out,
         is_local=is_local,
         handlers=own_handlers,
         packed_handlers=packed_handlers,
+        handler_digests=_digests(own_handlers),
         since=since,
         redirects=tuple(redirects),
         given=given,
         secrets=secrets,
-        notices=resuming.notices(kept, given),
+        notices=resuming.notices(kept, given) + _misspelt_default(own_handlers),
     )
     may_exist = settings.out and ("://" in out or Path(out).is_dir())
     if not plan.has_start and (settings.restart or not may_exist):
@@ -178,6 +203,25 @@ def _handlers(given: Handlers | None, settings: Settings) -> tuple[Handlers | No
 
     handlers = given or usercode.load_handlers(str(settings.handlers))
     return handlers, usercode.pack(handlers._functions, handlers._functions.values())
+
+
+def _digests(handlers: Handlers | None) -> dict[str, str]:
+    if handlers is None:
+        return {}
+    from pipeline.core.code_digests import digests_of
+
+    return digests_of(handlers)
+
+
+def _misspelt_default(handlers: Handlers | None) -> tuple[str, ...]:
+    """Warn of a handler that seems meant for the seeds, before a whole site is crawled in vain."""
+    names = list(handlers._functions) if handlers else []
+    near = difflib.get_close_matches(DEFAULT_HANDLER, [name.lower() for name in names], cutoff=0.8)
+    return tuple(
+        f"Seeds go to the handler {DEFAULT_HANDLER!r}, and not to {name!r}; is that misspelt?"
+        for name in names
+        if name.lower() in near and DEFAULT_HANDLER not in names
+    )
 
 
 def _folders(place: str, settings: Settings) -> tuple[str, str | None]:

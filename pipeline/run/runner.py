@@ -23,12 +23,12 @@ from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier, Retries
 from pipeline.results.crawl import Crawl
-from pipeline.run import ending, opening
+from pipeline.run import edits, ending, opening
 from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.login_sources import LoginSources
 from pipeline.run.plan import Plan
-from pipeline.store import dated, layout, redirect_map
+from pipeline.store import dated, layout, redirect_map, seed_table
 from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
@@ -83,6 +83,20 @@ def run(
             spill_file = opening.begin(store, log, stack)
             if plan.redirects:
                 redirect_map.write(files, plan.redirects)
+            if plan.seed_rows:
+                seed_table.write(files, plan.seed_rows)
+            if edited := edits.edited(plan.handler_digests, store.state):
+                from pipeline.run.mapping import Rerun
+
+                log.warning("Running new code on the stored pages: %s", ", ".join(edited))
+                command_queue.opened.set()
+                rerun = Rerun(plan, store, spill_file, console, log)
+                rerun.run(connection, edited, should_stop, is_command=False)
+                if store.state.handler_digests != plan.handler_digests:  # it was stopped
+                    command_queue.update(state=Outcome.INTERRUPTED.value)
+                    connected.close()
+                    stack.close()
+                    return ending.summarise(plan, console, time.monotonic() - began, [])
             hosts = plan.handlers._hosts if plan.handlers else None
             steering = _steering(plan, store.state)
             # With handlers, a task for a logout may be what the user's own code asks for.
@@ -102,7 +116,9 @@ def run(
             connected.callback(console.end_progress)
             own_urls = [seed.url for seed in plan.seeds] or seed_urls
             login_source = LoginSources(settings, plan.handlers, own_urls)
-            inputs = Inputs(sources_for(frontier), earlier, plan.secrets, login_source)
+            inputs = Inputs(
+                sources_for(frontier), earlier, plan.secrets, login_source, plan.handler_digests
+            )
             driver = Driver(store, frontier, connection, setup, inputs, log, command_queue)
             reader = FolderReader(files)
             driver.run(should_stop, console.show, lambda: ending.lacking_pictures(settings, reader))
@@ -158,7 +174,7 @@ def _fill(frontier: Frontier, plan: Plan, store: Store, hook_seeds: list[Task]) 
         all_done=is_login_new or (state.shortfall is not None and state.shortfall.refetch),
     )
     stored_seeds = frontier.restore(store.read, retries)
-    seeds = [*(Task(seed.url) for seed in plan.seeds), *hook_seeds]
+    seeds = [*plan.seed_tasks(), *hook_seeds]
     if not (frontier.task_count or seeds or plan.settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")
     frontier.seed(seeds)

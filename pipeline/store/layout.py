@@ -26,6 +26,7 @@ STAGED = f"{PRIVATE}/staged"  # the files of a commit, until they are published
 LOCK = f"{PRIVATE}/lock"
 SCRATCH = f"{PRIVATE}/partial"  # see `Files.scratch folder`
 REDIRECT_MAP = f"{PRIVATE}/redirect-map.json"
+SEED_TABLE = f"{PRIVATE}/seeds.parquet"
 WIPING = f"{PRIVATE}/wiping"  # exists while --restart deletes the earlier crawl
 
 #: Every table. They are published in this order, so a reader never meets an id before its task.

@@ -62,6 +62,7 @@ class Inputs:
     earlier: StoredResponses | None  # the crawl of --since, whose renders are reused
     secret_names: tuple[str, ...]  # what this run was given that a resume will need again
     login_source: LoginSource | None = None
+    handler_digests: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Driver:
         self._rules = rules
         self._settings = settings
         self._has_credentials = setup.secrets.has_credentials() or rules.renews_login
-        self._secret_names = inputs.secret_names
+        self._inputs = inputs
         self._log = log
         self._command_queue = command_queue
         self._before = store.state
@@ -418,9 +419,11 @@ class Driver:
             updated=time.time(),
             round=before.next_round(),
             settings=self._settings.storable(),
-            secrets=list(self._secret_names),
+            secrets=list(self._inputs.secret_names),
             has_proxy=bool(self._settings.proxy),
             has_handlers=self._rules.has_handlers,
+            handler_digests=self._inputs.handler_digests,
+            outdated=before.outdated,
             hosts=sorted(self._rules.hosts),
             link_policy=self._rules.link_policy,
             steering=frontier.steering,

@@ -22,7 +22,7 @@ class Leases:
     """Keeps each site with one worker at a time, which is what makes the pacing hold everywhere.
 
     A site moves only while none of its jobs is out, or when its worker's session has ended. The
-    new worker gets its cookies and its pauses, and waits one gap before its first request.
+    new worker gets its cookies, proxy and pauses, and waits one gap before its first request.
     """
 
     def __init__(
@@ -33,6 +33,7 @@ class Leases:
         probe_url_of: Callable[[str], str | None],
     ) -> None:
         self.crawl_delays: dict[str, float] = {}  # by host
+        self.proxies: dict[str, int] = {}  # the number of each site's proxy
         self.site_counts: Counter[WorkerSession] = Counter()
         self._rules = rules
         self._probe_url_of = probe_url_of
@@ -82,6 +83,7 @@ class Leases:
     def learn(self, report: FetchReport) -> None:
         """Keep what a worker has found out about its sites, for whichever has them next."""
         self.crawl_delays |= report.gaps
+        self.proxies |= report.proxies
         self._cookies |= report.cookies
         for site in self._unsent_cookies.keys() & report.cookies.keys():
             self._take_cookies(site, self._unsent_cookies[site])
@@ -167,6 +169,8 @@ class Leases:
         self._holders[site] = session
         if site in self._cookies:
             feed.cookies[site] = self._cookies[site]
+        if site in self.proxies:
+            feed.proxies[site] = self.proxies[site]
 
     def _introduce_host(self, host: str, session: WorkerSession, feed: Feed) -> None:
         """Tell a worker what is known of a host that another had last, or none."""

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.logs import printable
+from pipeline.core.logs import FROM_HANDLER, printable
 from pipeline.core.messages import Extracted, Rendered
 from pipeline.core.tasks import digest
 from pipeline.frontier.view import FrontierView
@@ -51,8 +51,10 @@ class Meter(logging.Handler):
         self._response_times = np.zeros((0, 2))
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = printable(record.getMessage()[:_MAX_TEXT_LENGTH])
         is_warning = record.levelno >= logging.WARNING
+        if hasattr(record, FROM_HANDLER) and not is_warning:  # which would crowd out the rest
+            return
+        text = printable(record.getMessage()[:_MAX_TEXT_LENGTH])
         self.events.appendleft({"time": record.created, "warning": is_warning, "text": text})
 
     def took(self, step: str, seconds: float, count: int = 1) -> None:

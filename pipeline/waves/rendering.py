@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import logging
 import time
@@ -9,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline.core import schemas
+from pipeline.core import schemas, urls
 from pipeline.core.messages import Document, Found, Rendered, RenderReport
 from pipeline.core.rules import Rules
 from pipeline.frontier.view import FrontierView
@@ -83,6 +84,7 @@ class RenderDispatcher:
         self._deliver = deliver
         self._forgo = forgo
         self._loads: defaultdict[WorkerSession, _RenderLoad] = defaultdict(_RenderLoad)
+        self._leases = leases
         self._slots = RenderSlots(rules, lambda host: leases.pause_left(host) > 0)
         self._isolation = PoisonIsolation[Document]()
         self._launch_error: str | None = None  # of the last browser that did not start
@@ -144,7 +146,8 @@ class RenderDispatcher:
             document = self._next_document() if self._loads[session].free_tabs() > 0 else None
             if document is None:
                 break
-            document = self._prepare(document)
+            proxy = self._leases.proxies.get(urls.site_of(urls.host_of(document.url)))
+            document = self._prepare(dataclasses.replace(document, proxy=proxy))
             self._loads[session].documents[document.id] = document
             self._began[document.id] = time.monotonic()
             given.setdefault(session, []).append(document)

@@ -7,6 +7,7 @@ import logging
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.core.logs import FROM_HANDLER
 from pipeline.core.messages import Extracted
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
@@ -75,7 +76,10 @@ def _led_to_twins(links: pa.Table, twins: dict[str, str]) -> pa.Table:
 
 
 def log_batch(log: logging.Logger, batch: Extracted) -> None:
-    """Log a batch's notices and failures, and with --verbose every page."""
+    """Log a batch's output, notices and failures, and with --verbose every page."""
+    for key, (level, text) in batch.output:
+        for line in text.expandtabs().splitlines():
+            log.log(level, "[%s] %s", key, line, extra={FROM_HANDLER: True})
     for notice in batch.notices:
         log.warning("%s", notice)
     if log.isEnabledFor(logging.DEBUG) or batch.failed.any():

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 SHOWN = {
     "1-first-crawl": ["jupyter.widget-view", "data:image/jpeg", "image/png", "finished"],
     "2-link-analysis": ["image/png", "betweenness", "/sky/anchor.html was fetched at depth 2"],
-    "3-scraper": ["articles records", "media/gull-rock.svg"],
+    "3-scraper": ["/kitchen/] 4 articles", "characters", "media/gull-rock.svg"],
     "4-scaling-out": ["jupyter.widget-view", "words", "0.95"],
     "5-ecosystem": ["image/png", "skiff-stream@1.0.0", "leaning"],
 }

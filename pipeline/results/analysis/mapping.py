@@ -8,11 +8,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import pickle
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -23,13 +24,16 @@ from distributed import Client, Future, KilledWorker
 from pipeline.clusters.connection import Connection
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
-from pipeline.core import usercode
+from pipeline.core import limits, usercode
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.links import LinkPolicy
 from pipeline.core.messages import Extras, Job, Response
 from pipeline.core.progress import Progress
+from pipeline.core.schemas import Row
+from pipeline.core.seeds import parse_seed
 from pipeline.core.version_check import require_all
 from pipeline.replication.holding import Cargo
+from pipeline.results.analysis.why import why
 from pipeline.steps.handling.page import Page
 from pipeline.store.doms import StoredDoms
 from pipeline.store.reader import FolderReader
@@ -58,11 +62,37 @@ def map_pages(
     step = functools.partial(_call_on_each, packed, settings.user_agent, state.link_policy)
     pages = stored.pages().filter(pc.field("status") < 300)
     results: list[tuple[str, Any]] = []
-    with _connection(client) as connection:
+    with connected(client) as connection:
         for batches in map_batches(connection, stored, pages, step):
             for batch in batches:
                 results += batch
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]
+
+
+def stored_page(reader: FolderReader, name: str) -> Page:
+    """Return the page that a URL or a key has led to, or raise InputError with the reason."""
+    columns = ["key", "url", "status", "error", "redirect_to", "task"]
+    rows = reader.table("pages", columns)
+    found = rows.filter(pc.field("key") == name).to_pylist() or _rows_at(rows, parse_seed(name).url)
+    for _ in range(limits.REDIRECTS):
+        if found and (target := found[0]["redirect_to"]):
+            own_key = pc.field("key") == f"{found[0]['key']} > {target}"
+            found, name = rows.filter(own_key).to_pylist() or _rows_at(rows, target), target
+    if not found:
+        raise InputError(f"the crawl has no such page: {why(reader, name)}")
+    stored = StoredResponses(reader)
+    entries = stored.pages().filter(pc.field("task") == found[0]["task"])
+    if not len(entries):
+        lack = "its redirects do not end" if found[0]["redirect_to"] else "its body is not stored"
+        raise InputError(f"{found[0]['url']} is not at hand: {found[0]['error'] or lack}")
+    [[response]] = read_batches(stored, entries, 1)
+    state = reader.state()
+    return Page(response, state.last_settings().user_agent, state.link_policy)
+
+
+def _rows_at(pages: pa.Table, url: str) -> list[Row]:
+    """Return the rows of a URL, first that of the task which has it as its key."""
+    return sorted(pages.filter(pc.field("url") == url).to_pylist(), key=lambda r: r["key"] != url)
 
 
 def map_batches(
@@ -71,8 +101,9 @@ def map_batches(
     pages: pa.Table,
     step: Callable[[list[Response]], Result],
     should_stop: Callable[[], bool] = lambda: False,
+    further: Sequence[Response] = (),
 ) -> Iterator[list[Result]]:
-    """Call `step` on the workers with batches of these entries of `stored`.
+    """Call `step` on the workers with batches of these entries of `stored`, and then of `further`.
 
     Several times a second, it yields the next results in order, which may be none.
     """
@@ -81,7 +112,11 @@ def map_batches(
         return
     require_all(client, __name__)
     threads = max(2, connection.expected_workers, sum(client.nthreads().values()))
-    batches = _batches(stored, pages, max(1, min(_MAX_PAGES, len(pages) // (4 * threads))))
+    size = max(1, min(_MAX_PAGES, (len(pages) + len(further)) // (4 * threads)))
+    batches = itertools.chain(
+        read_batches(stored, pages, size),
+        (list(further[n : n + size]) for n in range(0, len(further), size)),
+    )
     out: deque[Future[Cargo]] = deque()
     while not should_stop():
         while len(out) < 2 * threads and (batch := next(batches, None)):
@@ -100,7 +135,7 @@ def map_batches(
 
 
 @contextlib.contextmanager
-def _connection(client: Client | None) -> Iterator[Connection]:
+def connected(client: Client | None) -> Iterator[Connection]:
     """Use the given client, else the current one, else local workers."""
     with contextlib.suppress(ValueError):
         client = client or Client.current()
@@ -128,7 +163,8 @@ def _wait_a_tick(future: Future[Any]) -> None:
         time.sleep(0.005)
 
 
-def _batches(stored: StoredResponses, pages: pa.Table, size: int) -> Iterator[list[Response]]:
+def read_batches(stored: StoredResponses, pages: pa.Table, size: int) -> Iterator[list[Response]]:
+    """Yield the responses of these entries, each with its DOM if that is stored."""
     encoded_tasks = stored.reader.table("tasks", ["task"])["task"]
     doms = StoredDoms(stored.reader)
     rendered = set(stored.reader.table("renders", ["task"])["task"].to_pylist())

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pipeline.core import schemas
 from pipeline.core.errors import InputError
+from pipeline.results.analysis.seed_outcomes import read_seed_outcomes
 from pipeline.store import layout, records
 from pipeline.store.parts import read_part
 from pipeline.store.reader import FolderReader
@@ -37,6 +38,8 @@ def query(
             from pipeline.results.analysis.facts import read_facts
 
             database.register("facts", read_facts(reader, {}))
+        if re.search(r"\b(?:from|join)\s+seeds\b", text, re.IGNORECASE):
+            database.register("seeds", read_seed_outcomes(reader))
         if "records" in words:
             _add_records(database, reader, text.lower())
         try:

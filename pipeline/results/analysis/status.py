@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pipeline.core import schemas, urls
 from pipeline.core.logs import printable
-from pipeline.core.state import Outcome
+from pipeline.core.state import FOLLOWS_LINKS, CrawlState, Outcome
 from pipeline.core.wording import counted
 from pipeline.store import layout
 from pipeline.store.reader import FolderReader
@@ -41,6 +41,7 @@ _GAPS = {
     "logged_out": "{pages} that asked for a login; if yours has expired, renew it and --restart",
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
 }
+_FOR_STALE = "run it with --restart, and with --cache DIR to spare the site next time"
 _MAX_LISTED = 5
 _ADVICE = {
     "at page limit": "a higher --max-pages extends it",
@@ -90,6 +91,8 @@ def status(reader: FolderReader) -> dict[str, Any]:
         "screenshots": totals.screenshots,
         "has_media": bool(reader.files.names(layout.MEDIA)),
         "records": state.records,
+        "stale": list(state.outdated.values()),
+        "unreached_handlers": _unreached_handlers(reader, state),
         "render_estimate": dataclasses.asdict(state.estimate) if state.estimate else None,
         "given_up": state.given_up,
         "pictures": [name for name in layout.PICTURES if "." in name and reader.files.exists(name)],
@@ -108,6 +111,16 @@ def _count_statuses(reader: FolderReader) -> dict[str, int]:
             part.filter(pc.field("status").is_null() & pc.field("error").is_valid())
         )
     return {status: count for status, count in sorted(counts.items()) if count}
+
+
+def _unreached_handlers(reader: FolderReader, state: CrawlState) -> list[str]:
+    """Return the user's handlers that no task of a crawl which has come to its end has named."""
+    if state.outcome not in (Outcome.FINISHED, Outcome.INCOMPLETE) or not state.handler_digests:
+        return []
+    own = {name for name, digest in state.handler_digests.items() if digest != FOLLOWS_LINKS}
+    return sorted(
+        own.difference(reader.table("pages", ["handler"])["handler"].unique().to_pylist())
+    )
 
 
 def _count_resources(reader: FolderReader) -> dict[str, int]:
@@ -155,6 +168,10 @@ def details(facts: dict[str, Any]) -> list[tuple[str, str]]:
     """Return a label and a text, which may be empty, for each thing left out or steered."""
     left_out = [f"{n:,} {_LEFT_OUT[rule]}" for rule, n in facts["left_out"].items() if n]
     rows = [("Left out", ", ".join(left_out)), *_trap_lines(facts["traps"]), *_gap_lines(facts)]
+    rows += [("Stale", printable(f"{text}; {_FOR_STALE}")) for text in facts["stale"]]
+    if names := facts["unreached_handlers"]:
+        text = f"no task has led to the handler {' or '.join(map(repr, names))}"
+        rows.append(("Unreached", printable(text)))
     if estimate := facts["render_estimate"]:
         rows.append(("Unrendered", _estimate_text(estimate)))
     given_up = list(facts["given_up"].items())
@@ -209,6 +226,8 @@ def _headline(facts: dict[str, Any], seconds: float | None) -> str:
         return f"{head}: {printable(facts['shortfall'])}."
     if state in _ADVICE:
         return f"{head}; {_ADVICE[state]}."
+    if facts["stale"]:
+        return f"{head}, but some records are stale; --restart makes them anew."
     if facts["given_up"]:
         return f"{head}; the same command tries those hosts again."
     if state == Outcome.FINISHED and facts["waiting"]:  # a trap has been released since

@@ -3,4 +3,17 @@
 Links and bodies are read one part at a time, so memory grows only with the number of URLs.
 """
 
-FORMATS = ("csv", "jsonl", "xlsx", "junit", "sitemap", "graphml", "gexf", "warc", "wacz", "rendler")
+FORMATS = (
+    "csv",
+    "jsonl",
+    "text",
+    "markdown",
+    "xlsx",
+    "junit",
+    "sitemap",
+    "graphml",
+    "gexf",
+    "warc",
+    "wacz",
+    "rendler",
+)

@@ -25,6 +25,7 @@ from pipeline.results.analysis.checks import CHECKS
 from pipeline.results.analysis.checks.site import Site
 from pipeline.results.analysis.coverage import warn_of_shortfall
 from pipeline.results.analysis.facts import facts_of
+from pipeline.results.analysis.seed_outcomes import read_seed_outcomes
 from pipeline.store import records
 from pipeline.store.parts import read_batches
 from pipeline.store.reader import FolderReader
@@ -45,6 +46,8 @@ def batches(
         return itertools.chain(
             [schemas.PUBLIC[table].empty_table()], read_batches(reader.files, table)
         )
+    if table == "seeds" and table not in names:
+        return iter([read_seed_outcomes(reader)])
     if table == "anchors":
         return read_anchors(reader)
     if table == "facts" or table in CHECKS:
@@ -53,6 +56,7 @@ def batches(
     if name not in names:
         known = [
             *schemas.PUBLIC,
+            "seeds",
             "facts",
             "anchors",
             *CHECKS,
@@ -62,18 +66,20 @@ def batches(
     return _records(reader, name)
 
 
-def write_csv(tables: Iterator[pa.Table], out: IO[bytes]) -> int:
+def write_csv(tables: Iterator[pa.Table], out: IO[bytes], *, raw: bool = False) -> int:
     """Write a header and the rows, and return the number of rows.
 
     All text is quoted, so that no cell is split by a program whose separator is the semicolon.
+    Unless it is to be `raw`, text that a spreadsheet would take for a formula gets a ``'``.
     """
+    cell = _raw_cell if raw else _cell
     count = 0
     for number, table in enumerate(tables):
         text = io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
         if number == 0:
-            writer.writerow(map(_cell, table.column_names))
-        writer.writerows(map(_cell, row.values()) for row in _rows(table))
+            writer.writerow(map(cell, table.column_names))
+        writer.writerows(map(cell, row.values()) for row in _rows(table))
         out.write(text.getvalue().encode())
         count += len(table)
     return count
@@ -114,10 +120,14 @@ def _rows(table: pa.Table) -> list[dict[str, Any]]:
 
 
 def _cell(value: Any) -> Any:
+    raw = _raw_cell(value)
+    return f"'{raw}" if isinstance(raw, str) and _FORMULA.match(raw) else raw
+
+
+def _raw_cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float | Decimal):
         return value
-    text = _json(value) if isinstance(value, list | dict) else _plain(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return _json(value) if isinstance(value, list | dict) else _plain(value)
 
 
 def _plain(value: object) -> str:

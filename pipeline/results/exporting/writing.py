@@ -9,16 +9,19 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.schemas import Row
 from pipeline.results.analysis.checks.site import Site
 from pipeline.results.analysis.web import read_web
 from pipeline.results.exporting import (
     FORMATS,
     graphs,
     junit,
+    markdown_folder,
     rendler,
     rows,
     sitemap,
@@ -28,24 +31,52 @@ from pipeline.results.exporting import (
 )
 from pipeline.store.reader import FolderReader
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _TABLE_FORMATS = ("csv", "jsonl")
+_TEXT_FORMATS = ("text", "markdown")
 
 
-def export(
-    reader: FolderReader, form: str, file: str, table: str | None, extract: Sequence[str] = ()
-) -> int:
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `pipeline.export` that only some formats take."""
+
+    table: str | None
+    extract: Sequence[str]
+    raw: bool
+    since: FolderReader | None
+    client: Client | None
+
+    def check(self, form: str) -> None:
+        if form not in FORMATS:
+            raise InputError(f"there is no format {form!r}, only {', '.join(FORMATS)}")
+        if self.table is not None and form not in _TABLE_FORMATS:
+            raise InputError(f"a table can be chosen for csv and jsonl, not for {form}")
+        if self.extract and form != "xlsx" and self.table != "facts":
+            raise InputError("--extract adds to the page facts; export xlsx, or give --table facts")
+        if self.raw and form != "csv":
+            raise InputError(f"--raw is for csv, not for {form}")
+        if (self.since or self.client) and form not in _TEXT_FORMATS:
+            raise InputError(f"--since and workers are for text and markdown, not for {form}")
+
+
+def export(reader: FolderReader, form: str, file: str, options: Options) -> int:
     """Write the file, and return how many nodes and edges, records or rows it has."""
     form = str(form).strip().lower()
-    if form not in FORMATS:
-        raise InputError(f"there is no format {form!r}, only {', '.join(FORMATS)}")
-    if table is not None and form not in _TABLE_FORMATS:
-        raise InputError(f"a table can be chosen for csv and jsonl, not for {form}")
-    if extract and form != "xlsx" and table != "facts":
-        raise InputError("--extract adds to the page facts; export xlsx, or give --table facts")
-    if form in ("warc", "wacz") and not reader.state().last_settings().bodies:
-        raise InputError(
-            f"{reader.files} was crawled with --no-bodies, so it has nothing for a WARC"
-        )
+    options.check(form)
+    table, extract = options.table, options.extract
+    for each in filter(None, (reader, options.since)):
+        if form in ("warc", "wacz", *_TEXT_FORMATS) and not each.state().last_settings().bodies:
+            raise InputError(f"{each.files} was crawled with --no-bodies, so it has no {form}")
+
+    def page_texts() -> Iterator[Row]:
+        from pipeline.results.exporting import texts  # which imports Dask
+
+        yield from texts.rows_of(reader, options.since, options.client)
+
+    if form == "markdown":
+        return markdown_folder.write(page_texts(), file, is_partial=options.since is not None)
     is_compressed = file.lower().endswith(".gz")
 
     def site() -> Site:
@@ -60,7 +91,10 @@ def export(
         return further.name
 
     writers: dict[str, Callable[[Any], int]] = {
-        "csv": lambda out: rows.write_csv(rows.batches(reader, site, table or "pages", form), out),
+        "csv": lambda out: rows.write_csv(
+            rows.batches(reader, site, table or "pages", form), out, raw=options.raw
+        ),
+        "text": lambda out: rows.write_objects(page_texts(), out),
         "jsonl": lambda out: rows.write_lines(
             rows.batches(reader, site, table or "pages", form), out
         ),

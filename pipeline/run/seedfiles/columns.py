@@ -36,6 +36,7 @@ class Entry(NamedTuple):
 
     place: str
     text: str
+    others: dict[str, str | None] | None = None  # the other cells of its row, by column
 
 
 def is_url(cell: str) -> bool:
@@ -64,19 +65,25 @@ def url_column(rows: list[Row], unit: str) -> list[Entry]:
     """
     header = find_header(rows)
     if header is not None:
-        named = [_column(rows[header + 1 :], n, unit) for n in named_columns(rows[header].cells)]
-        with_urls = [column for column in named if any(is_url(entry.text) for entry in column)]
+        body, names = rows[header + 1 :], rows[header].cells
+        named = named_columns(names)
+        with_urls = [
+            n for n in named if any(is_url(entry.text) for entry in _column(body, n, unit))
+        ]
         if len(with_urls) > 1:
             raise InputError(
                 f"{unit} {rows[header].number} names several columns of URLs; rename all but one"
             )
-        return with_urls[0] if with_urls else _unnamed_column(rows, unit) or named[0]
+        if with_urls:
+            return _entries(body, with_urls[0], unit, names)
+        return _unnamed_column(rows, unit) or _column(body, named[0], unit)
     return _unnamed_column(rows, unit)
 
 
 def _unnamed_column(rows: list[Row], unit: str) -> list[Entry]:
     """Return the one column that is mostly URLs. The rows above the first URL are titles."""
     first = next((n for n, row in enumerate(rows) if any(map(is_url, row.cells))), len(rows))
+    above = next((row.cells for row in reversed(rows[:first]) if any(row.cells)), [])
     rows = rows[first:]
     with_urls: dict[int, list[Entry]] = {}
     mostly_urls: dict[int, list[Entry]] = {}
@@ -94,7 +101,27 @@ def _unnamed_column(rows: list[Row], unit: str) -> list[Entry]:
             f"{unit} {rows[0].number} begins several columns of URLs (columns {numbers}); "
             "call the right one 'URL' in a header"
         )
-    return next(iter(candidates.values()), [])
+    is_header = sum(map(bool, above)) > 1  # a title has one cell
+    return _entries(rows, min(candidates), unit, above if is_header else []) if candidates else []
+
+
+def _entries(rows: list[Row], position: int, unit: str, header: list[str]) -> list[Entry]:
+    """Return the filled cells of a column, each with the rest of its row."""
+    rows = [row for row in rows if position < len(row.cells) and row.cells[position]]
+    used = {n for cells in (header, *(row.cells for row in rows)) for n, c in enumerate(cells) if c}
+    names: dict[int, str] = {}
+    for n in sorted(used - {position}):
+        name = " ".join(header[n].split()) if n < len(header) else ""
+        is_new = name and name not in names.values()
+        names[n] = name if is_new else f"{name} column {n + 1}".strip()
+    return [
+        Entry(
+            f"{unit} {number}",
+            cells[position],
+            {name: cells[n] or None if n < len(cells) else None for n, name in names.items()},
+        )
+        for number, cells in rows
+    ]
 
 
 def _column(rows: list[Row], position: int, unit: str) -> list[Entry]:

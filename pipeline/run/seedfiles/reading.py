@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import re
 from pathlib import Path
 
@@ -14,7 +15,9 @@ _LOOKS_LIKE_URL = re.compile(
     r"[a-z]+:/|(?:localhost|[\w-]+(?:\.[\w-]+)+\.?|[\w-]+(?=:\d)|\[[\da-f:]+\])(?::\d+)?(?:[/?#]|$)",
     re.IGNORECASE,
 )
+_SECRET = re.compile(r"pass(?:word|wort|wd)|(?<![a-z])(?:secret|token|api.?key)(?![a-z])", re.I)
 _MAX_BYTES = 1 << 30
+_MAX_ROW_LENGTH = 150_000
 ZIP_SIGNATURE = b"PK\x03\x04"
 
 
@@ -53,9 +56,14 @@ def _entries(path: str) -> list[Entry]:
 
 
 def _seed(entry: Entry) -> Seed:
+    """Return the seed of an entry. A column of secrets is left out, since the others are stored."""
+    others = {name: cell for name, cell in (entry.others or {}).items() if not _SECRET.search(name)}
     try:
         if not _LOOKS_LIKE_URL.match(entry.text):
             raise InputError(f"{entry.text.rpartition('@')[2][:100]!r} is not a URL")
-        return parse_seed(entry.text)
+        seed = parse_seed(entry.text)
+        if sum(len(cell or "") for cell in others.values()) > _MAX_ROW_LENGTH:
+            raise InputError(f"the row is longer than {_MAX_ROW_LENGTH:,} characters, the limit")
+        return dataclasses.replace(seed, data=others or None)
     except InputError as error:
         raise InputError(f"{entry.place}: {error}") from None

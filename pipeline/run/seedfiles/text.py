@@ -94,7 +94,8 @@ def _entries(every_line: list[_Line], *, is_csv: bool) -> list[Entry]:
     for separator in _likely_separators(body):
         rows = _rows(every_line[line.number - 1 :], separator)
         if _is_table(rows, body, separator, _cells(above, separator), is_csv=is_csv):
-            return _list(mistyped) + url_column(rows, "line")
+            header = [] if mistyped else [Row(0, _cells(above, separator))]
+            return _list(mistyped) + url_column(header + rows, "line")
     return _list(mistyped + body)
 
 

@@ -141,6 +141,11 @@ def _extract(results: list[Result], rules: Rules) -> Extracted:
         rows=batch.tables(),
         refetched=refetched,
         notices=batch.notices,
+        output=[
+            (key_of(response.job.encoded_task), line)
+            for response, handled in results
+            for line in (handled.output if handled else ())
+        ],
         skipped=batch.skipped,
         postponed=postponed,
         to_render=to_render,
@@ -181,6 +186,7 @@ class _Batch:
         self._records_resources = rules.records_resources
         self._settings = rules.settings
         self._handler_names = rules.handler_names
+        self._has_handlers = rules.has_handlers
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
 
     def add(self, response: Response, handled: Handled | None) -> _Outcome:
@@ -216,7 +222,10 @@ class _Batch:
         if handled:
             outcome = self._add_handled(response, key, handled)
         elif target:
-            outcome = _Outcome((Edge.HOP, [redirected_task(job.encoded_task, status, target)]))
+            following = redirected_task(
+                job.encoded_task, status, target, has_handlers=self._has_handlers
+            )
+            outcome = _Outcome((Edge.HOP, [following]))
         elif status in urls.REDIRECTS and "location" in response.headers:
             is_answered = False
             location = response.headers["location"][:200]
@@ -251,7 +260,7 @@ class _Batch:
             row["traceback"] = handled.traceback
         self.rows["pages"].append(row)
 
-        if response.is_rendered:
+        if response.is_rendered or response.compares:
             self.dom_gains[job.id] = handled.gain if handled else None
         if is_answered and not response.is_body_skipped and self._needs_body(response, outcome):
             self.rows["bodies"].append(

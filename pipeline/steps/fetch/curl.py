@@ -34,6 +34,7 @@ _PERMANENT_ERRORS = {
 _MALFORMED_RESPONSE = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite of its name
 #: The words of libcurl's versions for a TLS connection that was closed without close_notify.
 _ABRUPT_CLOSE = re.compile("unexpected (tls )?eof|closed abruptly", re.IGNORECASE)
+_SOCKS_REFUSAL = re.compile("rejected by the SOCKS|authentication method", re.IGNORECASE)
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -61,7 +62,7 @@ class _Handle:
         curl.setopt(pycurl.TIMEOUT_MS, int(settings.timeout * 1000))
         curl.setopt(pycurl.CAINFO, settings.ca_file or certifi.where())
         # Both are set even when empty, or libcurl would take them from the environment.
-        curl.setopt(pycurl.PROXY, settings.proxy or "")
+        curl.setopt(pycurl.PROXY, "")
         curl.setopt(pycurl.NOPROXY, "")
         if settings.proxy:
             curl.setopt(pycurl.PROXY_CAINFO, settings.ca_file or certifi.where())
@@ -77,6 +78,8 @@ class _Handle:
         self._has_refused_address = False
         curl = self.curl
         curl.setopt(pycurl.URL, transfer.url)
+        if transfer.proxy:
+            curl.setopt(pycurl.PROXY, transfer.proxy)
         headers = transfer.request_headers
         if headers != self._request_headers:
             self._request_headers = headers
@@ -159,7 +162,16 @@ class _Handle:
             transfer.time_out()
         elif code:
             transfer.fail(message or f"curl error {code}", transient=code not in _PERMANENT_ERRORS)
+        if code and transfer.proxy and not transfer.status:
+            transfer.is_proxy_broken = self._blames_proxy(code, message)
         return transfer
+
+    def _blames_proxy(self, code: int, message: str) -> bool:
+        """Say whether a proxy could not be reached or has refused us, whatever the site is."""
+        if tunnel_status := self.curl.getinfo(pycurl.HTTP_CONNECTCODE):
+            return bool(tunnel_status == 407)
+        is_unreachable = code in (pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT)
+        return is_unreachable or bool(_SOCKS_REFUSAL.search(message))
 
     def _has_whole_head(self) -> bool:
         if not self._head or self._head[-1].strip():

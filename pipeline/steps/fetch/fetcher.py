@@ -68,6 +68,9 @@ class Fetcher:
         """Return the report and the responses gathered since the last call."""
         report, responses = self._outbox.take()
         report.pieces = self.spool.drain()
+        if self._rules.settings.proxy:
+            report.proxies, notices = self._rules.proxies.take_news()
+            report.notices += notices
         report.in_flight = len(self.schedule.active)
         now = time.time()
         oldest = itertools.islice(self.schedule.active, _MAX_REPORTED_IN_FLIGHT)
@@ -78,6 +81,8 @@ class Fetcher:
         """Take up what the driver knows of some hosts, carry out its recall, and admit its jobs."""
         for site, cookies in feed.cookies.items():
             self._wire.jars.restore(site, cookies)
+        for site, number in feed.proxies.items():
+            self._rules.proxies.adopt(site, number)
         for url, line in feed.new_cookies:
             self._wire.jars.take(url, [line])
             self._report_cookies(url)
@@ -102,7 +107,7 @@ class Fetcher:
         while transfer := self.schedule.pop(self._clock()):
             self._wire.prepare_request(transfer)
             # Behind a proxy the transport sees no address, so only the name can be judged.
-            is_judged_by_name = self._rules.settings.proxy and transfer.guarded
+            is_judged_by_name = transfer.proxy and transfer.guarded
             if not (is_judged_by_name and addresses.is_plainly_private(urls.host_of(transfer.url))):
                 return transfer
             transfer.refused = True

@@ -98,6 +98,7 @@ class Origins:
         self._return_parked(origin)
         self._outbox.return_transfers(origin.health.end_probe(is_up=False))
         origin.robots_attempt = 0
+        self._rules.proxies.note_outage(urls.site_of(urls.host_of(origin.name)))
         origin.health.down_at = time.time()
         if not origin.is_given_up:
             self._outbox.report.outages[origin.name] = Outage(reason, origin.health.probe_url)

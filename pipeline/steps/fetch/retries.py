@@ -78,6 +78,9 @@ class RetryPolicy:
         origin = self._probes.pop(probe)
         if not origin.health.awaiting_probe:  # an outage has been confirmed in another way
             return
+        if probe.needs_repeat:
+            self._send_probe(origin)
+            return
         if is_transient(probe):
             self._origins.obey_retry_after(probe, origin, attempt=0)
             if origin.health.use_spare_probe_url():

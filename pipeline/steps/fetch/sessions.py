@@ -11,6 +11,7 @@ import dataclasses
 import math
 import pickle
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -31,6 +32,11 @@ from pipeline.steps.fetch.downloads import Download
 from pipeline.steps.fetch.transport import Transfer
 
 _CHUNK_BYTES = 1 << 16
+#: The words of urllib3 and PySocks for a proxy that cannot be reached, or that refuses us.
+_PROXY_FAULT = re.compile(
+    r"connect to proxy\W+NewConnectionError|Tunnel connection failed: 407|SOCKS5 authentication"
+    r"|SOCKS.*Failed to establish a new connection: \[Errno"
+)
 
 
 class PlainRequestsTransport:
@@ -54,7 +60,7 @@ class PlainRequestsTransport:
 
     def start(self, transfer: Transfer) -> None:
         deadline = math.inf if transfer.download else time.monotonic() + transfer.timeout
-        call = Call(transfer, deadline, is_direct=not self._settings.proxy)
+        call = Call(transfer, deadline, is_direct=not transfer.proxy)
         self._calls[call] = None
         threading.Thread(target=self._run, args=(call,), daemon=True).start()
 
@@ -104,11 +110,9 @@ class PlainRequestsTransport:
         session.headers.pop("Cookie", None)
         # Even when it follows no redirect, requests would read the body of one without any limit.
         session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
-        ca_file, proxy = self._settings.ca_file, self._settings.proxy
+        ca_file = self._settings.ca_file
         if ca_file and session.verify is True:
             session.verify = ca_file
-        if proxy:
-            session.proxies = {"http": proxy, "https": proxy}
         for adapter in session.adapters.values():
             if isinstance(adapter, HTTPAdapter):
                 connections.install(adapter)
@@ -122,6 +126,9 @@ class PlainRequestsTransport:
             call.transfer.refused = True
         except Exception as error:  # the user's adapters and plug-ins may raise anything
             cause = root_cause(error)
+            call.transfer.is_proxy_broken = bool(
+                call.transfer.proxy and _PROXY_FAULT.search(str(error))
+            )
             if isinstance(cause, TimeoutError):
                 call.transfer.time_out()
             else:
@@ -140,8 +147,9 @@ class PlainRequestsTransport:
         request = session.prepare_request(
             requests.Request(asked.method, asked.url, asked.request_headers, data=asked.payload)
         )
+        proxies = dict.fromkeys(("http", "https"), asked.proxy) if asked.proxy else session.proxies
         with session.send(
-            request, stream=True, allow_redirects=False, timeout=timeout, proxies=session.proxies
+            request, stream=True, allow_redirects=False, timeout=timeout, proxies=proxies
         ) as response:
             raw = response.raw
             call.transfer.status = response.status_code

@@ -36,6 +36,7 @@ class Transfer:
     method: str = "GET"
     payload: bytes | None = field(default=None, repr=False)
     guarded: bool = True  # private addresses are refused
+    proxy: str = field(default="", repr=False)  # the URL of the one that it goes through, if any
     skips_media: bool = False  # the headers of a long video, archive or the like are enough
     request_headers: Headers = field(default_factory=dict, repr=False)
     #: For a transport to call with `time.monotonic()`, in any thread, as the request goes out.
@@ -54,7 +55,8 @@ class Transfer:
     refused: bool = False  # by the address guard, so nothing was sent
     error: str | None = None
     transient: bool = False  # another attempt may end differently
-    #: The transport could not read this response, but can the next, so a repeat needs no attempt.
+    is_proxy_broken: bool = False  # it could not be reached, or has refused its password
+    #: The transport or the proxy has failed, and the next may not, so a repeat needs no attempt.
     needs_repeat: bool = False
 
     def take_headers(self, pairs: Iterable[tuple[str, str]]) -> None:

@@ -8,7 +8,7 @@ from pipeline.core import tasks, urls
 from pipeline.core.messages import Headers
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets
-from pipeline.steps.fetch import decoding
+from pipeline.steps.fetch import decoding, proxying
 from pipeline.steps.fetch.cookies import Jars
 from pipeline.steps.fetch.transport import Transfer
 
@@ -42,11 +42,14 @@ class Wire:
             headers = headers | {"Cookie": cookie}
         transfer.request_headers = headers
         transfer.guarded = not self._rules.may_be_private(urls.host_of(transfer.url))
+        transfer.proxy = self._rules.proxy_for(transfer.url)
         transfer.started_at = time.time()
 
     def process_response(self, transfer: Transfer) -> None:
         """Decode the body of a transfer that has ended, and keep the cookies that it sets."""
         transfer.seconds = time.time() - transfer.started_at
+        if transfer.proxy and not transfer.refused:
+            proxying.judge(transfer, self._rules.proxies)
         encodings = transfer.headers.get("content-encoding")
         if encodings and not (transfer.error or transfer.download):
             try:

@@ -9,23 +9,23 @@ from __future__ import annotations
 import inspect
 import pickle
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from pipeline.core import limits, tasks, urls
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.handlers import Fail, Handler, Record, Retry, Skip, unknown_handler
 from pipeline.core.messages import NEEDS_BROWSER, NO_SCRIPTS, Response
 from pipeline.core.rules import HandlerCode, Rules
 from pipeline.core.secrets import redact
-from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Task
+from pipeline.core.tasks import BUILT_IN, DEFAULT_HANDLER, NO_URL, Follow, Task
 from pipeline.core.usercode import describe
 from pipeline.steps.extract import columns, evidence
 from pipeline.steps.extract.groups import group_of, group_of_missing
 from pipeline.steps.extract.markup import is_html, media_type
 from pipeline.steps.extract.page_reader import PageReader
-from pipeline.steps.handling import effects
+from pipeline.steps.handling import effects, output
 from pipeline.steps.handling.comparing import combine
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.page import Page
@@ -33,7 +33,7 @@ from pipeline.steps.handling.page import Page
 _MAX_TRACEBACK_LENGTH = 20_000
 
 
-class YieldError(Exception):
+class YieldError(WavecrawlError):
     """A handler has yielded something unusable. The message begins with the file and line."""
 
 
@@ -46,7 +46,7 @@ def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[A
         result.close()  # or Python would warn that it was never awaited
     if inspect.iscoroutine(result) or inspect.isasyncgen(result):
         raise YieldError(f"{place}: a handler is a plain function, without async")
-    things = [result] if isinstance(result, Task | Record | str | dict) else result or ()
+    things = [result] if isinstance(result, Task | Follow | Record | str | dict) else result or ()
     line = 0
     for count, thing in enumerate(things):
         frame = getattr(result, "gi_frame", None)  # only a generator has one
@@ -56,6 +56,33 @@ def yields(function: Callable[..., Any], *arguments: object) -> Iterator[tuple[A
         if count == limits.YIELDS:
             raise YieldError(f"{place}: it yields more than {limits.YIELDS:,} things, the limit")
         yield thing, place
+
+
+def function_named(name: str | None, functions: Mapping[str, Handler]) -> Handler | None:
+    """Return a handler. The default one follows every link, unless the user has registered one."""
+    return functions.get(str(name), Page.follow if name == DEFAULT_HANDLER else None)
+
+
+def take_yields(
+    function: Handler, page: Page, known: Collection[str], handled: Handled
+) -> Iterator[Task | Follow | Record]:
+    """Call a handler. Check each thing that it yields, add that to `handled` and pass it on."""
+    key = tasks.key_of(page._response.job.encoded_task)
+    for number, (thing, place) in enumerate(yields(function, page)):
+        try:
+            if isinstance(thing, Task):
+                encoded = effects.stored_task(thing, page._resolver, known, (key, number))
+                handled.add_tasks([encoded] if encoded else [], same_depth=thing.same_depth)
+            elif isinstance(thing, Follow):
+                all_encoded = effects.stored_tasks(thing, page._resolver, known, (key, number))
+                handled.add_tasks(all_encoded, same_depth=thing.task.same_depth)
+            elif isinstance(thing, Record):
+                handled.records.append(effects.stored_record(thing))
+            else:
+                raise TypeError(f"a handler yields Task and Record, not {type(thing).__name__}")
+        except (InputError, TypeError) as error:
+            raise YieldError(f"{place}: {error}") from None
+        yield thing
 
 
 class Caller:
@@ -81,7 +108,8 @@ class Caller:
         if self._waits_for_dom(response):
             return Handled(wants_dom=True)
         if response.compares and response.dom is not None:
-            on_html = self._run(replace(response, dom=None, extras=None))
+            with output.muted():
+                on_html = self._run(replace(response, dom=None, extras=None))
             return combine(on_html, self._run(response), response.dom)
         return self._run(response)
 
@@ -133,8 +161,7 @@ class Caller:
 
     def _gather(self, page: Page, response: Response) -> Handled:
         name = tasks.handler_of(response.job.encoded_task)
-        key = tasks.key_of(response.job.encoded_task)
-        function = self._functions.get(str(name), _follow if name == DEFAULT_HANDLER else None)
+        function = function_named(name, self._functions)
         if function is None:
             return Handled(error=unknown_handler(name, self._functions))
         parsed = None if page.task.save_as else page._parsed_body
@@ -149,21 +176,8 @@ class Caller:
         if shown and response.is_2xx():
             group = page._group if response.dom is None else NO_SCRIPTS
             facts = evidence.of(response.job.url, response.headers, shown, group)
-        for number, (thing, place) in enumerate(yields(function, page)):
-            try:
-                if isinstance(thing, Record):
-                    handled.records.append(effects.stored_record(thing))
-                elif isinstance(thing, Task):
-                    source = (key, number)
-                    encoded = effects.stored_task(thing, page._resolver, self._functions, source)
-                    if encoded:
-                        handled.tasks.append(encoded)
-                        if thing.same_depth:
-                            handled.same_depth.add(encoded)
-                else:
-                    raise TypeError(f"a handler yields Task and Record, not {type(thing).__name__}")
-            except (InputError, TypeError) as error:
-                raise YieldError(f"{place}: {error}") from None
+        for _ in take_yields(function, page, self._functions, handled):
+            pass
         if facts:
             passed_on = page.links if page._has_read_links else ()
             handled.evidence = replace(facts, named=frozenset(handled.tasks).difference(passed_on))
@@ -180,8 +194,3 @@ class Caller:
 
 def _is_page(response: Response, task: Task) -> bool:
     return response.is_2xx() and bool(response.body) and not task.save_as
-
-
-def _follow(page: Page) -> Iterator[Task]:
-    """Follow every link. This is the default handler, unless the user registers one."""
-    return map(Task, page.links)

@@ -19,6 +19,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from pipeline.core.startup import settle
+from pipeline.steps.handling import output
 from pipeline.steps.handling.handled import Handled
 from pipeline.steps.handling.messages import (
     Alive,
@@ -26,6 +27,7 @@ from pipeline.steps.handling.messages import (
     Drain,
     Finished,
     Load,
+    Printed,
     Run,
     Started,
     encode,
@@ -103,7 +105,8 @@ class HandlerThreads:
     def _call(self, call_id: int, response: Response) -> bytes:
         """Return the encoded result of a call. A result that cannot be pickled fails its task."""
         try:
-            return encode(Finished(call_id, self._caller.call(response)))
+            with output.sent_to(lambda line: self._channel.send(encode(Printed(call_id, line)))):
+                return encode(Finished(call_id, self._caller.call(response)))
         except BaseException as error:
             reason = f"its handler's result cannot be passed on: {type(error).__name__}: {error}"
             return encode(Finished(call_id, Handled(error=reason)))
@@ -120,6 +123,7 @@ def _serve(channel: Channel) -> None:
     while True:
         for message in channel.receive(_HEARTBEAT_INTERVAL):
             if isinstance(message, Load):
+                output.install(verbose=message.rules.settings.verbose)
                 threads = HandlerThreads(Caller(message.rules, message.code), channel)
                 last_time, last_cpu = time.monotonic(), time.process_time()
             elif threads and isinstance(message, Run):
@@ -146,7 +150,7 @@ def main(socket_fd: int, stacks_fd: int) -> None:
     except (EOFError, ConnectionError):
         os._exit(0)
     except BaseException:
-        traceback.print_exc()
+        traceback.print_exc(file=sys.__stderr__)
         os._exit(1)  # without waiting for threads that handlers have started
 
 

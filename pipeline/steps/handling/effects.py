@@ -19,7 +19,7 @@ from pipeline.core.actions import Action
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Record, unknown_handler
 from pipeline.core.settings import parse_headers, parse_values
-from pipeline.core.tasks import DEFAULT_HANDLER, Task
+from pipeline.core.tasks import DEFAULT_HANDLER, Follow, Task
 
 _SECRET_HEADERS = {"Authorization", "Proxy-Authorization", "Cookie"}
 _TRANSPORT_HEADERS = {"Content-Length", "Transfer-Encoding", "Connection"}
@@ -30,6 +30,7 @@ _FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("timeout", "lifetime"), int | float),
     **dict.fromkeys(("force", "render", "same_depth"), bool),
 }
+_EXAMPLE_URL = "http://example.org/"
 _RECORD_NAME = re.compile(r"[^\W_][\w-]{0,99}", re.ASCII)
 
 
@@ -76,6 +77,7 @@ def stored_task(
         render=task.render or bool(task.actions),
         actions=task.actions or None,
         same_depth=False,  # the edge to the task carries this
+        redirected_from=None,
         key=None if key == url else key,
         handler=None if is_default else task.handler,
         method=None if method == "GET" else method,
@@ -89,11 +91,29 @@ def stored_task(
     return encoded_task
 
 
-def redirected_task(encoded_task: str, status: int | None, target: str) -> str:
+def stored_tasks(
+    follow: Follow, resolve: Callable[[str], str | None], known: Collection[str], source: object
+) -> list[str]:
+    """Check and encode the tasks of `Page.follow`. What they have in common is encoded once."""
+    task = follow.task
+    if task.key is not None or task.save_as is not None:
+        raise InputError("follow takes no key or save_as, which each task needs of its own")
+    has_own_keys = task.force or task.actions or task.method or task.form or task.json
+    if has_own_keys:
+        return list(filter(None, (stored_task(each, resolve, known, source) for each in follow)))
+    example = stored_task(replace(task, url=_EXAMPLE_URL), resolve, known, source)
+    options = str(example).removeprefix(_EXAMPLE_URL)
+    return [url + options for url in follow.urls] if options else follow.urls
+
+
+def redirected_task(
+    encoded_task: str, status: int | None, target: str, *, has_handlers: bool
+) -> str:
     """Return the encoded task that a redirect leads to, which carries on the work of this one."""
-    if " " not in encoded_task or len(target) > limits.URL_LENGTH:
+    if (" " not in encoded_task and not has_handlers) or len(target) > limits.URL_LENGTH:
         return target
     task = tasks.decode(encoded_task)
+    task = replace(task, redirected_from=task.redirected_from or task.url)
     becomes_get = status == 303 or (status in (301, 302) and task.method == "POST")
     if becomes_get and task.method != "HEAD":
         task = replace(task, method=None, form=None, json=None)
@@ -152,7 +172,7 @@ def _check(task: Task, known: Collection[str]) -> None:
     try:
         json.dumps([task.data, task.form, task.json])
         tasks.body_of(task)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError) as error:
         raise InputError(f"a task's data, form and json must be JSON values: {error}") from None
 
 

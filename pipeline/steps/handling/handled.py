@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pipeline.core.messages import NOT_A_PAGE, Evidence
+from pipeline.core.messages import NOT_A_PAGE, Evidence, Output
 from pipeline.core.schemas import Row
 from pipeline.steps.extract.page_reader import ParsedPage
 from pipeline.steps.handling.effects import StoredRecord
@@ -19,6 +19,7 @@ class Handled:
     tasks: list[str] = field(default_factory=list)  # encoded
     same_depth: set[str] = field(default_factory=set)  # those of `tasks` that add no depth
     records: list[StoredRecord] = field(default_factory=list)
+    output: list[Output] = field(default_factory=list)  # which the supervisor adds
     error: str | None = None
     traceback: str | None = None
     skipped: str | None = None  # the reason that the handler gave to `Skip`
@@ -33,3 +34,8 @@ class Handled:
     #: are nevertheless those of the HTML.
     gain: int | None = None
     prefers_html: bool = False
+
+    def add_tasks(self, encoded_tasks: list[str], *, same_depth: bool) -> None:
+        self.tasks += encoded_tasks
+        if same_depth:
+            self.same_depth.update(encoded_tasks)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.core.messages import Response
+    from pipeline.core.messages import Output, Response
     from pipeline.core.rules import HandlerCode, Rules
     from pipeline.steps.handling.handled import Handled
 
@@ -45,6 +45,14 @@ class Started:
 
     call_id: int
     thread_id: int
+
+
+@dataclass(frozen=True)
+class Printed:
+    """Carries some output of a call."""
+
+    call_id: int
+    output: Output
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ from dataclasses import dataclass, field
 
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.exits import describe_exit
-from pipeline.core.messages import Response
+from pipeline.core.messages import Output, Response
 from pipeline.core.rules import HandlerCode, Rules
+from pipeline.core.secrets import redact
 from pipeline.steps.handling.handled import Handled
-from pipeline.steps.handling.messages import Alive, Drain, Finished, Run, Started
+from pipeline.steps.handling.messages import Alive, Drain, Finished, Printed, Run, Started
 from pipeline.steps.handling.process import HandlerProcess
 
 #: Calls go to the process in messages of this many, and it holds at most two such messages.
@@ -41,6 +42,7 @@ class Call:
     timeout: float
     deliver: Callable[[Response, Handled], None]
     runs_alone: bool = False
+    output: list[Output] = field(default_factory=list, repr=False)  # of its latest attempt
 
 
 @dataclass
@@ -85,6 +87,8 @@ class Supervisor:
                 self._on_started(message)
             elif isinstance(message, Finished):
                 self._on_finished(message)
+            elif isinstance(message, Printed):
+                self._on_printed(message)
             elif isinstance(message, Alive):
                 self._on_heartbeat(message)
         now = time.monotonic()
@@ -134,15 +138,22 @@ class Supervisor:
     def _on_started(self, message: Started) -> None:
         deadline = time.monotonic() + self._sent[message.call_id].timeout
         self._attempts[message.call_id] = _Attempt(message.thread_id, deadline)
+        self._sent[message.call_id].output.clear()
         self._failed_starts = 0
         if len(self._attempts) > 1:
             for attempt in self._attempts.values():
                 attempt.has_company = True
 
+    def _on_printed(self, message: Printed) -> None:
+        if call := self._sent.get(message.call_id):
+            text = redact(message.output.text, self._code.secret_words)
+            call.output.append(message.output._replace(text=text))
+
     def _on_finished(self, message: Finished) -> None:
         del self._attempts[message.call_id]
         call = self._sent.pop(message.call_id, None)
         if call:  # otherwise it has already failed as overdue
+            message.handled.output = call.output
             call.deliver(call.response, message.handled)
 
     def _on_heartbeat(self, message: Alive) -> None:
@@ -169,7 +180,7 @@ class Supervisor:
     def _fail(self, call_id: int, attempt: _Attempt, error: str) -> None:
         call = self._sent.pop(call_id)
         stack = self.process.stack_of(attempt.thread_id)
-        call.deliver(call.response, Handled(error=error, traceback=stack))
+        call.deliver(call.response, Handled(output=call.output, error=error, traceback=stack))
 
     def _count_failed_start(self, ending: str) -> None:
         self._failed_starts += 1

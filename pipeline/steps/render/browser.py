@@ -17,12 +17,14 @@ import tempfile
 import time
 from pathlib import Path
 from typing import IO
-from urllib.parse import urlsplit
 
+from pipeline.core.proxies import shown
 from pipeline.core.rules import Rules
 from pipeline.steps.render.devtools import Channel, ProtocolError
 from pipeline.steps.render.socks_proxy import open_socks_proxy
 
+#: With this list, even loopback goes through the proxy.
+NO_BYPASS = "<-loopback>"
 _PROFILE_PREFIX = "wavecrawl-browser-"
 _START_SECONDS = 60
 _MAX_MESSAGE_BYTES = 1 << 28
@@ -94,6 +96,7 @@ class Browser:
         self.gone = asyncio.Event()  # set once it has crashed or was closed
         self.visits = 0  # the renders that it has begun
         self.users = 0  # those of them that are under way
+        self._relays: dict[str, str] = {}  # by the user's proxy
         self._cleanup = contextlib.ExitStack()
 
     @classmethod
@@ -109,6 +112,20 @@ class Browser:
     def close(self) -> None:
         self.gone.set()
         self._cleanup.close()
+
+    async def proxy_server(self, rules: Rules, proxy: str) -> str:
+        """Return the address at which Chromium finds a proxy of the user's.
+
+        Without one, it is that of our own, which refuses private addresses. Ours also stands
+        before a SOCKS proxy, to which Chromium could give no password.
+        """
+        if proxy.startswith("http"):
+            return shown(proxy)
+        if proxy not in self._relays:
+            relay = await open_socks_proxy(rules, proxy)
+            self._cleanup.callback(relay.close)
+            self._relays[proxy] = f"socks5://127.0.0.1:{relay.sockets[0].getsockname()[1]}"
+        return self._relays[proxy]
 
     async def _launch(self, path: str, rules: Rules) -> None:
         profile = self._make_profile()
@@ -158,17 +175,11 @@ class Browser:
         return transport
 
     async def _proxy_flags(self, rules: Rules) -> list[str]:
-        """Return the flags for the user's proxy, or for ours that refuses private addresses."""
-        if rules.settings.proxy:
-            parts = urlsplit(rules.settings.proxy)
-            proxy = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        elif rules.settings.allow_private:
+        """Return the flags for the user's first proxy, which each tab replaces by its own."""
+        if rules.settings.allow_private and not rules.settings.proxy:
             return ["--no-proxy-server"]
-        else:
-            socks_proxy = await open_socks_proxy(rules)
-            self._cleanup.callback(socks_proxy.close)
-            proxy = f"socks5://127.0.0.1:{socks_proxy.sockets[0].getsockname()[1]}"
-        return [f"--proxy-server={proxy}", "--proxy-bypass-list=<-loopback>"]
+        server = await self.proxy_server(rules, next(iter(rules.settings.proxy), ""))
+        return [f"--proxy-server={server}", f"--proxy-bypass-list={NO_BYPASS}"]
 
     def _make_profile(self) -> str:
         """Make a folder for the profile, locked so that no other worker sweeps it away."""

@@ -32,6 +32,7 @@ class HttpClient:
         """Make one request, follow no redirect, and return the transfer with its body decoded."""
         settings, host = self._rules.settings, urls.host_of(url)
         transfer = Transfer(url, None, max_bytes, timeout=settings.timeout)
+        transfer.proxy = self._rules.proxy_for(url)
         transfer.guarded = not self._rules.may_be_private(host)
         if transfer.guarded and addresses.is_plainly_private(host):  # a proxy would not refuse it
             transfer.refused = True

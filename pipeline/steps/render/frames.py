@@ -22,6 +22,7 @@ class Page:
     document: Document
     encoding: str
     traffic: Traffic
+    proxy: str = field(default="", repr=False)  # that of its tab
     is_supplied: bool = False  # the browser has been given the document
     requests: RequestLog = field(default_factory=RequestLog)
     #: The user's own actions are running, so the page may navigate and may change the site.

@@ -311,7 +311,8 @@ class Interceptor:
 
     def _on_auth_required(self, event: Message) -> None:
         """Give the proxy its credentials, and cancel any login that a site asks for."""
-        proxy = urlsplit(self._rules.settings.proxy or "")
+        frame = self.frames.get(event.get("frameId", ""))
+        proxy = urlsplit(frame.page.proxy if frame else "")
         answer = {"response": "CancelAuth"}
         if event["authChallenge"].get("source") == "Proxy" and proxy.username:
             name, password = unquote(proxy.username), unquote(proxy.password or "")

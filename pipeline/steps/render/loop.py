@@ -14,11 +14,13 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
+from pipeline.core import limits, urls
 from pipeline.core.logins import Login, LoginError, SiteSession
 from pipeline.core.messages import Document, Rendered, RenderReport
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets
 from pipeline.steps.extract.page_reader import PageReader, ParsedPage
+from pipeline.steps.fetch import proxying
 from pipeline.steps.heartbeat import Heartbeat
 from pipeline.steps.render import login_form
 from pipeline.steps.render.browser import Browser, StartError
@@ -132,14 +134,29 @@ class RenderLoop:
     async def _log_in(self, login: Login) -> SiteSession:
         try:
             async with self._using_browser() as (browser, interceptor):
-                tab = await self._new_tab(browser, interceptor, is_reused=False)
+                proxy = await self._reachable_proxy(str(login.url))
+                tab = await self._new_tab(browser, interceptor, proxy, is_reused=False)
                 with contextlib.closing(tab):
                     return await _unless_crashed(tab, login_form.log_in(tab, login))
         except (StartError, ProtocolError, TimeoutError) as error:
             raise LoginError(f"the browser failed: {error or 'it hangs'}") from None
 
+    async def _reachable_proxy(self, url: str) -> str:
+        """Return the proxy for a login, which comes before any request has tried the proxies."""
+        while len(self._rules.proxies) > 1:
+            robots = f"{urls.origin_of(url)}/robots.txt"
+            agent = {"User-Agent": self._rules.settings.user_agent}
+            transfer = await self._client.request(robots, agent, limits.ROBOTS_BYTES)
+            if transfer.proxy and not transfer.refused:
+                proxying.judge(transfer, self._rules.proxies)
+            if not transfer.needs_repeat:
+                break
+        return self._rules.proxy_for(url)
+
     async def _render(self, document: Document) -> None:
         """Report a result for the document, or else that the browser does not start."""
+        if document.proxy is not None:
+            self._rules.proxies.adopt(urls.site_of(urls.host_of(document.url)), document.proxy)
         try:
             page = self._reader.read(document.url, document.headers, document.body)
             rendered = await self._render_or_reuse(document, page)
@@ -178,8 +195,9 @@ class RenderLoop:
         tab = None
         async with self._using_browser() as (browser, interceptor):
             try:
-                tab = await self._cleared_tab(browser, document.url) if is_reused else None
-                tab = tab or await self._new_tab(browser, interceptor, is_reused=is_reused)
+                proxy = self._rules.proxy_for(document.url)
+                tab = await self._cleared_tab(browser, document.url, proxy) if is_reused else None
+                tab = tab or await self._new_tab(browser, interceptor, proxy, is_reused=is_reused)
                 await _unless_crashed(tab, tab.show(document, encoding, visit))
             except TimeoutError:
                 late = f"not rendered within {timeout:g} s (--timeout)"
@@ -200,16 +218,22 @@ class RenderLoop:
             # If a reused tab never got to show this page, its previous page may be to blame.
             return tab is not None and (tab.has_page or tab.visits == 1)
 
-    async def _new_tab(self, browser: Browser, interceptor: Interceptor, *, is_reused: bool) -> Tab:
+    async def _new_tab(
+        self, browser: Browser, interceptor: Interceptor, proxy: str, *, is_reused: bool
+    ) -> Tab:
         async with asyncio.timeout(self._rules.settings.timeout):
-            return await Tab.open(browser, interceptor, self._rules, is_reused=is_reused)
+            return await Tab.open(browser, interceptor, self._rules, proxy, is_reused=is_reused)
 
-    async def _cleared_tab(self, browser: Browser, url: str) -> Tab | None:
+    async def _cleared_tab(self, browser: Browser, url: str, proxy: str) -> Tab | None:
         """Return an idle tab that is ready for `url`, or None if a new one must be opened."""
-        tab = next((tab for tab in reversed(self._idle) if tab.browser is browser), None)
-        if tab is None:
+        own = [tab for tab in self._idle if tab.browser is browser]
+        if not own:
             return None
+        tab = next((tab for tab in reversed(own) if tab.proxy == proxy), own[0])
         del self._idle[tab]
+        if tab.proxy != proxy:  # it makes room for the new one
+            tab.close()
+            return None
         try:
             async with asyncio.timeout(_CLEARING_SECONDS):
                 await _unless_crashed(tab, tab.clear(url))

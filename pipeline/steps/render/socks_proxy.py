@@ -10,7 +10,11 @@ import asyncio
 import contextlib
 import functools
 import ipaddress
+import socket
 from asyncio import StreamReader, StreamWriter
+from urllib.parse import unquote, urlsplit
+
+import socks
 
 from pipeline.core.rules import Rules
 from pipeline.steps import addresses
@@ -22,20 +26,28 @@ _IPV4, _NAME = 1, 3
 _GRANTED, _FORBIDDEN, _UNREACHABLE = 0, 2, 4
 
 
-async def open_socks_proxy(rules: Rules) -> asyncio.Server:
-    """Start the proxy on a free port."""
-    return await asyncio.start_server(functools.partial(_serve, rules), "127.0.0.1", 0)
+async def open_socks_proxy(rules: Rules, upstream: str = "") -> asyncio.Server:
+    """Start the proxy on a free port. It connects by way of the user's SOCKS proxy `upstream`."""
+    return await asyncio.start_server(functools.partial(_serve, rules, upstream), "127.0.0.1", 0)
 
 
-async def _serve(rules: Rules, reader: StreamReader, writer: StreamWriter) -> None:
+async def _serve(rules: Rules, upstream: str, reader: StreamReader, writer: StreamWriter) -> None:
     """Relay one connection of the browser's, until either side closes it."""
     with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, ValueError):
         name, port = await _read_destination(reader, writer)
         guarded = not rules.may_be_private(_host(name, port))
+        timeout = rules.settings.timeout
         try:
-            connection = await addresses.connect_async(
-                name, port, guarded=guarded, timeout=rules.settings.timeout
-            )
+            if not upstream:
+                connection = await addresses.connect_async(
+                    name, port, guarded=guarded, timeout=timeout
+                )
+            elif guarded and addresses.is_plainly_private(_host(name, port)):
+                raise addresses.PrivateAddressError
+            else:
+                connection = await asyncio.to_thread(
+                    _connect_through, upstream, name, port, timeout
+                )
             site_reader, site_writer = await asyncio.open_connection(sock=connection)
         except addresses.PrivateAddressError:
             _answer(writer, _FORBIDDEN)
@@ -44,6 +56,20 @@ async def _serve(rules: Rules, reader: StreamReader, writer: StreamWriter) -> No
         else:
             _answer(writer, _GRANTED)
             await asyncio.gather(_copy(reader, site_writer), _copy(site_reader, writer))
+
+
+def _connect_through(proxy: str, name: str, port: int, timeout: float) -> socket.socket:
+    parts = urlsplit(proxy)
+    connection = socks.create_connection(
+        (name, port),
+        timeout,
+        proxy_type=socks.SOCKS5 if parts.scheme.startswith("socks5") else socks.SOCKS4,
+        proxy_addr=parts.hostname,
+        proxy_port=parts.port,
+        proxy_username=unquote(parts.username or ""),
+        proxy_password=unquote(parts.password or ""),
+    )
+    return socket.socket(fileno=connection.detach())
 
 
 async def _read_destination(reader: StreamReader, writer: StreamWriter) -> tuple[str, int]:

@@ -18,7 +18,7 @@ from pipeline.core.settings import PHONE
 from pipeline.steps import browser_cookies
 from pipeline.steps.fetch import cookies
 from pipeline.steps.render import emulation, scripts, visiting
-from pipeline.steps.render.browser import Browser
+from pipeline.steps.render.browser import NO_BYPASS, Browser
 from pipeline.steps.render.devtools import Channel, Message
 from pipeline.steps.render.frames import Frame, Page
 from pipeline.steps.render.interception import Interceptor
@@ -42,8 +42,10 @@ class Tab:
         context: str,
         rules: Rules,
         is_reused: bool,
+        proxy: str,
     ) -> None:
         self.browser = browser
+        self.proxy = proxy  # the user's, through which all its requests go
         self.crashed = asyncio.Event()
         self.is_reused = is_reused
         self.visits = 0
@@ -59,11 +61,21 @@ class Tab:
 
     @classmethod
     async def open(
-        cls, browser: Browser, interceptor: Interceptor, rules: Rules, *, is_reused: bool
+        cls,
+        browser: Browser,
+        interceptor: Interceptor,
+        rules: Rules,
+        proxy: str,
+        *,
+        is_reused: bool,
     ) -> Tab:
         # A context is off the record, so cookies never reach the profile.
-        created = await browser.channel.call("Target.createBrowserContext")
-        tab = cls(browser, interceptor, created["browserContextId"], rules, is_reused)
+        options = {}
+        if proxy:
+            server = await browser.proxy_server(rules, proxy)
+            options = {"proxyServer": server, "proxyBypassList": NO_BYPASS}
+        created = await browser.channel.call("Target.createBrowserContext", **options)
+        tab = cls(browser, interceptor, created["browserContextId"], rules, is_reused, proxy)
         try:
             await tab._start()
         except BaseException:
@@ -114,6 +126,7 @@ class Tab:
     async def showing(self, page: Page, visit: Visit) -> AsyncIterator[LivePage]:
         """Make a page the tab's own, with the crawl's cookies, for as long as the block runs."""
         document = page.document
+        page.proxy = self.proxy
         self.visits += 1
         self.is_responsive = False
         self.has_page = False

@@ -1,0 +1,129 @@
+"""A run notices edited handlers, runs them on the stored pages, and says what stays stale."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import pipeline
+from pipeline.core.code_digests import digest_of
+from pipeline.core.usercode import load_handlers
+from tests.support.web import fan, page
+
+SOURCE = """
+import datetime, functools, re
+from pipeline import Handlers, Record, Task
+handlers = Handlers()
+WORDS, PATTERN, BEGAN = {"a", "b", "c"}, re.compile("x"), datetime.datetime.now()
+
+class Shape:
+    def of(self, text):
+        return text.lower()
+
+@functools.cache
+def tidy(text):
+    return Shape().of(text) if text not in WORDS or PATTERN.match(text) or BEGAN else tidy("")
+
+@handlers.on("default")
+def first(page):
+    yield page.follow(pattern="/[01]", handler="item", data="old")
+    yield Task(handler="sum", data=1)
+
+@handlers.on("item")
+def item(page):
+    yield Record("items", {"title": tidy(page.title), "data": page.task.data})
+
+@handlers.on("sum")
+def total(page):
+    yield Record("sums", {"sum": page.task.data + 1})
+"""
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def write(*replacements):
+        source = SOURCE
+        for old, new in replacements:
+            assert old in source
+            source = source.replace(old, new)
+        (tmp_path / "shop.py").write_text(source)
+        return str(tmp_path / "shop.py")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_noticed"),
+    [
+        ("import datetime", "# A comment\n\n\nimport datetime", False),
+        ('data="old"', 'data="new"', False),  # in another handler
+        ('"title":', '"name":', True),
+        ("text.lower()", "text.upper()", True),
+        ('"c"}', '"d"}', True),
+        ('compile("x")', 'compile("y")', True),
+    ],
+)
+def test_what_counts_as_an_edit(old, new, is_noticed, edited):
+    before = digest_of(load_handlers(edited())._functions["item"])
+    after = digest_of(load_handlers(edited((old, new)))._functions["item"])
+    assert (before != after) == is_noticed
+
+
+def test_a_digest_is_the_same_in_every_process(edited):
+    code = (
+        "from pipeline.core import code_digests, usercode\n"
+        f"print(code_digests.digest_of(usercode.load_handlers({edited()!r})._functions['item']))"
+    )
+    said = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"}
+    )
+    assert said.decode().strip() == digest_of(load_handlers(edited())._functions["item"])
+
+
+def test_new_code_runs_on_the_stored_pages_and_only_new_tasks_are_fetched(crawl, edited, host):
+    host.routes = fan(3)
+    crawl(handlers=edited())
+    assert "new code" not in crawl(handlers=edited(), verbose=True).log()
+    stored = crawl(handlers=edited(("lower", "upper"), ("[01]", "[012]"), ("+ 1", "+ 2")))
+    assert [row["title"] for row in stored.records("items")] == ["PAGE"] * 3
+    assert stored.records("sums") == [{"sum": 3}] and stored.status()["stale"] == []
+    assert [host.count(path) for path in ("/", "/0", "/1", "/2")] == [1, 1, 1, 1]
+
+
+def test_a_bug_loses_no_page_and_its_fix_needs_no_request(crawl, edited, host):
+    host.routes = fan(2)
+    crawl(handlers=edited(("page.title", "page.titel")))
+    stored = crawl(handlers=edited())
+    assert len(stored.records("items")) == 2 and stored.status()["failed"] == 0
+    assert host.count("/0") == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "settings", "said"),
+    [
+        (
+            ("[01]", "0"),
+            {},
+            "'default' was edited, but the crawl still holds 1 task that it yields",
+        ),
+        (('"old"', '"new"'), {}, "keeps the old handler, data or options of 2 tasks"),
+        (("lower", "upper"), {"bodies": False}, "'item' was edited, but it cannot run again on 2"),
+    ],
+)
+def test_what_stays_stale_is_said_until_a_restart(edit, settings, said, crawl, edited, host):
+    host.routes = fan(2)
+    crawl(handlers=edited(), **settings)
+    [stale] = crawl(handlers=edited(edit)).status()["stale"]
+    assert said in stale
+    with pytest.raises(pipeline.WavecrawlError, match=said):
+        crawl(handlers=edited(edit), strict=True)
+    assert crawl(handlers=edited(edit), restart=True).status()["stale"] == []
+
+
+def test_handlers_that_are_added_to_a_crawl_get_its_pages(crawl, host):
+    host.routes["/"] = page()
+    crawl()
+    handlers = pipeline.Handlers()
+    handlers.on("default")(lambda page: pipeline.Record("titles", {"title": page.title}))
+    assert crawl(handlers=handlers).records("titles") == [{"title": "Page"}]
