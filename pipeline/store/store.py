@@ -89,7 +89,8 @@ class Store:
         if self._wipes:
             shutil.rmtree(files.scratch_folder())
             outputs = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
-            for name in (layout.JOURNAL, layout.REDIRECT_MAP, *outputs, *folders, layout.WIPING):
+            inputs = (layout.REDIRECT_MAP, layout.SEED_TABLE)
+            for name in (layout.JOURNAL, *inputs, *outputs, *folders, layout.WIPING):
                 files.remove(name)
             self._journal = Journal(files, self._lock)
         for folder in folders:

@@ -64,3 +64,10 @@ def test_each_row_has_an_outcome(has_handlers, table, client, host, out):
 def test_the_other_columns_are_the_data(content, data, tmp_path):
     (tmp_path / "seeds.csv").write_text(content)
     assert [seed.data for seed in read_seeds(str(tmp_path / "seeds.csv"))] == [data]
+
+
+def test_a_restart_forgets_the_rows(table, crawl, out):
+    crawl(seeds=table)
+    crawl(restart=True)
+    with pytest.raises(pipeline.InputError, match="holds no seed file"):
+        pipeline.open(out).seeds()
