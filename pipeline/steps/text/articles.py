@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 
 from pipeline.steps.extract.markup import Element
-from pipeline.steps.text.blocks import Block, Kind
+from pipeline.steps.text.blocks import PRICE, Block, Kind
 
 _DECLARED = (
     "//meta[(@property='og:type' or @name='og:type') and contains(@content, 'rticle')]"
@@ -19,6 +19,7 @@ _ARTICLE_TYPE = re.compile(r'"@type"\s*:\s*\[?\s*"(?:\w*NewsArticle|Article|Blog
 _WORD = re.compile(r"\w+")
 _RUN = 3  # texts are compared by runs of this many words
 _MIN_PROSE_WORDS = 8
+_MAX_PRICE_TAG = 30  # in characters; a longer line is a sentence that names a price
 
 
 def is_declared(root: Element) -> bool:
@@ -59,6 +60,22 @@ def body_among(blocks: list[Block], html: str) -> list[Block]:
         if is_kept:
             body.append(block)
     return body[::-1]
+
+
+def with_offers(body: list[Block], blocks: list[Block]) -> list[Block]:
+    """Widen a body to all from the headline to the last price tag, which trafilatura drops."""
+    start = next((n for n, block in enumerate(blocks) if block.is_headline()), len(blocks))
+    priced = [n for n in range(start, len(blocks)) if _has_price_tag(blocks[n])]
+    if not priced:
+        return body
+    in_body = set(map(id, body))
+    return [b for n, b in enumerate(blocks) if start <= n <= priced[-1] or id(b) in in_body]
+
+
+def _has_price_tag(block: Block) -> bool:
+    return any(
+        len(line) <= _MAX_PRICE_TAG and PRICE.search(line) for line in block.text.split("\n")
+    )
 
 
 def _is_prose(block: Block) -> bool:

@@ -19,6 +19,8 @@ from pipeline.steps.extract import tables
 from pipeline.steps.extract.markup import Element, raw_text_of
 from pipeline.steps.text import markdown
 
+PRICE = re.compile(r"[$€£¥₹]\s?[0-9]|[0-9]\s?(?:[€£円元]|(?:USD|EUR|GBP|CHF|kr|zł)\b)")
+
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _LISTS = ("ul", "ol", "menu", "dir")
 _BLOCKS = frozenset(
@@ -92,6 +94,9 @@ class Block(NamedTuple):
 
     def is_mostly_links(self) -> bool:
         return 2 * self.linked > len(self.text)
+
+    def is_headline(self) -> bool:
+        return self.kind is Kind.HEADING and self.markdown.startswith("# ")
 
 
 def blocks_of(element: Element, base_url: str) -> list[Block]:

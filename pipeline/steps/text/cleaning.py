@@ -11,6 +11,7 @@ import re
 from lxml import etree
 
 from pipeline.steps.extract.markup import Element, raw_text_of
+from pipeline.steps.text.blocks import PRICE
 
 _NEVER_SHOWN = (
     *(
@@ -57,6 +58,13 @@ _NAMES = {
         r"|toolbar|editsection|catlinks"
     ),
 }
+#: A class such as "has-comments" or "category-cookies" tells of the content, and does not name it.
+_DESCRIBING_CLASS = re.compile(
+    r"(?<!\S)(?:(?:has|no|with|without|category|tag|product_cat|product_tag)[-_]\S*"
+    r"|comments-(?:open|closed))"
+)
+#: Sphinx, DocBook and AsciiDoc give a chapter this class, and make its `id` from its heading.
+_CHAPTER_CLASS = re.compile(r"(?:ref|simple)?sect(?:ion|[0-9])?|chapter")
 _ASKS_CONSENT = re.compile(r"cookie|consent|privacy|datenschutz|tracking", re.IGNORECASE)
 #: The classes of line numbers, and of words that are there only for screen readers.
 _NOT_TEXT = frozenset(
@@ -79,25 +87,38 @@ _NOT_TEXT = frozenset(
     ]
 )
 _MAX_SHORT_NAVIGATION = 200  # in characters
+_MIN_COMMENTED = 200  # the characters of a text that readers comment on
 _MAX_BUTTON_WORDS = 3  # a longer label is a question that unfolds its answer
 
 
-def clean(root: Element) -> None:
-    """Remove from a whole page what is hidden, and its navigation, dialogs and comments."""
+def clean(root: Element) -> bool:
+    """Remove from a whole page what is hidden, and its navigation, dialogs and comments.
+
+    Return whether the page is a discussion, whose comments stay because they are its content.
+    """
     _write_formulas(root)
     etree.strip_elements(root, *_NEVER_SHOWN, with_tail=False)
+    for element in list(root.iter("span", "a", "td")):
+        if _is_no_text(element.get("class")) and not _spells_out_number(element):
+            _remove(element)
     for element in root.xpath("*//*[@hidden or @aria-hidden or @style or @role]"):
         if _is_hidden(element) or _has_role_of_furniture(element):
             _remove(element)
     for element in list(root.iter("nav", "dialog", "template", "button")):
         if _is_furniture_by_tag(element):
             _remove(element)
-    for element in list(root.iter("span", "a", "td")):
-        if _is_no_text(element.get("class")):
-            _remove(element)
+    comments = []
     for element in list(root.iter(*_CONTAINERS)):
-        if _is_furniture_by_name(element):
+        kind = _kind_of_furniture(element)
+        if kind == "comments":
+            comments.append(element)
+        elif kind:
             _remove(element)
+    if comments and _is_discussion(root, comments):
+        return True
+    for element in comments:
+        _remove(element)
+    return False
 
 
 def marked_content(root: Element) -> Element | None:
@@ -139,6 +160,15 @@ def _is_hidden(element: Element) -> bool:
     return element.get("aria-hidden") == "true" and not _holds(element, *_PROSE)
 
 
+def _spells_out_number(element: Element) -> bool:
+    """Say whether a text for screen readers stands in for a hidden number, such as a price."""
+    return any(map(str.isdigit, raw_text_of(element))) and any(
+        each.get("aria-hidden") == "true" and any(map(str.isdigit, raw_text_of(each)))
+        for each in (element.getprevious(), element.getnext())
+        if each is not None
+    )
+
+
 def _has_role_of_furniture(element: Element) -> bool:
     return element.get("role") in _FURNITURE_ROLES and not _holds(element, "main", "h1")
 
@@ -152,12 +182,17 @@ def _is_furniture_by_tag(element: Element) -> bool:
     return not _holds(element, "main", "article")  # as it does if its end tag is missing
 
 
-def _is_furniture_by_name(element: Element) -> bool:
+def _kind_of_furniture(element: Element) -> str | None:
+    """Return the kind that an element's name gives it, if its content bears that out."""
     kind = _kind_named(element.get("id"), element.get("class"))
     if element.tag in ("aside", "footer"):
         kind = kind or "navigation"
     if kind is None or _holds(element, "main", "h1", "pre") or element.xpath(".//*[@role='main']"):
-        return False
+        return None
+    return kind if _looks_like(kind, element) else None
+
+
+def _looks_like(kind: str, element: Element) -> bool:
     if kind == "comments":
         return element.tag != "section" or _holds(element, "form", "time", "article")
     if kind == "consent":
@@ -166,13 +201,33 @@ def _is_furniture_by_name(element: Element) -> bool:
         return bool(asks) and not is_chapter
     length = _length(element)
     linked = sum(map(_length, element.iter("a")))
-    is_short = linked > 0 and length < _MAX_SHORT_NAVIGATION and element.tag != "aside"
-    return is_short or 2 * linked >= length
+    is_note = element.tag == "aside" or element.get("class") == "sidebar"
+    if 2 * linked >= length:
+        return True
+    is_short = linked > 0 and length < _MAX_SHORT_NAVIGATION
+    return is_short and not is_note and not PRICE.search(raw_text_of(element))
+
+
+def _is_discussion(root: Element, comments: list[Element]) -> bool:
+    """Say whether a page has next to no text but these comments, as a forum's thread does."""
+    main = marked_content(root)
+    page = root if main is None else main
+    all_comments = set(comments)
+    outermost = [
+        each
+        for each in comments
+        if all_comments.isdisjoint(each.iterancestors()) and page in each.iterancestors()
+    ]
+    commented = _unlinked_length(page) - sum(map(_unlinked_length, outermost))
+    return commented < _MIN_COMMENTED < _unlinked_length(page)
 
 
 @functools.lru_cache(maxsize=4096)
 def _kind_named(identifier: str | None, classes: str | None) -> str | None:
-    words = [word.lower() for word in _NAME_WORD.findall(f"{identifier or ''} {classes or ''}")]
+    if _CHAPTER_CLASS.fullmatch(classes or ""):
+        return None
+    classes = _DESCRIBING_CLASS.sub("", classes or "")
+    words = [word.lower() for word in _NAME_WORD.findall(f"{identifier or ''} {classes}")]
     return next((kind for kind, name in _NAMES.items() if any(map(name.fullmatch, words))), None)
 
 
@@ -187,6 +242,10 @@ def _holds(element: Element, *tags: str) -> bool:
 
 def _length(element: Element) -> int:
     return len("".join(raw_text_of(element).split()))
+
+
+def _unlinked_length(element: Element) -> int:
+    return _length(element) - sum(map(_length, element.iter("a")))
 
 
 def _remove(element: Element) -> None:

@@ -28,6 +28,7 @@ class _Outline(NamedTuple):
     blocks: list[Block]
     is_marked: bool
     is_article: bool
+    is_discussion: bool
     is_canonical: bool
 
 
@@ -45,11 +46,13 @@ def content_of(url: str, html: str, template: Template | None = None) -> Content
         # Like pages, such as a product's colours, share their content. Only their links go.
         blocks = [b for b in outline.blocks if not (template.holds(b) and b.is_mostly_links())]
     blocks = blocks if _length(blocks) else outline.blocks
-    is_bounded = outline.is_marked or template.is_learnt
+    is_bounded = outline.is_marked or outline.is_discussion or template.is_learnt
     is_technical = any(block.kind is Kind.CODE for block in blocks)
     title: list[Block] = []
     if not is_bounded or (outline.is_article and not is_technical):
         body = articles.body_among(blocks, html)
+        if body and not outline.is_article:
+            body = articles.with_offers(body, blocks)
         title = _title_before(body[0], blocks) if body else []
         blocks = body or blocks
     return Content(
@@ -65,18 +68,20 @@ def _outline(url: str, html: str) -> _Outline:
     metadata = markup.Metadata(url, {}, root.iter("base", "link"))
     base, is_canonical = metadata.base(), metadata.canonicals() in ([], [url])
     is_article = articles.is_declared(root)
-    cleaning.clean(root)
+    is_discussion = cleaning.clean(root)
     main = cleaning.marked_content(root)
     if main is None:
         cleaning.remove_surroundings(root)
     blocks = blocks_of(root if main is None else main, base)
-    return _Outline(blocks, main is not None, is_article, is_canonical)
+    return _Outline(
+        blocks, main is not None, is_article and not is_discussion, is_discussion, is_canonical
+    )
 
 
 def _title_before(first: Block, blocks: list[Block]) -> list[Block]:
     """Return the headline of an article whose body begins with this block, or nothing."""
     above = blocks[: blocks.index(first) + 1]
-    titles = [b for b in above if b.kind is Kind.HEADING and b.markdown.startswith("# ")]
+    titles = [b for b in above if b.is_headline()]
     return [] if first in titles else titles[-1:]
 
 

@@ -21,6 +21,7 @@ _MIN_SHARE_OF_PAGES = 0.25
 _MIN_REPEATED = 0.3  # of the text in a slot that only some pages have
 _NEARLY_ALL = 0.85
 _MIN_WORDS = 5  # a shorter block may be a label, such as "Price"
+_MAX_FACT = 60  # in characters
 
 
 @dataclass(frozen=True)
@@ -56,30 +57,53 @@ def learn(sample: Iterable[list[Block]]) -> Template:
 
     sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     repeated_blocks = set()
-    for block in itertools.chain.from_iterable(pages):
-        is_known = is_repeated(block)
-        is_words = block.is_mostly_links() or len(block.text.split()) >= _MIN_WORDS
-        if is_known and is_words and block.kind is not Kind.HEADING:
-            repeated_blocks.add(_key(block))
-        for slot in _slots_around(block.slot):
-            size = sizes[slot]
-            size["all"] += len(block.text)
-            size["repeated"] += len(block.text) * is_known
-            size["linked"] += 0 if is_known else block.linked
-            size["words"] += is_words and block.kind is not Kind.HEADING
-    total = sum(len(block.text) for blocks in pages for block in blocks)
+    total = Counter[str]()
+    for blocks in pages:
+        own = [n for n, b in enumerate(blocks) if not (is_repeated(b) or b.is_mostly_links())]
+        last_prose = max((n for n in own if len(blocks[n].text) > _MAX_FACT), default=0)
+        for n, block in enumerate(blocks):
+            is_known = is_repeated(block)
+            is_fact = bool(own) and own[0] < n < last_prose and _may_be_fact(block, is_known)
+            is_words = not is_fact and _is_words(block)
+            if is_known and is_words:
+                repeated_blocks.add(_key(block))
+            # Even a heading or a label, such as the site's name, goes with a box of its own.
+            is_frame = pages_with_block[_key(block)] >= _NEARLY_ALL * len(pages) and not (
+                own and own[0] < n < own[-1]
+            )
+            counts = {
+                "all": len(block.text),
+                "repeated": len(block.text) * is_known,
+                "linked": 0 if is_known else block.linked,
+            }
+            total.update(counts)
+            for slot in _slots_around(block.slot):
+                sizes[slot].update(counts, words=is_words or (is_frame and slot != block.slot))
     slots = [
         slot
         for slot, size in sizes.items()
         if pages_with_slot[slot] >= min_pages
         and _is_fixed(size)
+        # What has most of the site's own text is its content, even if that is a list of links.
+        and 2 * (size["all"] - size["repeated"]) <= total["all"] - total["repeated"]
         and (
             size["repeated"] >= _MIN_REPEATED * size["all"]
             # Links that differ are navigation if every page has them beside its content.
-            or (pages_with_slot[slot] >= _NEARLY_ALL * len(pages) and 2 * size["all"] < total)
+            or pages_with_slot[slot] >= _NEARLY_ALL * len(pages)
         )
     ]
     return Template(tuple(f"{slot}/" for slot in slots), frozenset(repeated_blocks), is_learnt=True)
+
+
+def _is_words(block: Block) -> bool:
+    """Say whether a block is more than a heading or a label."""
+    has_words = block.is_mostly_links() or len(block.text.split()) >= _MIN_WORDS
+    return has_words and block.kind is not Kind.HEADING
+
+
+def _may_be_fact(block: Block, is_repeated: bool) -> bool:
+    """Say whether a block amid a page's own text may tell of its subject, as "In stock" does."""
+    return len(block.text) <= _MAX_FACT and not (is_repeated and block.linked)
 
 
 def _is_fixed(size: Counter[str]) -> bool:

@@ -119,3 +119,53 @@ def test_like_pages_keep_what_they_share():
     pages = [f"<main><h1>Lamp {colour}</h1><p>{prose(1)}</main>" for colour in "abcde"]
     template = templates.learn(content.candidates("https://a.test/", each) for each in pages)
     assert prose(1) in content.content_of("https://a.test/", pages[0], template).text
+
+
+@pytest.mark.parametrize(
+    ("main", "kept"),
+    [
+        ("<div class=section id=cookie-sessions><p>A cookie, <a href=/x>see</a></div>", "A cookie"),
+        ("<div class=sect2 id=SQL-COMMENTS><p>Two dashes</div>", "Two dashes"),
+        ("<div class='post has-comments comments-open'><p>The post</div>", "The post"),
+        ("<div class=product_cat-cookies><p>Oat cookie <button>Buy</button></div>", "Oat cookie"),
+        ("<div class=card-footer>$11.99 <a href=/buy>Buy</a></div>", "$11.99"),
+        ("<div class=sidebar>A catch-up course is in <a href=/b>B</a></div>", "catch-up"),
+        ("<span class=sr-only>$4.50</span><span aria-hidden=true>$4 50</span>", "$4.50"),
+    ],
+)
+def test_content_with_the_name_of_furniture_stays(main, kept):
+    assert kept in markdown_of(f"<p>{prose(1, 60)}</p>{main}")
+
+
+def test_comments_stay_only_where_they_are_the_content():
+    comments = f"<div class=comments><p>{prose(1)}<p>{prose(2)}</div>"
+    assert prose(2) in Page.from_html(f"<h1>Ask: which wick?</h1>{comments}").main_text
+    assert prose(2) not in markdown_of(f"<p>{prose(3, 60)}</p>{comments}")
+
+
+def test_a_product_on_its_own_keeps_its_price():
+    html = f"<h1>Lamp</h1><div>$41</div><div><a href=/b>Brand</a></div><div><p>{prose(1, 90)}</div>"
+    assert Page.from_html(html).markdown.startswith("# Lamp\n\n$41\n\n")
+
+
+def text_within_site(own_part):
+    """Return the text of the first page of a site, whose pages differ in this part."""
+    pages = [
+        f"""<div class=a><h1>The shop</h1></div><div class=b>{own_part(n)}</div>
+        <div class=c><p>All rights are reserved by the keeper of the lantern isle.</div>
+        <div class=d><h3>Last update:</h3><p>May 1</div>"""
+        for n in range(6)
+    ]
+    template = templates.learn(content.candidates("https://a.test/", each) for each in pages)
+    return content.content_of("https://a.test/", pages[0], template).text
+
+
+def test_a_list_of_links_is_content_where_the_site_has_no_other():
+    text = text_within_site(lambda n: f"<h2>No. {n}</h2><p><a href=/{n}>{prose(n, 12)}</a>")
+    assert text == f"No. 0\n\n{prose(0, 12)}"
+
+
+def test_short_facts_amid_a_pages_own_text_stay():
+    facts = "<p class=s>In stock, ships in two days<p class=t><a href=/b>Brand {}</a><p>"
+    text = text_within_site(lambda n: f"<h2>Lamp {n}</h2>{facts.format(n)}{prose(n)}")
+    assert text == f"Lamp 0\n\nIn stock, ships in two days\n\nBrand 0\n\n{prose(0)}"
