@@ -7,13 +7,19 @@ to. Comments, line numbers and the state of other objects, such as an open file,
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import functools
 import inspect
+import operator
 import re
+import string
 import sys
+import time
 import types
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
 
 from xxhash import xxh3_64_hexdigest
 
@@ -22,7 +28,13 @@ from pipeline.core.state import FOLLOWS_LINKS
 from pipeline.core.tasks import DEFAULT_HANDLER
 from pipeline.core.usercode import is_users
 
-_PLAIN = (str, bytes, int, float, Decimal, range, type(None))
+#: The types whose `repr` is their whole value.
+_PLAIN = (
+    *(str, bytes, int, float, complex, Decimal, Fraction, range, slice, type(None), PurePath),
+    *(datetime.date, datetime.time, datetime.timedelta, operator.itemgetter, operator.attrgetter),
+)
+_DAY = 86_400  # in seconds
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
 
 
 def digests_of(handlers: Handlers) -> dict[str, str]:
@@ -46,6 +58,8 @@ class _Describer:
         self._met: dict[int, tuple[int, object]] = {}  # by id; holding a value keeps its id its own
 
     def describe(self, value: object) -> str:
+        if _is_clock_reading(value):
+            return "now"
         if isinstance(value, _PLAIN):
             return repr(value)
         if isinstance(value, re.Pattern):
@@ -61,6 +75,15 @@ class _Describer:
         return f"{type(value).__name__}({', '.join(map(self.describe, _parts_of(value)))})"
 
 
+def _is_clock_reading(value: object) -> bool:
+    """Say whether a value seems to be the time of this run, which differs without any edit."""
+    if isinstance(value, datetime.datetime):
+        return value.microsecond != 0 or _is_clock_reading(value.date())
+    if isinstance(value, datetime.date):
+        return abs(value.toordinal() - time.time() // _DAY - _EPOCH) <= 1  # in any time zone
+    return isinstance(value, int | float) and time.time() - _DAY < value <= time.time()
+
+
 def _parts_of(value: object) -> Iterator[object]:
     if isinstance(value, types.CodeType):
         yield from (value.co_code, value.co_exceptiontable, value.co_names, value.co_consts)
@@ -72,17 +95,25 @@ def _parts_of(value: object) -> Iterator[object]:
         yield from (value.func, value.args, value.keywords)
     elif isinstance(value, property):
         yield value.fget
-    elif isinstance(value, dict):
+    elif isinstance(value, classmethod | staticmethod):
+        yield value.__func__
+    elif isinstance(value, functools.cached_property):
+        yield value.func
+    elif isinstance(value, types.BuiltinMethodType):  # such as a pattern's `search`
+        yield from (value.__qualname__, value.__self__)
+    elif isinstance(value, types.SimpleNamespace | string.Template):
+        yield vars(value)
+    elif isinstance(value, dict | types.MappingProxyType):
         yield from value.items()
     elif isinstance(value, list | tuple):
         yield from value
     elif isinstance(value, type) and _is_users_class(value):
-        own = vars(value).items()
+        own = list(vars(value).items())  # `__getstate__` may add to them meanwhile
         yield from value.__bases__
         yield from ((k, v) for k, v in own if not k.startswith("__") or inspect.isfunction(v))
     elif _is_users_class(type(value)):
         yield type(value)
-        yield getattr(value, "__dict__", None)
+        yield object.__getstate__(value)  # its attributes, also those in slots
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):  # such as an action
         yield from (getattr(value, each.name) for each in dataclasses.fields(value))
     elif callable(value):  # a library's, which may wrap a function of the user's
@@ -97,10 +128,15 @@ def _parts_of_function(function: types.FunctionType) -> Iterator[object]:
         name: function.__globals__[name] for name in names if name in function.__globals__
     }
     for name, value in known.items():
-        if isinstance(value, types.ModuleType) and _is_users_module(value):
-            yield name, {each: vars(value)[each] for each in names if each in vars(value)}
-        else:
-            yield name, value
+        yield name, _used_part(value, names, ())
+
+
+def _used_part(value: object, names: list[str], outer: tuple[object, ...]) -> object:
+    """Return the members with these names of a module of the user's, and any other value whole."""
+    if not isinstance(value, types.ModuleType) or not _is_users_module(value) or value in outer:
+        return value
+    members = vars(value)
+    return {n: _used_part(members[n], names, (*outer, value)) for n in names if n in members}
 
 
 def _closure_of(function: types.FunctionType) -> dict[str, object]:
@@ -123,5 +159,6 @@ def _is_users_class(kind: type) -> bool:
 
 def _is_users_module(module: object) -> bool:
     members: Mapping[str, object] = getattr(module, "__dict__", {})
-    file = members.get("__file__")
+    # A package without an __init__.py has only a folder.
+    file = members.get("__file__") or next(iter(members.get("__path__", ())), None)
     return isinstance(file, str) and is_users(file)

@@ -70,6 +70,51 @@ def test_what_counts_as_an_edit(old, new, is_noticed, edited):
     assert (before != after) == is_noticed
 
 
+def digest_with(definition, folder):
+    """Return the digest of a handler that uses `X`, which this source defines."""
+    modules = "dataclasses, datetime, enum, functools, operator, pathlib, re, string, time, types"
+    handler = "handlers = pipeline.Handlers()\nhandlers.on('default')(lambda page: X)"
+    (folder / "shop.py").write_text(f"import pipeline, {modules}\n{definition}\n{handler}")
+    return digest_of(load_handlers(str(folder / "shop.py"))._functions["default"])
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "X = pathlib.Path('3')",
+        "X = datetime.datetime(2020, 1, 3)",
+        "X = datetime.timedelta(3)",
+        "X = types.SimpleNamespace(a=3)",
+        "X = types.MappingProxyType({'a': 3})",
+        "X = operator.itemgetter(3)",
+        "X = string.Template('3')",
+        "X = re.compile('3').search",
+        "class X(enum.Enum):\n a = 3",
+        "class X:\n @classmethod\n def f(cls): return 3",
+        "class X:\n @functools.cached_property\n def f(self): return 3",
+        "@dataclasses.dataclass(slots=True)\nclass C:\n a: int\nX = C(3)",
+    ],
+)
+def test_any_common_constant_or_method_counts(definition, tmp_path):
+    before = digest_with(definition, tmp_path)
+    assert before == digest_with(definition, tmp_path)
+    assert before != digest_with(definition.replace("3", "4"), tmp_path)
+
+
+def test_the_time_of_the_run_is_no_edit(tmp_path):
+    definition = "X = time.time(), datetime.datetime.now(), datetime.date.today()"
+    assert digest_with(definition, tmp_path) == digest_with(definition, tmp_path)
+
+
+def test_a_helper_in_a_package_counts(tmp_path, monkeypatch):
+    (tmp_path / "lamps").mkdir()
+    (tmp_path / "lamps/prices.py").write_text("RATE = 3")
+    definition = "import lamps.prices\ndef X(): return lamps.prices.RATE"
+    before = digest_with(definition, tmp_path)
+    monkeypatch.setattr("lamps.prices.RATE", 4)
+    assert before != digest_with(definition, tmp_path)
+
+
 def test_a_digest_is_the_same_in_every_process(edited):
     code = (
         "from pipeline.core import code_digests, usercode\n"
