@@ -18,6 +18,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.scheme, self.login, self.is_deaf = scheme, login, is_deaf
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.url = f"{scheme}://{f'{login}@' if login else ''}{self.address}"
+        self.refusal = b'407 X\r\nProxy-Authenticate: Basic realm="x"'
         self.requests = []  # the host and port, and the request's first line
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -38,8 +39,8 @@ class _Relay(socketserver.StreamRequestHandler):
         head = b"".join(iter(lambda: self.rfile.readline() or b"\r\n", b"\r\n"))
         login = self.server.login
         if login and base64.b64encode(login.encode()) not in head:
-            challenge = b'Proxy-Authenticate: Basic realm="x"\r\nContent-Length: 0\r\n'
-            self.wfile.write(b"HTTP/1.1 407 X\r\n" + challenge + b"Connection: close\r\n\r\n")
+            ending = b"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            self.wfile.write(b"HTTP/1.1 " + self.server.refusal + ending)
             return
         url = urlsplit(head.split()[1].decode())
         request = head.replace(f"http://{url.netloc}".encode(), b"", 1) + b"\r\n"

@@ -34,7 +34,7 @@ from pipeline.steps.fetch.transport import Transfer
 _CHUNK_BYTES = 1 << 16
 #: The words of urllib3 and PySocks for a proxy that cannot be reached, or that refuses us.
 _PROXY_FAULT = re.compile(
-    r"connect to proxy\W+NewConnectionError|Tunnel connection failed: 407|SOCKS5 authentication"
+    r"connect to proxy\W+NewConnectionError|Tunnel connection failed: 40[17]|SOCKS5 authentication"
     r"|SOCKS.*Failed to establish a new connection: \[Errno"
 )
 

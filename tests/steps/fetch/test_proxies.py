@@ -65,6 +65,20 @@ def test_a_site_moves_on_when_its_proxy_dies_and_not_when_it_is_refused(crawl, h
     assert [path for _, path in second.requests] == ["/2"]
 
 
+def test_the_401_of_tinyproxy_is_not_taken_for_the_sites(crawl, host, proxy):
+    refusing, sound = proxy("http", "u:right"), proxy("http")
+    refusing.refusal = b'401 X\r\nWWW-Authenticate: Basic realm="Tinyproxy"'
+    host.routes["/"] = page()
+    stored = crawl(proxy=in_order_of_use(host, [refusing.url.replace("right", "x"), sound.url]))
+    assert stored.good() == {"/"} and f"{refusing.address}, rests" in stored.log()
+
+
+def test_a_sites_407_through_a_tunnel_rests_no_proxy(crawl, host, proxy):
+    host.routes = {"/": page("/odd"), "/odd": text("no", 407)}
+    stored = crawl(proxy=[proxy("socks5").url, proxy("socks5").url], retries=0)
+    assert host.count("/odd") == 1 and "rests" not in stored.log()
+
+
 def test_without_a_sound_proxy_nothing_goes_out_directly(crawl, host, proxy):
     refusing = proxy("socks5", "u:right")
     with pytest.raises(pipeline.WavecrawlError, match=f"the proxy socks5h://{refusing.address} "):
