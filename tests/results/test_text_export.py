@@ -6,6 +6,7 @@ import re
 import pytest
 
 import pipeline
+from pipeline.results.exporting import markdown_folder
 from tests.support.web import anchors, redirect, reply, text
 
 NOTICE = "This line is on every page of the site."
@@ -63,6 +64,13 @@ def test_a_folder_has_a_file_for_each_page_and_an_index(site, crawl, client, out
     assert not page.exists() and (folder / "mine.md").exists()
     with pytest.raises(pipeline.InputError, match="holds a whole export"):
         pipeline.export(out, "markdown", folder, since=out, client=client)
+
+
+def test_the_index_takes_its_title_from_the_front_page(tmp_path):
+    names = ["a/index", "faq", "index"]
+    rows = ({"url": f"https://a.test/{n}.html", "title": n, "markdown": "x"} for n in names)
+    markdown_folder.write(rows, str(tmp_path), is_partial=False)
+    assert (tmp_path / "llms.txt").read_text().startswith("# index\n")
 
 
 def test_since_gives_what_changed_or_went_and_not_what_failed(site, crawl, export, out, tmp_path):

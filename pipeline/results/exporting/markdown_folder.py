@@ -93,11 +93,17 @@ def _write_files(rows: Iterator[Row], folder: Path, *, is_partial: bool) -> tupl
         title = markdown.escaped(row["title"] or row["url"])
         section = "/".join(name.split("/")[:-1][:2])
         sections[section].append(f"- {markdown.link(title, name)}: {markdown.escaped(row['url'])}")
-        front_page = min(front_page or row, row, key=lambda each: len(each["url"]))
+        front_page = min(front_page or row, row, key=_distance_from_front)
     (folder / INDEX).write_text(_index(front_page, sections, is_partial), encoding="utf-8")
     if is_partial:
         (folder / GONE).write_text("".join(f"{url}\n" for url in gone), encoding="utf-8")
     return {*taken.values(), INDEX, *([GONE] if is_partial else [])}, len(taken) + len(gone)
+
+
+def _distance_from_front(row: Row) -> tuple[int, bool, int]:
+    """Return a key that is lowest for a site's front page, also if that is ``/index.html``."""
+    stem = _stem_of(row["url"])
+    return stem.count("/"), not stem.endswith("/index"), len(row["url"])
 
 
 def _stem_of(url: str) -> str:
