@@ -20,6 +20,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
+from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
@@ -158,7 +159,7 @@ def _is_users_class(kind: type) -> bool:
 
 
 def _is_users_module(module: object) -> bool:
-    members: Mapping[str, object] = getattr(module, "__dict__", {})
+    members: Mapping[str, Any] = getattr(module, "__dict__", {})
     # A package without an __init__.py has only a folder.
     file = members.get("__file__") or next(iter(members.get("__path__", ())), None)
     return isinstance(file, str) and is_users(file)
