@@ -19,7 +19,7 @@ def article(words, *hrefs, title="T", extra=""):
 
 @pytest.fixture
 def site(host):
-    names = ["/a", "/A", "/a.md/b", "/..%2f..%2fx", "/q?x=1", "/é/", "/" + "long" * 100]
+    names = ["/a", "/A", "/a.md/b", "/..%2F..%2Fx", "/q?x=1", "/é/", "/" + "long" * 100]
     host.routes = {path.replace("é", "%C3%A9"): article(f"Page {path[:9]}") for path in names}
     host.routes |= {"/a?copy": host.routes["/a"], "/file": text("plain"), "/old": redirect("/a")}
     host.routes["/"] = article("Front", *host.routes, title="[Isle](x) <b>")
