@@ -6,6 +6,7 @@ import re
 import pytest
 
 import pipeline
+from pipeline.results.exporting import markdown_folder
 from tests.support.web import anchors, redirect, reply, text
 
 NOTICE = "This line is on every page of the site."
@@ -18,7 +19,7 @@ def article(words, *hrefs, title="T", extra=""):
 
 @pytest.fixture
 def site(host):
-    names = ["/a", "/A", "/a.md/b", "/..%2f..%2fx", "/q?x=1", "/é/", "/" + "long" * 100]
+    names = ["/a", "/A", "/a.md/b", "/..%2F..%2Fx", "/q?x=1", "/é/", "/" + "long" * 100]
     host.routes = {path.replace("é", "%C3%A9"): article(f"Page {path[:9]}") for path in names}
     host.routes |= {"/a?copy": host.routes["/a"], "/file": text("plain"), "/old": redirect("/a")}
     host.routes["/"] = article("Front", *host.routes, title="[Isle](x) <b>")
@@ -38,6 +39,7 @@ def export(client, tmp_path):
 def test_each_distinct_page_is_a_row_without_the_template(site, crawl, export, out, caplog):
     site.routes["/q?x=1"] = article("", extra="<script>document.write('By script')</script>")
     crawl(render="auto")
+    caplog.set_level("WARNING")  # the cluster of `client` has raised it
     rows = export(out)
     assert len(rows) == 8 and "1 URL without HTML" in caplog.text
     assert (rows["/a"]["text"], rows["/a"]["duplicates"]) == ("Page /a", [f"{site.url}/a?copy"])
@@ -63,6 +65,13 @@ def test_a_folder_has_a_file_for_each_page_and_an_index(site, crawl, client, out
     assert not page.exists() and (folder / "mine.md").exists()
     with pytest.raises(pipeline.InputError, match="holds a whole export"):
         pipeline.export(out, "markdown", folder, since=out, client=client)
+
+
+def test_the_index_takes_its_title_from_the_front_page(tmp_path):
+    names = ["a/index", "faq", "index"]
+    rows = ({"url": f"https://a.test/{n}.html", "title": n, "markdown": "x"} for n in names)
+    markdown_folder.write(rows, str(tmp_path), is_partial=False)
+    assert (tmp_path / "llms.txt").read_text().startswith("# index\n")
 
 
 def test_since_gives_what_changed_or_went_and_not_what_failed(site, crawl, export, out, tmp_path):
