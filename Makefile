@@ -23,6 +23,12 @@ LOWEST_TESTS := tests/core tests/store tests/steps/extract \
 	tests/clusters/test_bucket.py::test_the_whole_folder_is_in_the_bucket \
 	tests/clusters/test_dashboard.py tests/clusters/test_dask_internals.py tests/rake/test_input.py
 
+# Installs $(2) into the environment $(1). uv is several times faster than pip, but does not read
+# pip's settings, so where it cannot reach an index, pip takes over.
+pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
+install = $(pip) uv && $(1)/bin/uv pip install --quiet --python $(1)/bin/python \
+	$(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode) $(2) || $(pip) $(2)
+
 .PHONY: run lab demo test test-long test-lowest test-mesos mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
@@ -73,7 +79,7 @@ build/verdaccio/installed:
 # The replay server that archives are tested against.
 build/pywb/installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check pywb==2.10.0 'setuptools<81'
+	$(call install,$(@D),pywb==2.10.0 'setuptools<81')
 	@touch $@
 
 test-mesos: setup $(MESOS)/python2.txt
@@ -99,7 +105,7 @@ bench: setup build/peers/installed
 
 build/peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv build/peers
-	build/peers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(call install,$(@D),-r $<)
 	@touch $@
 
 # Where Python is told to write no bytecode, each process would compile the package anew.
@@ -112,7 +118,7 @@ $(VENV)/installed: requirements.txt pyproject.toml
 		"Wavecrawl needs Python 3.11 or later; name one, as in: make run PYTHON=python3.12")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-programs venv
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt -e .
+	$(call install,$(VENV),-r requirements.txt -e .)
 	@touch $@
 
 # Needs uv.
