@@ -13,7 +13,7 @@ from pipeline.frontier.ids import as_ids
 from pipeline.steps import resident
 from pipeline.waves.worker_pool import Call, WorkerPool, WorkerSession
 
-#: A batch without handlers is parsed elsewhere only if that worker has this much less to do.
+#: Fewer bytes than this are parsed where they lie, unless they are for handlers.
 _WORTH_MOVING = 1 << 20
 #: These bound the batches that the driver sends, and the number that one worker has at once.
 _MAX_RESPONSES = 300
@@ -35,7 +35,7 @@ class _Batch:
 class ExtractDispatcher:
     """Sends each response to a worker, and each batch of results to `deliver`.
 
-    A fetched response stays on its worker unless another has far less to do. The driver has
+    A fetched response stays on its worker unless another has nothing to fetch. The driver has
     responses of its own from the cache, an earlier crawl, a download or a render.
     """
 
@@ -64,7 +64,7 @@ class ExtractDispatcher:
         self, holder: WorkerSession, jobs: list[Job], size: int, idle: list[WorkerSession]
     ) -> None:
         """Start on responses that lie on a worker. `idle` are those with nothing to fetch."""
-        parsers = self._choose_parsers(holder, idle)[: len(jobs)]
+        parsers = self._choose_parsers(holder, size, idle)[: len(jobs)]
         for n, parser in enumerate(parsers):
             share = jobs[n :: len(parsers)]
             responses: object = as_ids(job.id for job in share)
@@ -109,14 +109,18 @@ class ExtractDispatcher:
         return jobs
 
     def _choose_parsers(
-        self, holder: WorkerSession, idle: list[WorkerSession]
+        self, holder: WorkerSession, size: int, idle: list[WorkerSession]
     ) -> list[WorkerSession]:
         loads = {session: self.unparsed_bytes(session) for session in (holder, *idle)}
         least_loaded = min(loads, key=lambda session: loads[session])
         if self._has_handlers:  # which may be slow however small the response is
             busy = {batch.parser for batch in self._batches}
             return [session for session in loads if session not in busy] or [least_loaded]
-        return [holder if loads[holder] - loads[least_loaded] < _WORTH_MOVING else least_loaded]
+        if size < _WORTH_MOVING and loads[holder] < _WORTH_MOVING:
+            return [holder]
+        # Parsing holds the GIL that the holder's fetch loop needs, so the others come first.
+        free = [each for each in loads if each is not holder and loads[each] <= size]
+        return sorted(free, key=loads.__getitem__)[: size // _WORTH_MOVING + 1] or [least_loaded]
 
     def _start(self, batch: _Batch, responses: object) -> None:
         future = self._pool.submit(batch.parser, resident.extract, responses)
