@@ -169,7 +169,7 @@ class _Handle:
     def _blames_proxy(self, code: int, message: str) -> bool:
         """Say whether a proxy could not be reached or has refused us, whatever the site is."""
         if tunnel_status := self.curl.getinfo(pycurl.HTTP_CONNECTCODE):
-            return bool(tunnel_status == 407)
+            return tunnel_status in (401, 407)  # Tinyproxy sends the first
         is_unreachable = code in (pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT)
         return is_unreachable or bool(_SOCKS_REFUSAL.search(message))
 
