@@ -22,7 +22,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from pipeline.core.actions import Action
@@ -31,6 +30,8 @@ from pipeline.core.secrets import redact
 from pipeline.core.tasks import NO_URL, key_of
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from pipeline.core.rules import Orders
 
 Ids = npt.NDArray[np.uint32]
@@ -262,6 +263,8 @@ class Found:
     @classmethod
     def of(cls, edges: Iterable[Edges]) -> Found:
         """Deduplicate and hash the encoded tasks that each task of a batch led to."""
+        import pyarrow as pa  # which a handler process, where this module is loaded too, spares
+
         kinds = bytearray()
         counts: list[int] = []
         all_targets: list[str] = []

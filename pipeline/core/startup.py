@@ -23,7 +23,8 @@ def settle() -> None:
 
     Call this after the imports, which should run with the collector off, as they make no garbage.
     """
-    _keep_pandas_unloaded()
+    if "pyarrow" in sys.modules:  # a handler process has no use for it
+        _keep_pandas_unloaded()
     gc.freeze()
     gc.set_threshold(100_000, 5, 5)  # a batch holds that many tuples, and none is in a cycle
     gc.enable()

@@ -8,11 +8,14 @@ say what became of the task, such as `error`, are filled in `batch.py`.
 from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from pipeline.core.messages import Response
-from pipeline.core.schemas import Row
 from pipeline.steps.extract import markup
 from pipeline.steps.extract.page_reader import ParsedPage
+
+if TYPE_CHECKING:
+    from pipeline.core.schemas import Row
 
 
 def from_response(response: Response) -> Row:

@@ -68,9 +68,13 @@ def take_yields(
 ) -> Iterator[Task | Follow | Record]:
     """Call a handler. Check each thing that it yields, add that to `handled` and pass it on."""
     key = tasks.key_of(page._response.job.encoded_task)
+    parsed = None if page.task.save_as else page._shown
+    links = parsed.links if parsed else {}
     for number, (thing, place) in enumerate(yields(function, page)):
         try:
-            if isinstance(thing, Task):
+            if type(thing) is Task and tasks.is_plain(thing) and thing.url in links:
+                handled.tasks.append(thing.url)  # as most are, which need no further check
+            elif isinstance(thing, Task):
                 encoded = effects.stored_task(thing, page._resolver, known, (key, number))
                 handled.add_tasks([encoded] if encoded else [], same_depth=thing.same_depth)
             elif isinstance(thing, Follow):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pipeline.core.messages import NOT_A_PAGE, Evidence, Output
-from pipeline.core.schemas import Row
 from pipeline.steps.extract.page_reader import ParsedPage
 from pipeline.steps.handling.effects import StoredRecord
+
+if TYPE_CHECKING:
+    from pipeline.core.schemas import Row
 
 
 @dataclass

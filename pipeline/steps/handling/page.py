@@ -13,7 +13,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lxml import etree
-from requests.structures import CaseInsensitiveDict
 
 from pipeline.core import tasks, urls
 from pipeline.core.errors import InputError, WavecrawlError
@@ -42,9 +41,9 @@ class Page:
         With its `data`. After a redirect it has the new URL.
     requested_url
         The URL that was asked for, before any redirect.
-    url, status, headers
-        For a task with no URL: None, None and empty. Header names are in any case. After
-        actions, `url` is where the browser has ended up.
+    url, status
+        Both are None for a task with no URL. After actions, `url` is where the browser has
+        ended up.
     results : list
         The result of each of the task's actions.
     path
@@ -60,7 +59,6 @@ class Page:
         self.results = response.extras.results if response.extras else []
         self.status = response.status
         self.path = response.path
-        self.headers: Mapping[str, str] = CaseInsensitiveDict(response.headers)
         self._response = response
         self._user_agent = user_agent
         self._policy = policy
@@ -101,6 +99,13 @@ class Page:
 
     def __repr__(self) -> str:
         return f"<Page {self.url or self.task.key}>"
+
+    @functools.cached_property
+    def headers(self) -> Mapping[str, str]:
+        """The response's headers, by their names in any case."""
+        from requests.structures import CaseInsensitiveDict  # slow to import
+
+        return CaseInsensitiveDict(self._response.headers)
 
     @functools.cached_property
     def body(self) -> bytes:
