@@ -35,6 +35,13 @@ def client():
 
 
 @pytest.fixture
+def warnings_logged(caplog):
+    """`caplog`, which a Dask cluster with `silence_logs` would make deaf to warnings."""
+    caplog.set_level(logging.WARNING)
+    return caplog
+
+
+@pytest.fixture
 def cluster(tmp_path):
     """Starts a scheduler in a process of its own."""
     clusters = []

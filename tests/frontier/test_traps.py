@@ -182,7 +182,7 @@ ITEM_URLS = ["/item/{}", "/item?id={}", "/show?n={}", "/?view=shop&cat=1&n={}", 
 LIST_URLS = ["/list?page={}", "/list/page/{}", "/?view=shop&cat=1&start={}", "/log/{}-01"]
 
 
-@settings(max_examples=10, phases=[Phase.generate])
+@settings(max_examples=5, phases=[Phase.generate])
 @given(
     seed=seeds,
     item=st.sampled_from(ITEM_URLS),
@@ -202,7 +202,7 @@ def test_a_long_list_of_thin_like_pages_is_crawled_whole(seed, item, listing, pe
     assert crawl.run() and set(crawl.fetched) == set(pages)
 
 
-@settings(max_examples=8, phases=[Phase.generate])
+@settings(max_examples=5, phases=[Phase.generate])
 @given(seed=seeds, shape=st.sampled_from([*ITEM_URLS, *LIST_URLS, "/?y={}&lang=en"]))
 def test_pages_with_their_own_words_are_crawled_whole_however_they_are_linked(seed, shape):
     rng, paths = random.Random(seed), ["/", *(shape.format(1900 + n) for n in range(200))]

@@ -36,12 +36,13 @@ def export(client, tmp_path):
     return as_rows
 
 
-def test_each_distinct_page_is_a_row_without_the_template(site, crawl, export, out, caplog):
+def test_each_distinct_page_is_a_row_without_the_template(
+    site, crawl, export, out, warnings_logged
+):
     site.routes["/q?x=1"] = article("", extra="<script>document.write('By script')</script>")
     crawl(render="auto")
-    caplog.set_level("WARNING")  # the cluster of `client` has raised it
     rows = export(out)
-    assert len(rows) == 8 and "1 URL without HTML" in caplog.text
+    assert len(rows) == 8 and "1 URL without HTML" in warnings_logged.text
     assert (rows["/a"]["text"], rows["/a"]["duplicates"]) == ("Page /a", [f"{site.url}/a?copy"])
     assert rows["/q?x=1"]["markdown"] == "By script"
 

@@ -149,15 +149,14 @@ def test_two_plain_columns_are_a_table_in_a_csv_file_and_doubtful_elsewhere(read
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_the_encodings_of_excel_are_read_and_a_guess_is_told(read, caplog, encoding):
-    caplog.set_level("WARNING")  # the shared Dask cluster silences the handler of pytest
+def test_the_encodings_of_excel_are_read_and_a_guess_is_told(read, warnings_logged, encoding):
     for word in ("café", "über", "niño", "ÉÉ®™"):
-        caplog.clear()
+        warnings_logged.clear()
         assert read(f"{A}{word}\r\n".encode(encoding)) == [parse_seed(A + word).url]
-        assert (word in caplog.text) == (encoding == "cp1252")
-    caplog.clear()
+        assert (word in warnings_logged.text) == (encoding == "cp1252")
+    warnings_logged.clear()
     assert read(f"Größe\tSeite\r\n1\t{A}\r\n".encode(encoding)) == [A]
-    assert not caplog.text
+    assert not warnings_logged.text
 
 
 def xlsx(links=(), **sheets):

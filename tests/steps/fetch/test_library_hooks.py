@@ -17,8 +17,8 @@ from pipeline.steps.fetch.transport import Transfer
 from tests.support.web import page, reply
 
 
-def get(url, *, guarded=False, **settings):
-    transfer = Transfer(url, None, max_bytes=1000, timeout=60, guarded=guarded)
+def get(url, *, guarded=False, proxy="", **settings):
+    transfer = Transfer(url, None, max_bytes=1000, timeout=60, guarded=guarded, proxy=proxy)
     with contextlib.closing(RequestsTransport(Settings(**settings), Secrets())) as transport:
         transport.start(transfer)
         while not transport.poll(60):

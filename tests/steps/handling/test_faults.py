@@ -17,6 +17,8 @@ from pipeline.waves.poison_isolation import VERDICT
 from tests.support.runs import is_alive, kill, wait_until
 from tests.support.web import fan, page, reply
 
+pytestmark = pytest.mark.long  # each starts the handler process several times
+
 
 @pytest.fixture
 def run_steps(client, crawl, handlers, given):
@@ -60,7 +62,6 @@ def naps(number, seconds):
     return {f"nap{n}": lambda: time.sleep(seconds) for n in range(number)}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("hog", [backtrack, count, block_with_the_gil])
 def test_a_handler_that_holds_the_gil_fails_alone(run_steps, hog):
     quick = {f"quick{n}": int for n in range(20)}

@@ -91,7 +91,7 @@ def test_a_handler_is_tried_in_this_process():
         pipeline.try_handler(handlers, Page.from_html(LIST, data="lst"), "list")
 
 
-def test_structured_data(caplog):
+def test_structured_data(warnings_logged):
     page = Page.from_html("""<meta property=og:title content=Lamp><meta name=Description content=D>
         <script type="application/ld+json">{"@graph": [{"@type": "A"}, {"@type": "B"}]}</script>
         <script type="application/ld+json">{"broken": </script>
@@ -101,7 +101,7 @@ b",}]</script>
         <a itemprop=url href=/lamp></a></div>
         <p vocab="https://schema.org/" typeof=Place><b property=name>Oban</b>""")
     assert [each["@type"] for each in page.json_ld] == ["A", "B", "C"]
-    assert "JSON-LD in line 3 is left out" in caplog.text
+    assert "JSON-LD in line 3 is left out" in warnings_logged.text
     assert page.meta == {"og:title": "Lamp", "description": "D"}
     [item] = page.microdata
     assert (item["@type"], item["name"], item["url"]) == ("Product", "Lampé", f"{page.url}lamp")
