@@ -66,6 +66,8 @@ def _proxies(rows: list[Row]) -> tuple[str, ...]:
         if not proxies and not _LOOKS_LIKE_PROXY.search(text) and not cells.get("port"):
             columns = _header(row) or columns  # the other lines above the first proxy are titles
             continue
+        if cells.get("password") and not cells.get("user"):
+            raise InputError(f"line {row.number} has a password, but no column names its user")
         try:
             proxies.append(parsers.proxy(_url(text, cells)))
         except ValueError as error:

@@ -9,6 +9,7 @@ import pytest
 import pipeline
 from pipeline.core.code_digests import digest_of
 from pipeline.core.usercode import load_handlers
+from tests.support.runs import wait_until
 from tests.support.web import fan, page
 
 SOURCE = """
@@ -172,3 +173,21 @@ def test_handlers_that_are_added_to_a_crawl_get_its_pages(crawl, host):
     handlers = pipeline.Handlers()
     handlers.on("default")(lambda page: pipeline.Record("titles", {"title": page.title}))
     assert crawl(handlers=handlers).records("titles") == [{"title": "Page"}]
+
+
+@pytest.mark.long
+def test_a_rerun_that_was_killed_is_done_again_even_with_the_old_code(
+    crawl, edited, host, start, out
+):
+    host.routes = fan(2)
+    crawl(handlers=edited())
+    hanging = (
+        '    yield Record("sums"',
+        "    __import__('time').sleep(600)\n    yield Record(\"sums\"",
+    )
+    run = start("--handlers", edited(("lower", "upper"), hanging), "--timeout", 600)
+    wait_until(lambda: pipeline.open(out).reader.state().handler_digests["item"] == "")
+    run.kill()
+    stored = crawl(handlers=edited())
+    assert [row["title"] for row in stored.records("items")] == ["page", "page"]
+    assert host.count("/0") == 1

@@ -143,3 +143,9 @@ def test_a_bad_proxy_is_named_with_its_line_and_without_its_password(bad, tmp_pa
     assert "s3cret" not in str(error.value)
     with pytest.raises(ValueError, match=r"b\.test"):
         parsers.proxy(bad)
+
+
+def test_a_password_without_a_user_is_not_dropped(tmp_path):
+    (tmp_path / "list").write_text("IP,Port,Name,Password\na.test,1,ada,s3cret\n")
+    with pytest.raises(pipeline.InputError, match="line 2 has a password, but no column"):
+        read_proxies(tmp_path / "list")
