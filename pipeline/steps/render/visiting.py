@@ -80,18 +80,33 @@ async def _grow_and_picture(live: LivePage) -> None:
     is_wanted = settings.full_page or not live.page.document.for_picture
     if not settings.full_page:
         await live.screenshot()
+        if _has_late_scripts(live):
+            await _read_again(live)
+            await live.screenshot()
     loads = None
     if is_wanted and settings.max_loads:
         with contextlib.suppress(ScriptError):  # grow.js runs among the page's own scripts
             loads = await growing.grow(live, time.monotonic() + live.timeout)
-    if loads is not None and live.visit.html is None:
-        state = await live.settle(live.settle_seconds if live.has_rested else 0.1)
-        error = live.page.traffic.script_error() or _call_error(state)
-        live.visit.error = error or live.visit.error
-        await live.hide_overlays()
-        await live.read()
+    if (loads is not None or _has_late_scripts(live)) and live.visit.html is None:
+        await _read_again(live)
     if settings.full_page:
         await live.screenshot()
+
+
+def _has_late_scripts(live: LivePage) -> bool:
+    """Say whether a page that seemed at rest has asked for a script since.
+
+    Nothing in the page shows an `import()`, and a busy Chromium tells of its request late.
+    """
+    return live.has_rested and bool(live.page.traffic.scripts)
+
+
+async def _read_again(live: LivePage) -> None:
+    state = await live.settle(live.settle_seconds if live.has_rested else 0.1)
+    error = live.page.traffic.script_error() or _call_error(state)
+    live.visit.error = error or live.visit.error
+    await live.hide_overlays()
+    await live.read()
 
 
 def _call_error(state: Message) -> str | None:
