@@ -6,6 +6,8 @@ pages of a deleted part for stored, or store them twice once the record of its w
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pipeline.core.errors import InputError
@@ -29,9 +31,14 @@ def check_journal(files: Files) -> None:
         )
 
 
-def check_table(files: Files, table: str) -> None:
-    """Raise if a part of the table is missing. A crawl may be writing the folder meanwhile."""
+def check_tables(files: Files, tables: Iterable[str]) -> None:
+    """Raise if a part of these tables is missing. A crawl may be writing the folder meanwhile."""
     entry = journal.read(files)
+    for table in tables:
+        _check_table(files, table, entry)
+
+
+def _check_table(files: Files, table: str, entry: journal.Entry) -> None:
     # The parts of the last commit are staged until they are published, so look there first.
     folder = f"{layout.folder_of(table)}/"
     moves = [(source, target) for source, target in entry.moves if target.startswith(folder)]
@@ -51,7 +58,7 @@ def check_folder(files: Files) -> None:
     check_journal(files)
     entry = journal.read(files)
     for table in layout.SCHEMAS:
-        check_table(files, table)
+        _check_table(files, table, entry)
     if not entry.tables:
         _check_totals(files, entry.state)
     for table, extent in entry.tables.items():

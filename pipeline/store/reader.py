@@ -26,15 +26,14 @@ class FolderReader:
     def check(self) -> None:
         """Raise InputError if any part of a table, or the record of the crawl, is missing."""
         inventory.check_journal(self.files)
-        for table in layout.SCHEMAS:
-            inventory.check_table(self.files, table)
+        inventory.check_tables(self.files, layout.SCHEMAS)
 
     def part_numbers(self, table: str) -> list[int]:
-        inventory.check_table(self.files, table)
+        inventory.check_tables(self.files, [table])
         return layout.part_numbers(self.files, table)
 
     def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        inventory.check_table(self.files, table)
+        inventory.check_tables(self.files, [table])
         return read_parts(self.files, table, columns)
 
     def table(self, table: str, columns: list[str] | None = None) -> pa.Table:
