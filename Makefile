@@ -6,7 +6,8 @@ BIN := $(VENV)/bin
 MESOS := build/mesos
 LOWEST ?= build/lowest
 # What `make test-lowest` runs: a few minutes of tests that between them use each dependency.
-LOWEST_TESTS := tests/core tests/store tests/steps/extract \
+LOWEST_TESTS := tests/core tests/store tests/steps/extract tests/steps/text \
+	tests/steps/handling/test_page.py \
 	tests/cli/test_cli.py::test_a_run_with_the_defaults_then_every_command \
 	tests/cli/test_cli.py::test_progress_is_live_on_a_terminal \
 	tests/cli/test_cli.py::test_a_script_needs_no_main_guard \

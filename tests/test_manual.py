@@ -153,12 +153,12 @@ def test_a_paged_list_gives_each_product_once(terminal, host, tmp_path):
 def test_a_django_admin_is_scraped_in_few_lines(tmp_path):
     handlers, scrape = recipe("Scrape a Django admin")
     assert len((handlers.text + scrape.text).splitlines()) < 25
-    with django_admin(tmp_path, users=105, password=PASSWORD) as url:
+    with django_admin(tmp_path, users=12, password=PASSWORD) as url:
         terminal = Terminal(tmp_path, url, PASSWORD=PASSWORD)
         terminal.save(handlers)
         terminal.run(scrape)
     users = Stored(tmp_path / "users").records("users")
-    assert len({user["username"] for user in users}) == len(users) == 106
+    assert len({user["username"] for user in users}) == len(users) == 13
     assert {"username": "user7", "email": "user7@example.org", "is_staff": False} in users
     assert [user["username"] for user in users if user["is_staff"]] == ["keeper"]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import signal
 import socket
 import subprocess
@@ -17,7 +18,7 @@ from benchmarks.sites import free_port
 from pipeline.store import bucket_lock, layout
 from pipeline.store.locations import files_at
 from tests.support.runs import Stored, wait_until, wavecrawl
-from tests.support.web import fan, page, scripted, slow, tangle
+from tests.support.web import fan, page, scripted, slow, tangle, text
 
 _numbers = itertools.count()
 
@@ -94,12 +95,22 @@ def test_records_downloads_and_a_history(client, host, out, tmp_path, monkeypatc
 
 @pytest.mark.long
 def test_a_killed_crawl_resumes_and_restart_wipes(start, host, out, tmp_path, unbroken):
-    host.routes = tangle(250, 0.1)  # so that it outlasts a slow look into the bucket
+    routes, allowed = tangle(120, 0), [0]
+
+    def answer(hit):
+        """Hold the later pages back, so that the crawl outlasts any look into the bucket."""
+        wait_until(lambda: len(host.log) <= allowed[0], seconds=600)
+        route = routes.get(hit.path, text("", 404))
+        return route(hit) if callable(route) else route
+
+    host.fallback = answer
     for _ in range(2):
-        before, run = done(out), start()
+        allowed[0] += 40
+        before, run = done(out), start("--timeout", 600)
         wait_until(lambda before=before: done(out) > before)
         run.kill()
         assert pipeline.open(out).status()["state"] == "cut off"
+    allowed[0] = math.inf
     assert start("--per-host", 8).wait() == 0
     assert copy(out, tmp_path / "copy", host).content() == unbroken()
     assert not files_at(out).names(layout.STAGED)

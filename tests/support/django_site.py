@@ -15,6 +15,8 @@ from django.core.servers import basehttp
 application = wsgi.get_wsgi_application()
 management.call_command("migrate", verbosity=0)
 from django.contrib.auth.models import User
+from django.contrib.auth.admin import UserAdmin
+UserAdmin.list_per_page = 5
 port, count, password = sys.argv[1:]
 User.objects.create_superuser("keeper", password=password)
 names = [f"user{n}" for n in range(int(count))]
