@@ -18,6 +18,7 @@ def short(found):
         ("<img data-src='a_{width}x.jpg'><img data-src=holder.js/9x9 src=b>", {"b": "image"}),
         ("<svg><use href='a.svg#x'/><use xlink:href='#y'/></svg>", {"a.svg": "image"}),
         ("<picture><source srcset='a 480w'></picture>", {"a": "image"}),
+        ("<blockquote cite=a>x</blockquote>", {"a": "other"}),
         ("<video poster=a><source src=b></video>", {"a": "image", "b": "media"}),
         ("<script src=a></script><script type=text/plain src=b></script>", {"a": "script"}),
         ("<link rel='Alternate StyleSheet' href=a><link rel=preconnect href=b>", {"a": "style"}),
