@@ -16,6 +16,7 @@ from pipeline.control.command_queue import CommandQueue
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import parse_values
+from pipeline.core.urls import is_route, origin_of
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_plan
 
@@ -168,12 +169,11 @@ def fetch(
         if isinstance(handlers, str | os.PathLike)
         else handlers
     )
-    is_rendered = render or task.render or "#" in seed.url
+    is_rendered = render or task.render or is_route(seed.url)
     task = dataclasses.replace(task, url=seed.url, render=is_rendered)
     fetching = trying.fetching_only(task, own)
     if seed.authorization:
-        origin = seed.url[: seed.url.index("/", len("https://"))]
-        fetching.host(origin, headers={"Authorization": seed.authorization})
+        fetching.host(origin_of(seed.url), headers={"Authorization": seed.authorization})
     with tempfile.TemporaryDirectory(prefix="wavecrawl-") as folder:
         fixed = _FOR_ONE_PAGE | {"out": folder, "render": "auto" if is_rendered else "none"}
         plan = _plan((), client, fetching, session, config, settings | fixed)
