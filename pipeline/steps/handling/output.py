@@ -46,7 +46,7 @@ _calls: dict[int, _Call] = {}  # by thread, the latest last
 
 
 def install(*, verbose: bool) -> None:
-    """Take over the standard streams and the root logger. Warnings go to standard error."""
+    """Take over the standard streams and the root logger, which also gets the warnings."""
     sys.stdout = sys.stderr = io.TextIOWrapper(
         _Stream(), "utf-8", errors="backslashreplace", write_through=True
     )
