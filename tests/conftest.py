@@ -4,6 +4,7 @@ import logging
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import pipeline
 from tests.support.chromium import Tab
@@ -13,6 +14,10 @@ from tests.support.web import Host
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Hypothesis mixes in the constants of whichever modules the earlier tests have imported, so even
+# seeded examples would differ from run to run. It has no setting for that.
+assert providers._get_local_constants
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session", autouse=True)

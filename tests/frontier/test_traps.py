@@ -161,12 +161,12 @@ def with_trap(trap, seed):
 
 
 @pytest.mark.parametrize("trap", TRAPS)
-@settings(max_examples=2, phases=[Phase.generate])
-@given(seed=seeds, stop_at=st.integers(1, 60))
+@pytest.mark.parametrize(("seed", "stop_at"), [(0, 1), (234, 18)])
 def test_a_trap_ends_even_across_a_resume_and_costs_no_article(trap, seed, stop_at):
+    """The cost depends on the order of responses: 180 to 530 requests for the 15,625 facets."""
     crawl = Simulation(with_trap(trap, seed), seed)
     crawl.run(stop_at)
-    assert crawl.run(500)
+    assert crawl.run(1000)
     assert set(crawl.fetched) >= {f"/{n}" for n in range(1, 31)}
     assert crawl.held == sum(trap.held for trap in crawl.traps) > 0
     count = len(crawl.fetched)
@@ -175,7 +175,7 @@ def test_a_trap_ends_even_across_a_resume_and_costs_no_article(trap, seed, stop_
 
 @pytest.mark.parametrize("trap", TRAPS)
 def test_without_the_watch_each_trap_goes_on(trap):
-    assert not Simulation(with_trap(trap, 0), traps="off").run(500)
+    assert not Simulation(with_trap(trap, 0), traps="off").run(1000)
 
 
 ITEM_URLS = ["/item/{}", "/item?id={}", "/show?n={}", "/?view=shop&cat=1&n={}", "/x?key={:032x}"]
