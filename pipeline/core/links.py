@@ -6,6 +6,7 @@ It also leaves out those that the site marks nofollow, unless the site is the us
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -78,6 +79,11 @@ def is_logout_url(url: str) -> bool:
     return _LOGOUT_URL.search(url, url.index("/", len("https://"))) is not None
 
 
+@functools.lru_cache(maxsize=32_768)  # a site's pages repeat most of their links
+def _says_log_out(text: str) -> bool:
+    return _LOGOUT_TEXT.fullmatch(text) is not None
+
+
 def is_login_url(url: str) -> bool:
     """Say whether a URL looks like that of a page which asks for a password."""
     return _LOGIN_URL.search(url, url.index("/", len("https://"))) is not None
@@ -131,8 +137,10 @@ class LinkPolicy:
 
         def resolve_and_clean(href: str) -> str | None:
             url = resolve(href)
-            target = url and cleaned(url)
-            if url and target and target != url:
+            if url is None or not ("=" in url or "(" in url):
+                return url
+            target = cleaned(url)
+            if target != url:
                 written.setdefault(target, url)
             return target
 
@@ -146,7 +154,7 @@ class LinkPolicy:
         all_targets = " ".join(links).lower()
         may_log_out = any(stem in all_targets for stem in _LOGOUT_STEMS)
         for target, (text, _) in links.items():
-            if (may_log_out and is_logout_url(target)) or _LOGOUT_TEXT.fullmatch(text):
+            if (may_log_out and is_logout_url(target)) or _says_log_out(text):
                 found[target] = LOGS_OUT
             elif "?" in target and _TOKEN.search(target):
                 found.setdefault(target, HAS_TOKEN)

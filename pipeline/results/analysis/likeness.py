@@ -35,7 +35,9 @@ def sketch(texts: pa.Array) -> tuple[list[tuple[str, int]], Sketches]:
     """Return each text's hash with its number of words, and each text's sketch."""
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         texts = pc.replace_substring_regex(texts, _UNSPACED, r" \0 ")
-    split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts))
+        split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts))
+    else:  # which is quicker
+        split = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts))
     distinct = split.flatten().dictionary_encode()
     words = fingerprints(distinct.dictionary.to_pylist())[distinct.indices.to_numpy()]
     lengths = pc.list_value_length(split).to_numpy()  # an empty text has one empty word

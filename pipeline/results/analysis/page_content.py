@@ -97,8 +97,8 @@ class PageContentReader:
         self._reading = reading
         self._parser = markup.new_parser()
         self._extractors = [etree.XPath(each, smart_strings=False) for each in reading.extracted]
-        self._hrefs = etree.XPath("//a/@href", smart_strings=False)
-        self._ids = etree.XPath("//@id | //a/@name", smart_strings=False)
+        self._hrefs = etree.XPath("/descendant::a/@href", smart_strings=False)
+        self._ids = etree.XPath("/descendant::*/@id | /descendant::a/@name", smart_strings=False)
         self._buttons = etree.XPath(f"//a[{_IS_BUTTON}]/@href", smart_strings=False)
 
     def read(
@@ -305,7 +305,7 @@ def _main_text(root: Element) -> tuple[str, bool]:
     """
     etree.strip_elements(root, "title", *_UNSEEN, with_tail=False)
     etree.strip_tags(root, *_INLINE)
-    mains = root.xpath("//main | //*[@role='main']")
+    mains = root.xpath("/descendant::main | /descendant::*/@role[. = 'main']/..")
     if len(mains) == 1:
         text = " ".join(mains[0].itertext())
         if text.strip():

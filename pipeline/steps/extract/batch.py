@@ -8,6 +8,7 @@ of `pages`, see `columns.py`. To fill a new table of `schemas.PUBLIC`, append to
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -79,13 +80,13 @@ def extract(results: Iterable[Result], rules: Rules) -> Extracted:
 def link_rows(pages: Sequence[PageLinks], found_in: str) -> pa.Table:
     """Return the rows of `links` for these pages. They are many, so they are built by column."""
     page_of_link = np.repeat(np.arange(len(pages)), [len(page.links) for page in pages])
-    details = [detail for page in pages for detail in page.links.values()]
+    entries = list(itertools.chain.from_iterable(page.links.values() for page in pages))
     values = {
         "source": pa.array([page.url for page in pages], pa.string()).take(page_of_link),
         "target": list(itertools.chain.from_iterable(page.links for page in pages)),
-        "text": [text for text, _ in details],
-        "nofollow": [nofollow for _, nofollow in details],
-        "found_in": pa.repeat(found_in, len(details)),
+        "text": list(map(operator.itemgetter(0), entries)),
+        "nofollow": np.frombuffer(bytes(map(operator.itemgetter(1), entries)), np.bool_),
+        "found_in": pa.repeat(found_in, len(entries)),
         "task": np.array([page.task_id for page in pages], np.uint32)[page_of_link],
     }
     if any(page.unsafe for page in pages):

@@ -25,9 +25,16 @@ from pipeline.core.links import (
 )
 from pipeline.core.messages import Headers
 from pipeline.steps.extract import markup, routes
+from pipeline.steps.extract.known_links import Anchor, KnownLinks, memory_for
 from pipeline.steps.extract.markup import Element, raw_text_of, rel_says_nofollow, tidy
 
 _TAGS = ("a", "area", "frame", "iframe", "link", "base", "meta", "title", "script", "template")
+#: Beside `script` and `link`, these may load a file; see resources.py.
+_LOADING_TAGS = (
+    *("img", "style", "source", "video", "audio", "track"),
+    *("embed", "object", "input", "image", "use", "blockquote", "q"),
+)
+_ALL_TAGS = (*_TAGS, *_LOADING_TAGS)
 _MAX_SRCDOC_DEPTH = 3
 _REFRESH = re.compile(
     r"\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?P<quote>['\"]?)(?P<href>.+)",
@@ -35,8 +42,6 @@ _REFRESH = re.compile(
 )
 _HAZARD_ATTRIBUTES = frozenset(HAZARD_ATTRIBUTES)
 
-#: The `href`, text and `rel` of a link that is not yet resolved. A plain tuple is fastest to make.
-_Anchor = tuple[str, str, str | None]
 _Resolver = Callable[[str], str | None]
 
 
@@ -56,6 +61,7 @@ class ParsedPage:
     nofollow: bool = False  # said of the whole page
     cut_short: bool = False  # the page has more links than the limit
     scripts: list[Element] = field(default_factory=list)
+    loading: list[Element] = field(default_factory=list)  # the elements that may load a file
 
 
 class PageReader:
@@ -70,13 +76,16 @@ class PageReader:
         self.policy = policy or LinkPolicy()
         self._agent = product_token(user_agent)
         self._parser = markup.new_parser(parser_class)
+        self._memory = memory_for(self.policy.parameters)
 
     def read(self, url: str, headers: Headers, body: bytes, depth: int = 0) -> ParsedPage:
         """Read a page. `depth` counts the frames around one that stands in a `srcdoc`."""
         encoding, text = markup.decode(headers, body)
-        page = ParsedPage(encoding, self._parse(text.encode("utf-8", "replace")))
+        source = text.encode("utf-8", "replace")
+        del text  # which for a huge page is worth freeing before the tree is built
+        page = ParsedPage(encoding, self._parse(source))
         elements = _wanted_elements(page.root)
-        anchors: list[_Anchor] = []
+        anchors: list[Anchor] = []
         metadata_elements = []
         inline_frames = []
         in_templates: set[Element] = set()  # a browser leaves these inert
@@ -93,12 +102,18 @@ class PageReader:
                         continue
                 words = raw_text_of(element) if len(element) else element.text
                 names = element.keys()
-                rel = element.get("rel") if "rel" in names else None
+                rel = None
+                if len(names) > 1:
+                    rel = element.get("rel") if "rel" in names else None
+                    may_have_hazards |= not _HAZARD_ATTRIBUTES.isdisjoint(names)
                 anchors.append((href, words or alt_text(element), rel))
-                may_have_hazards = may_have_hazards or not _HAZARD_ATTRIBUTES.isdisjoint(names)
+            elif tag in _LOADING_TAGS:
+                page.loading.append(element)
             elif tag == "script":
                 page.scripts.append(element)
+                page.loading.append(element)
             elif tag == "link":
+                page.loading.append(element)
                 href, rel = element.get("href"), element.get("rel", "")
                 if href and markup.names_a_page(rel, has_hreflang="hreflang" in element.attrib):
                     anchors.append((href, "", rel))
@@ -108,11 +123,11 @@ class PageReader:
                     anchors += _refresh_anchors(element.get("content", ""))
             elif tag == "template":
                 if element.get("shadowrootmode") is None:
-                    in_templates.update(element.iter(*_TAGS))
+                    in_templates.update(element.iter(*_ALL_TAGS))
             elif tag == "iframe" and "srcdoc" in element.attrib:
                 inline_frames.append(element.get("srcdoc"))
-            elif source := element.get("src"):  # a frame
-                anchors.append((source, element.get("title", ""), None))
+            elif src := element.get("src"):  # a frame
+                anchors.append((src, element.get("title", ""), None))
         if "refresh" in headers or "link" in headers:
             anchors += _header_anchors(url, headers)
 
@@ -120,21 +135,17 @@ class PageReader:
         page.title = metadata.title()
         page.base = metadata.base()
         page.nofollow = metadata.forbids("nofollow", self._agent)
-        all_hrefs = page.base + "".join([anchor[0] for anchor in anchors])
-        if "=" in all_hrefs or "(" in all_hrefs:
-            resolve = self.policy.resolver(page.base, page.encoding, page.written)
-        else:  # which is quicker
-            resolve = urls.resolver(page.base, page.encoding)
+        resolve = self.policy.resolver(page.base, page.encoding, page.written)
         marked = _marked_as_unsafe(elements, resolve) if may_have_hazards else {}
-        for source in inline_frames if depth < _MAX_SRCDOC_DEPTH else ():
-            frame = self._read_inline_frame(page.base, source, depth + 1)
+        for srcdoc in inline_frames if depth < _MAX_SRCDOC_DEPTH else ():
+            frame = self._read_inline_frame(page.base, srcdoc, depth + 1)
             marked = frame.unsafe | marked
             page.written |= frame.written
             anchors += [
                 (target, text, "nofollow" if nofollow else None)
                 for target, (text, nofollow) in frame.links.items()
             ]
-        _add_links(url, page, anchors, resolve)
+        _add_links(url, page, anchors, resolve, KnownLinks(self._memory, page.base))
         page.unsafe = self.policy.hazards(page.links, marked)
         page.followed = self.policy.followed(url, page.links, page.unsafe)
         return page
@@ -191,7 +202,7 @@ def _printable(text: str) -> str:
 def _wanted_elements(root: Element) -> list[Element]:
     elements: list[Element] = []
     while root is not None:  # what follows </html> lands in further roots
-        elements += root.iter(*_TAGS)
+        elements += root.iter(*_ALL_TAGS)
         root = root.getnext()
     return elements
 
@@ -203,7 +214,7 @@ def alt_text(anchor: Element) -> str:
     return str(alt or anchor.get("aria-label") or anchor.get("title", ""))
 
 
-def _refresh_anchors(content: str) -> list[_Anchor]:
+def _refresh_anchors(content: str) -> list[Anchor]:
     """Return the one link in a value such as "0; url=/next", or no link if it names no URL."""
     match = _REFRESH.match(content)
     if match is None:
@@ -212,7 +223,7 @@ def _refresh_anchors(content: str) -> list[_Anchor]:
     return [(href, "", None)]
 
 
-def _header_anchors(url: str, headers: Headers) -> list[_Anchor]:
+def _header_anchors(url: str, headers: Headers) -> list[Anchor]:
     """Return the links in a response's Refresh and Link headers."""
     hrefs = [href for href, _, _ in _refresh_anchors(headers.get("refresh", ""))]
     if any(word in headers.get("link", "").lower() for word in ("next", "prev", "hreflang")):
@@ -237,35 +248,46 @@ def _marked_as_unsafe(elements: list[Element], resolve: _Resolver) -> Hazards:
     )
 
 
-def _add_links(url: str, page: ParsedPage, anchors: list[_Anchor], resolve: _Resolver) -> None:
+def _add_links(
+    url: str, page: ParsedPage, anchors: list[Anchor], resolve: _Resolver, known: KnownLinks
+) -> None:
     """Resolve the anchors into `page.links`, up to the limit for a page."""
     links = page.links
+    of_origin, of_folder = known.of_origin.get, known.of_folder.get
     # Manuals link to one page many times, with different fragments. Once such a link has a text
     # and no `rel`, the later ones can change nothing, and are not resolved.
     complete = set()
     has_routes = False
-    for href, text, rel in anchors:
-        if "#" in href:
-            before, _, fragment = href.partition("#")
-            if fragment.startswith(("/", "!")) and (before or page.scripts):
-                has_routes = True  # a page without scripts has no views of its own
-            else:
-                href = f"{before}#"
-                if href in complete:
-                    continue
-                if rel is None and text.strip():
-                    complete.add(href)
-        target = resolve(href)
-        if target is None:
-            continue
-        nofollow = page.nofollow or (rel is not None and rel_says_nofollow(rel))
+    for anchor in anchors:
+        link = of_origin(anchor) or of_folder(anchor)
+        if link is None:
+            href, text, rel = anchor
+            if "#" in href:
+                before, _, fragment = href.partition("#")
+                if fragment.startswith(("/", "!")) and (before or page.scripts):
+                    has_routes = True  # a page without scripts has no views of its own
+                else:
+                    href = f"{before}#"
+                    if href in complete:
+                        continue
+                    if rel is None and text.strip():
+                        complete.add(href)
+            resolved = resolve(href)
+            if resolved is None:
+                continue
+            link = resolved, (tidy(text), rel is not None and rel_says_nofollow(rel))
+            if resolved not in page.written:
+                known.add(anchor, link)
+        target, entry = link
         if target in links:
-            add_link(links, target, tidy(text), nofollow)
+            add_link(links, target, *entry)
         elif len(links) < limits.LINKS_PER_PAGE:
-            links[target] = tidy(text), nofollow
+            links[target] = entry
         else:
             page.cut_short = True
             break
+    if page.nofollow:
+        page.links = {target: (text, True) for target, (text, _) in links.items()}
     if has_routes:
         heading_ids = {heading.get("id") for heading in page.root.iter(*routes.HEADINGS)}
-        page.links = routes.without_heading_anchors(url, links, heading_ids)
+        page.links = routes.without_heading_anchors(url, page.links, heading_ids)

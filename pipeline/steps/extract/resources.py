@@ -17,10 +17,6 @@ from pipeline.steps.extract.page_reader import ParsedPage
 #: Not a file that is loaded, but a URL that must answer all the same.
 CANONICAL = "canonical"
 
-_TAGS = (
-    *("img", "script", "link", "style", "source", "video", "audio", "track"),
-    *("embed", "object", "input", "image", "use", "blockquote", "q"),
-)
 _KIND_OF_REL = {
     "stylesheet": "style",
     "modulepreload": "script",
@@ -67,11 +63,9 @@ class Loader(NamedTuple):
 def of_page(url: str, headers: Headers, body: bytes, page: ParsedPage) -> Resources:
     """Return what a page's markup and its own styles load, and its canonical URL."""
     references: list[_Reference] = []
-    has_templates = b"<template" in body
-    for element in page.root.iter(*_TAGS):
-        if not (has_templates and next(element.iterancestors("template"), None) is not None):
-            references += _references_of(element)
-    if b"url(" in body:
+    for element in page.loading:
+        references += _references_of(element)
+    if b"(" in body and b"url(" in body:  # the search for one byte is far quicker
         for style in page.root.xpath("//@style[contains(., 'url(')]", smart_strings=False):
             references += _css_references(style)
     if "link" in headers:

@@ -188,6 +188,7 @@ class Caller:
         if parsed:
             parsed.root = None  # lxml's elements cannot be pickled
             parsed.scripts = []
+            parsed.loading = []
             parsed.followed = []  # only what the handler yields is followed
         return handled
 

@@ -1,12 +1,15 @@
 """A page's links, title and directives are read as a browser would, whatever its bytes are."""
 
 import html
+import itertools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core import limits, urls
+from pipeline.core.links import LinkPolicy
+from pipeline.core.parameters import ParameterRules
 from pipeline.steps.extract import markup
 from pipeline.steps.extract.page_reader import PageReader
 from tests.support.web import anchors
@@ -155,3 +158,21 @@ def test_any_bytes_give_only_urls_in_their_stored_form(pieces):
 def test_a_page_gives_what_its_hrefs_resolve_to(hrefs):
     page = read(anchors(*map(html.escape, hrefs)))
     assert page.links.keys() == set(map(urls.resolver(f"{SITE}/dir/page"), hrefs)) - {None}
+
+
+def test_a_remembered_link_holds_only_where_it_leads_to_the_same_place():
+    hrefs = ["/a", "b", "../c", "?d", "", "http:?e", "//b.test/f", "/g?é", "/h?utm_id=1", "/i#j"]
+    pages = ["/", "/x", "/x?y", "/dir/x", "/dir/y", "/dir/sub/", ":81/dir/x", ".other/dir/x"]
+    reader = PageReader("Wavecrawl/1", LinkPolicy(parameters=ParameterRules(drop=("utm_*",))))
+    for path, encoding in itertools.product(2 * pages, ["utf-8", "cp1252"]):
+        headers = {"content-type": f"text/html; charset={encoding}"}
+        page = reader.read(SITE + path, headers, anchors(*hrefs).encode(encoding))
+        written = {}
+        resolve = reader.policy.resolver(SITE + path, encoding, written)
+        assert list(page.links) == list(dict.fromkeys(map(resolve, hrefs)))
+        assert page.written == written != {}
+
+
+def test_a_page_that_says_nofollow_does_not_mark_the_same_link_elsewhere():
+    assert read("<meta name=robots content=nofollow><a href=/same>text</a>").followed == []
+    assert read("<a href=/same>text</a>").followed == [f"{SITE}/same"]
