@@ -30,7 +30,7 @@ pip = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 install = $(pip) uv && $(1)/bin/uv pip install --quiet --python $(1)/bin/python \
 	$(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode) $(2) || $(pip) $(2)
 
-.PHONY: run lab demo test test-long test-lowest test-mesos mesos-demo lint bench setup pins
+.PHONY: run lab demo test test-long test-lowest test-mesos test-network mesos-demo lint bench setup pins
 
 # The URL reaches the shell as a variable, so that nothing in it is taken for syntax.
 run: export START := $(value URL)
@@ -85,6 +85,16 @@ build/pywb/installed:
 
 test-mesos: setup $(MESOS)/python2.txt
 	MESOS_PREFIX=$(MESOS) $(BIN)/python -m pytest -n 2 --dist worksteal tests/clusters/mesos $(FLAGS)
+
+# Needs root, for its network namespaces.
+test-network: setup build/seaweedfs/bin/weed
+	@scripts/install-programs ip
+	PATH=$$PATH:/usr/sbin WEED=$(CURDIR)/build/seaweedfs/bin/weed \
+		$(BIN)/python -m pytest -n 2 --dist worksteal tests/clusters/network $(FLAGS)
+
+build/seaweedfs/bin/weed:
+	$$(command -v micromamba || echo conda) create --quiet --yes --prefix $(CURDIR)/build/seaweedfs \
+		--override-channels --channel conda-forge seaweedfs=4.18
 
 mesos-demo: setup $(MESOS)/python2.txt
 	@$(BIN)/python scripts/mesos/demo.py $(MESOS) $(FLAGS)

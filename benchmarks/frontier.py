@@ -1,33 +1,40 @@
-"""A frontier of 10 million URLs on 100,000 hosts: admitting them, its memory, and a resume.
+"""A frontier of 10 million URLs on 100,000 hosts: admitting them, its memory, a resume and `why`.
 
 A million pages are finished, each with 40 links. Only the driver's work is timed: taking jobs,
-taking in results, and committing the frontier's own tables.
+taking in results, and writing the frontier's own tables and its snapshots.
 """
 
 import multiprocessing
 import resource
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measure import timed
 from benchmarks.sites import scratch
 from benchmarks.synthetic import Web
 from pipeline.core.settings import Settings
+from pipeline.core.state import CrawlState
 from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier, Retries
+from pipeline.store import layout, snapshot_file
 from pipeline.store.disk import Disk
 from pipeline.store.spill_file import DiskSpillFile
 from pipeline.store.store import Commit, Store
 
 WEB = Web(pages=10_000_000, hosts=100_000, children=10, others=30)
+SETTINGS = Settings(scope="any")
 
 
 def _open(out: Path) -> tuple[Store, Frontier]:
     store = Store(Disk(out))
     store.begin()
-    frontier = Frontier(Settings(scope="any"), DiskSpillFile(str(out)), time.monotonic)
-    frontier.restore(store.read, Retries())
+    spill_file = DiskSpillFile(str(out))
+    frontier = Frontier(SETTINGS, spill_file, time.monotonic)
+    with snapshot_file.opened(store.files, spill_file) as snapshot:
+        frontier.restore(store.read, Retries(), snapshot)
     return store, frontier
 
 
@@ -48,10 +55,13 @@ def fill(out: Path) -> None:
         frontier.finish(batch)
         links, done, waves = links + len(batch.found.targets), done + len(jobs), waves + 1
         if waves % 10 == 0 or frontier.task_count == WEB.pages:
-            commit = Commit()
+            commit = Commit(state=CrawlState(settings=SETTINGS.storable()))
             commit.rows.update(frontier.take_history())
             frontier.unmark_stale(list(frontier.stale))
+            snapshot = frontier.take_snapshot(is_ending=frontier.task_count == WEB.pages)
             store.commit(commit)
+            if snapshot:
+                snapshot_file.write(store.files, snapshot)
     seconds = time.monotonic() - began - simulating
     print(
         f"{frontier.task_count:,} URLs from {links:,} links: {links / seconds:,.0f} links/s,"
@@ -66,9 +76,22 @@ def resume(out: Path) -> None:
     print(f"{frontier.task_count:,} URLs resumed in {time.monotonic() - began:.1f} s; {_peak()}")
 
 
+def explain(out: Path) -> None:
+    url = WEB.urls(np.array([WEB.pages // 2]))[0].as_py()
+    seconds = timed([sys.executable, "-m", "pipeline", "why", str(out), url])
+    print(f"`why` takes {seconds:.1f} s from start to exit")
+
+
+def resume_without_snapshot(out: Path) -> None:
+    (out / layout.SNAPSHOT).unlink()
+    print("Without the snapshot: ", end="")
+    resume(out)
+
+
 if __name__ == "__main__":
     with scratch() as folder:
-        for phase in (fill, resume):  # each in a process of its own, for the peak
+        # Each runs in a process of its own, for the peak.
+        for phase in (fill, resume, explain, resume_without_snapshot):
             process = multiprocessing.get_context("spawn").Process(target=phase, args=[folder])
             process.start()
             process.join()

@@ -36,6 +36,8 @@ _PRELOADED = (
     "pipeline.steps.fetch.loop",
     "pipeline.steps.fetch.curl",
     "pipeline.steps.extract.batch",
+    "pipeline.steps.extract.finishing",
+    "pipeline.store.staging",
 )
 _CONFIG = {
     "distributed.worker.profile.enabled": False,

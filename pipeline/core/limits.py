@@ -18,6 +18,7 @@ ROBOTS_BYTES = 1024 * 1024
 ROBOTS_REDIRECTS = 10
 ROBOTS_LIFETIME = 24 * 3600.0
 CRAWL_DELAY = 600.0
+IDLE_SECONDS = CRAWL_DELAY  # after which a worker forgets a site that it has no job for
 RETRY_AFTER = 7200.0
 FAILURES_IN_A_ROW = 30  # on a host that has served no page
 FAILURES_WHILE_UP = 1000  # in a row, on a host that still serves an earlier page

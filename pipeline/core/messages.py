@@ -26,6 +26,7 @@ from xxhash import xxh3_64_intdigest
 
 from pipeline.core.actions import Action
 from pipeline.core.logins import Denial, SetCookie, SiteSession, WebStorage
+from pipeline.core.packing import Packed
 from pipeline.core.secrets import redact
 from pipeline.core.tasks import NO_URL, key_of
 
@@ -78,6 +79,7 @@ class Feed:
     """Jobs for one worker's fetch loop, and what it must know of hosts that are new to it."""
 
     jobs: list[Job] = field(default_factory=list, repr=False)
+    number: int = field(default=0, kw_only=True)  # Dask may run feeds in another order
     pauses: dict[str, float] = field(default_factory=dict)  # seconds, by host
     cookies: dict[str, list[Cookie]] = field(default_factory=dict, repr=False)  # by site
     proxies: dict[str, int] = field(default_factory=dict)  # the number of each site's proxy
@@ -99,6 +101,12 @@ class Feed:
     second_tries: set[str] = field(default_factory=set)
     #: Whether the default handler has asked for the body of a video or the like.
     wants_media: bool = False
+    #: This is false while the worker has too much to parse. Its report then waits, and grows no
+    #: further than its limit, which in turn pauses the transfers.
+    wants_report: bool = True
+    #: The hosts and the sites that have long been idle. The driver keeps what must outlast that.
+    idle_hosts: list[str] = field(default_factory=list)
+    idle_sites: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -223,6 +231,9 @@ class FetchReport:
     deferred: list[Response] = field(default_factory=list, repr=False)
     #: Responses that show the crawl to be logged out, for the driver to judge.
     denied: list[tuple[Response, Denial]] = field(default_factory=list, repr=False)
+    is_idle: bool = False  # the loop has nothing in flight, and nothing queued
+    #: The results of `fetched`, if that is one small response for which the loop has been waiting.
+    extracted: Extracted | None = field(default=None, repr=False)
 
     def is_worth_sending(self) -> bool:
         """Say whether the report holds anything that the driver should act on at once."""
@@ -273,9 +284,12 @@ class Found:
             counts.append(len(targets))
             all_targets += targets
         distinct = pa.array(all_targets, pa.string()).dictionary_encode()
+        keys = list(dict.fromkeys(all_targets))  # in the same order
+        if " " in "".join(keys):  # otherwise all are bare URLs
+            keys = list(map(key_of, keys))
         return cls(
             tasks=distinct.dictionary,
-            fingerprints=fingerprints(map(key_of, distinct.dictionary.to_pylist())),
+            fingerprints=fingerprints(keys),
             counts=np.array(counts, np.uint32),
             targets=distinct.indices.to_numpy().astype(np.uint32),
             kinds=np.frombuffer(kinds, np.uint8),
@@ -313,7 +327,20 @@ class Output(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Extracted:
+class FinishedPart:
+    """A batch's rows of one table, which a worker has already made into a Parquet file."""
+
+    task_ids: Ids  # distinct
+    row_count: int
+    #: The file itself, or its name if the worker has staged it in the crawl folder.
+    file: bytes | str = field(repr=False)
+
+    def holds_any(self, ids: Ids) -> bool:
+        return bool(np.isin(self.task_ids, ids).any())
+
+
+@dataclass(frozen=True)
+class Extracted(Packed):
     """The results of a batch. `ids`, `failed`, `groups` and `found.counts` are in one order."""
 
     ids: Ids
@@ -324,6 +351,8 @@ class Extracted:
     rows: dict[str, pa.Table] = field(repr=False)  # by the name of their table
     refetched: list[Response] = field(repr=False)  # the responses to `for_render` jobs
     notices: list[str]  # warnings for the user
+    #: The tables that come as a file, by name. They are empty in `rows`.
+    parts: dict[str, FinishedPart] = field(default_factory=dict)
     output: list[tuple[str, Output]] = field(default_factory=list, repr=False)  # with tasks' keys
     skipped: list[int] = field(default_factory=list)  # the tasks whose handlers raised `Skip`
     #: The jobs that must run again, each with the seconds to wait first.
@@ -442,7 +471,7 @@ class Rendered:
 
 
 @dataclass(frozen=True)
-class RenderReport:
+class RenderReport(Packed):
     """The renders that a worker's browser has finished since the last report."""
 
     rendered: list[Rendered]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from pipeline.core import urls
 from pipeline.core.links import LinkPolicy
@@ -132,6 +133,13 @@ class HandlerCode:
     secret_words: frozenset[str] = frozenset()
 
 
+class Staging(Protocol):
+    """A worker's way into the crawl folder. store/staging.py has it."""
+
+    def write(self, data: memoryview) -> str | None:
+        """Stage a file durably and return its name, or None if this worker cannot."""
+
+
 @dataclass(frozen=True, repr=False)
 class WorkerSetup:
     """All that a worker gets once, as it joins a run. It hands each part only what that needs."""
@@ -140,3 +148,4 @@ class WorkerSetup:
     secrets: Secrets = field(default_factory=Secrets)
     handlers: HandlerCode | None = None
     certificates: bytes | None = None  # the content of --ca-file
+    staging: Staging | None = None

@@ -152,6 +152,13 @@ class Settings:
     cache_lifetime: float = _setting(
         86400.0, number(float, 0), "S", "how long a cached reply is used"
     )
+    cache_size: int = _setting(
+        10**10,
+        parsers.size(10**5, 10**14, "from 100kB, such as 2GB"),
+        "N",
+        "the oldest responses leave the cache when it is larger",
+        stored=False,
+    )
     prefer_cache: bool = _switch(False, "use a cached reply however old it is")
     workers: int | None = _setting(
         None,

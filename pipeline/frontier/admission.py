@@ -11,7 +11,7 @@ from pipeline.core.edges import pack_edges
 from pipeline.core.events import Event
 from pipeline.core.messages import Evidence, Fingerprints, Found, Ids, fingerprints
 from pipeline.core.rules import HostRule
-from pipeline.core.settings import Settings
+from pipeline.core.settings import VERSION, Settings
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import (
     BUILT_IN,
@@ -19,6 +19,7 @@ from pipeline.core.tasks import (
     SITEMAP_LIST,
     Task,
     decode,
+    digest,
     encode,
     internal,
     key_of,
@@ -91,7 +92,7 @@ class Admission:
             self.pace = pace
             self.queues.resize()
         if not admits_the_same:
-            self._survey_origins()
+            self.survey_origins()
 
     def review(self, ids: Ids) -> None:
         """Judge again these distinct tasks, whose paths are known. None is queued or dequeued."""
@@ -100,6 +101,19 @@ class Admission:
         self.table.move(ids[is_named], TaskState.UNPLACED)
         self._judge_urls(ids[~is_named], self.table.urls(ids[~is_named]))
         self._judge_paths(ids)
+
+    def judge_again(self, ids: Ids) -> None:
+        """Put tasks in the state that the rules give their URLs, whatever has become of them."""
+        self.table.restore_states(ids, np.full(len(ids), TaskState.UNPLACED, np.uint8))
+        self._judge_urls(ids, self.table.urls(ids))
+
+    def rules_digest(self) -> str:
+        """Return a hash of all that the verdicts on URLs depend on."""
+        settings, steering = self._settings, self.steering
+        patterns = settings.scope, settings.include, settings.exclude, self.url_rules.names()
+        controlled = steering.access, [(rule.action, rule.pattern) for rule in steering.rules]
+        starts = sorted(self.starts), sorted(self.sections.items()), sorted(self._hosts)
+        return digest(VERSION, patterns, controlled, starts)
 
     def find(self, key: str) -> int | None:
         found = self.table.seen.find(fingerprints([key]))[0]
@@ -210,7 +224,8 @@ class Admission:
             decode(encoded).priority for encoded in table.encoded_tasks(ids[has_options])
         ]
         priorities = priorities * plainness.RANKS - table.rank[ids]
-        for priority in np.unique(priorities).tolist():
+        are_alike = not len(ids) or priorities.min() == priorities.max()  # as they mostly are
+        for priority in (priorities[:1] if are_alike else np.unique(priorities)).tolist():
             alike = ids[priorities == priority]
             self.queues.push(alike, table.origin[alike], priority)
 
@@ -303,13 +318,13 @@ class Admission:
 
     def _reconsider_scope(self) -> None:
         """Let in the known tasks that a wider scope now covers."""
-        self._survey_origins()
+        self.survey_origins()
         ids = self.table.in_state(TaskState.OUT_OF_SCOPE)
         ids = ids[self.has_origin_in_scope(ids)]
         self._judge_urls(ids, self.table.urls(ids))
         self.place(ids)
 
-    def _survey_origins(self) -> None:
+    def survey_origins(self) -> None:
         origins = (queue.origin for queue in self.queues.all)
         self._origin_is_in_scope = bytearray(map(self.scope.has_origin, origins))
 

@@ -14,9 +14,10 @@ from pipeline.core.events import Event
 from pipeline.core.messages import NOT_A_PAGE, Edge, Extracted, Found, Ids, Job
 from pipeline.core.rules import HostRule
 from pipeline.core.settings import Settings
+from pipeline.core.snapshots import Snapshot, StoredSnapshot
 from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task, decode, is_repeatable
-from pipeline.frontier import commands, replay, seed_rows
+from pipeline.frontier import commands, replay, seed_rows, snapshots
 from pipeline.frontier.admission import Admission
 from pipeline.frontier.commands import Added
 from pipeline.frontier.cycles import Cycles
@@ -59,15 +60,28 @@ class Frontier(FrontierView):
 
     # Starting
 
-    def restore(self, read: ReadParts, retries: Retries | None = None) -> list[str]:
+    def restore(
+        self,
+        read: ReadParts,
+        retries: Retries | None = None,
+        snapshot: StoredSnapshot | None = None,
+        *,
+        places_all: bool = True,
+    ) -> list[str]:
         """Fill an empty frontier from the stored history, under the settings of this run.
 
         Returns the URLs of the seeds, but for those that control has added. Without `retries`,
-        every task stays as it ended, which suits a frontier that will not fetch.
+        every task stays as it ended, which suits a frontier that will not fetch. Unless it
+        `places_all`, a task has its final state only after `place`.
         """
-        restored = replay.replay(self._admission, self._scheduler, self._cycles, read, retries)
+        parts = self._admission, self._scheduler, self._cycles
+        restored = replay.replay(*parts, read, retries, snapshot, places_all)
         self._note_answered(restored.last_answered)
         return restored.seed_urls
+
+    def place(self, task_id: int) -> None:
+        """Judge the path to a task, if `restore` has not."""
+        self._admission.place(as_ids([task_id]))
 
     def seed(self, tasks: list[Task]) -> None:
         """Start from these tasks as well."""
@@ -233,6 +247,11 @@ class Frontier(FrontierView):
     def take_history(self) -> dict[str, list[pa.Table]]:
         """Return the new rows of the tables `tasks` and `events`, and forget them."""
         return self._admission.history.drain()
+
+    def take_snapshot(self, *, is_ending: bool) -> Snapshot | None:
+        """Return a snapshot if one is due. Call it right after `take_history`."""
+        is_due = snapshots.is_due(self._admission, is_ending=is_ending)
+        return snapshots.take(self._admission, self._cycles) if is_due else None
 
     @property
     def stale(self) -> Set[int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64
 
 from pipeline.core.events import EVENTS, TASKS, Event
 from pipeline.core.messages import Fingerprints, Ids
@@ -17,6 +18,9 @@ class History:
     def __init__(self) -> None:
         self._tasks: list[pa.Table] = []
         self._events: list[pa.Table] = []
+        self.event_count = 0  # of those that are stored, or drained to be stored
+        self.rows_in_snapshot = 0  # the tasks and events that the last snapshot covers
+        self._digest = xxh3_64()
 
     def __bool__(self) -> bool:
         return bool(self._tasks or self._events)
@@ -46,7 +50,18 @@ class History:
         ]
         self._events.append(pa.table(columns, schema=EVENTS))
 
+    def count_stored(self, events: pa.Table) -> None:
+        """Count events as stored, in their order."""
+        self.event_count += len(events)
+        self._digest.update(events["task"].to_numpy())
+
+    def events_digest(self) -> int:
+        """Return a hash that tells the stored events from those of another history."""
+        return self._digest.intdigest()
+
     def drain(self) -> dict[str, list[pa.Table]]:
+        for events in self._events:
+            self.count_stored(events)
         drained = {"tasks": self._tasks, "events": self._events}
         self._tasks = []
         self._events = []

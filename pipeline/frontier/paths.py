@@ -50,8 +50,8 @@ def start(table: TaskTable, seeds: Ids) -> Ids:
 
 
 def rebuild(table: TaskTable, seeds: Ids) -> None:
-    """Do as `start` does in a table without paths, but list no changes, since all change."""
-    for _ in _from_seeds(table, seeds):
+    """Do as `start` does, but list no changes, since in a table without paths all change."""
+    for _ in _from_seeds(table, seeds[~is_seed(table, seeds)]):
         pass
 
 

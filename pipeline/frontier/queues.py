@@ -159,7 +159,9 @@ class Queues:
 
     def _by_queue(self, ids: Ids, origins: Ids) -> Iterator[tuple[OriginQueue, bytes]]:
         """Yield each queue that these tasks belong to, with its share of the ids as bytes."""
-        order = np.argsort(origins, kind="stable")
+        # This is a stable argsort, but several times as fast.
+        places = np.arange(len(ids), dtype=np.uint64)
+        order = np.sort(origins.astype(np.uint64) << np.uint64(32) | places).astype(np.uint32)
         data, origins = ids[order].tobytes(), origins[order]
         starts = np.flatnonzero(np.diff(origins.astype(np.int64), prepend=-1))
         bounds = [*(4 * starts).tolist(), len(data)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pipeline.core.messages import Fingerprints, Ids
+from pipeline.core.snapshots import Arrays
 
 ABSENT = np.uint32(0xFFFFFFFF)
 _REHASH_STEP = 1 << 18
@@ -49,6 +50,16 @@ class Seen:
         for start in range(unplaced, self._count, _REHASH_STEP):
             self._place(np.arange(start, min(start + _REHASH_STEP, self._count), dtype=np.uint32))
         return np.arange(first, self._count, dtype=np.uint32)
+
+    def copy_arrays(self) -> Arrays:
+        return {
+            "fingerprints": self.fingerprints[: self._count].copy(),
+            "slots": self._slots.copy(),
+        }
+
+    def restore_arrays(self, arrays: Arrays) -> None:
+        self.fingerprints, self._slots = arrays["fingerprints"], arrays["slots"]
+        self._count = len(self.fingerprints)
 
     def _place(self, ids: Ids) -> None:
         mask = np.uint64(len(self._slots) - 1)

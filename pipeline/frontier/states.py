@@ -39,7 +39,7 @@ LEFT_OUT = tuple(
 )
 
 #: The verdicts of the rules on URLs, in url_rules.py.
-_AFTER_URL_RULES = (
+AFTER_URL_RULES = (
     TaskState.UNPLACED,
     TaskState.OUT_OF_SCOPE,
     TaskState.EXCLUDED,
@@ -59,19 +59,19 @@ _AFTER_PATH_RULES = (
 
 #: The states that may follow each. Any task may become WAITING, since control can add it.
 TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
-    TaskState.UNPLACED: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
-    TaskState.WAITING: (TaskState.RUNNING, TaskState.PURGED, *_AFTER_URL_RULES),
+    TaskState.UNPLACED: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
+    TaskState.WAITING: (TaskState.RUNNING, TaskState.PURGED, *AFTER_URL_RULES),
     TaskState.RUNNING: (*ENDED, TaskState.REFUSED),
     # A handler may run again on a stored page, even while the page is being fetched again.
     **dict.fromkeys(ENDED, (*ENDED, TaskState.REFUSED)),
     # A wider scope, or a command of control, has these judged again.
-    TaskState.REFUSED: _AFTER_URL_RULES,
-    TaskState.OUT_OF_SCOPE: _AFTER_URL_RULES,
-    TaskState.EXCLUDED: _AFTER_URL_RULES,
-    TaskState.LOGS_OUT: _AFTER_URL_RULES,
-    TaskState.DENIED: _AFTER_URL_RULES,
-    TaskState.UNFOLLOWED: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
-    TaskState.HELD: (*_AFTER_URL_RULES, *_AFTER_PATH_RULES),
+    TaskState.REFUSED: AFTER_URL_RULES,
+    TaskState.OUT_OF_SCOPE: AFTER_URL_RULES,
+    TaskState.EXCLUDED: AFTER_URL_RULES,
+    TaskState.LOGS_OUT: AFTER_URL_RULES,
+    TaskState.DENIED: AFTER_URL_RULES,
+    TaskState.UNFOLLOWED: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
+    TaskState.HELD: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     # So does a shorter path for these.
     TaskState.TOO_DEEP: _AFTER_PATH_RULES,
     TaskState.TOO_MANY_HOPS: _AFTER_PATH_RULES,

@@ -12,6 +12,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pipeline.core.messages import Fingerprints, Ids
+from pipeline.core.snapshots import Arrays
 from pipeline.frontier.seen import ABSENT, Seen
 from pipeline.frontier.states import ENDED, TaskState, are_allowed
 
@@ -71,7 +72,7 @@ class TaskTable:
     def __init__(self, spill_file: SpillFile) -> None:
         self.seen = Seen()
         self.counts = np.zeros(len(TaskState), np.int64)  # pages in each state
-        self._spill_file = spill_file
+        self.spill_file = spill_file
         for name, dtype in _COLUMNS.items():
             setattr(self, name, np.zeros(1024, dtype))
 
@@ -88,7 +89,7 @@ class TaskTable:
                 getattr(self, name).resize(len(self) * 33 // 32 + 4096, refcheck=False)
         _, offset_buffer, data = encoded_tasks.buffers()
         offsets = np.frombuffer(offset_buffer, np.int32)[encoded_tasks.offset :][: len(ids) + 1]
-        start = self._spill_file.put(data[int(offsets[0]) : int(offsets[-1])].to_pybytes())
+        start = self.spill_file.put(data[int(offsets[0]) : int(offsets[-1])].to_pybytes())
         places = (offsets[:-1] - offsets[0]).astype(np.uint64) + np.uint64(start)
         sizes = np.minimum(np.diff(offsets), _TEXT_BYTES - 1).astype(np.uint64)
         self._text[ids] = places * np.uint64(_TEXT_BYTES) + sizes
@@ -97,6 +98,21 @@ class TaskTable:
         self.flags[ids] = flags
         self.counts[TaskState.UNPLACED] += np.count_nonzero(flags & Flag.INTERNAL == 0)
         return ids
+
+    def copy_arrays(self) -> Arrays:
+        """Return a copy of the columns and the seen set. The families are left to the events."""
+        columns = {name: getattr(self, name)[: len(self)].copy() for name in _COLUMNS}
+        del columns["family"]
+        return columns | self.seen.copy_arrays()
+
+    def restore_arrays(self, arrays: Arrays) -> None:
+        """Fill an empty table with the result of `copy_arrays`, which it takes over."""
+        self.seen.restore_arrays(arrays)
+        for name in _COLUMNS.keys() & arrays.keys():
+            setattr(self, name, arrays[name])
+        self.family = np.zeros(len(self), np.uint32)
+        is_page = self.flags & Flag.INTERNAL == 0
+        self.counts = np.bincount(self.state[is_page], minlength=len(TaskState))
 
     def move(self, ids: Ids, states: TaskState | npt.NDArray[np.uint8]) -> None:
         """Change the state of distinct tasks. A change that states.py forbids is a bug."""
@@ -128,7 +144,7 @@ class TaskTable:
 
     def encoded_tasks(self, ids: Ids) -> list[str]:
         places = (part.tolist() for part in np.divmod(self._text[ids], np.uint64(_TEXT_BYTES)))
-        return list(map(bytes.decode, map(self._spill_file.get, *places)))
+        return list(map(bytes.decode, map(self.spill_file.get, *places)))
 
     def urls(self, ids: Ids) -> list[str]:
         return [encoded.partition(" ")[0] for encoded in self.encoded_tasks(ids)]
@@ -139,7 +155,7 @@ class TaskTable:
     def edges(self, ids: Ids) -> Ids:
         """Return the packed edges of the tasks in a row. `edge_count` says how many each has."""
         places = self._edges_at[ids].tolist(), (self.edge_count[ids] * 4).tolist()
-        return np.frombuffer(b"".join(map(self._spill_file.get, *places)), np.uint32)
+        return np.frombuffer(b"".join(map(self.spill_file.get, *places)), np.uint32)
 
     def add_edges(self, ids: Ids, counts: Ids, edges: Ids) -> None:
         """Add to the edges of tasks. A render or a second fetch never takes an edge away."""
@@ -148,9 +164,9 @@ class TaskTable:
         is_first = np.zeros(len(ids), np.bool_)
         is_first[np.unique(ids, return_index=True)[1]] = True
         is_first &= self.edge_count[ids] == 0
-        self._edges_at[ids[is_first]] = self._spill_file.put(edges.tobytes()) + 4 * starts[is_first]
+        self._edges_at[ids[is_first]] = self.spill_file.put(edges.tobytes()) + 4 * starts[is_first]
         self.edge_count[ids[is_first]] = counts[is_first]
         for n in np.flatnonzero(~is_first & (counts > 0)):
             joined = np.union1d(self.edges(ids[n : n + 1]), edges[starts[n] : ends[n]])
-            self._edges_at[ids[n]] = self._spill_file.put(joined.tobytes())
+            self._edges_at[ids[n]] = self.spill_file.put(joined.tobytes())
             self.edge_count[ids[n]] = len(joined)

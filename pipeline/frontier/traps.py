@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import numpy.typing as npt
@@ -28,6 +28,7 @@ from pipeline.frontier.states import ENDED, PENDING, TaskState
 from pipeline.frontier.suspicion import Link, LinkJudge, Mark, Suspicion, twin_of
 from pipeline.frontier.task_table import Flag, TaskTable
 
+TRAP_EVENTS = (Event.SUSPECTED, Event.CLEARED, Event.SAMPLED)
 _MAX_FAMILIES = 1000  # of one host; further suspects go free
 _MAX_REMEMBERED = 2_000_000  # entries of all hosts; the least recently used are forgotten first
 _MAX_LISTED = 50
@@ -182,11 +183,10 @@ class TrapWatch:
         self.released = frozenset(patterns)
         self._changed |= dict.fromkeys(f for f in self._families if f.pattern in self.released)
 
-    def restore(self, read: Callable[[str, list[str]], Iterable[pa.Table]]) -> None:
-        """Learn the families and their findings again. The hosts' memories begin empty."""
-        codes = [Event.SUSPECTED, Event.CLEARED, Event.SAMPLED]
-        for part in read("events", ["task", "event", "note", "value"]) if self._is_on else ():
-            rows = part.filter(np.isin(part["event"].to_numpy(), codes)).to_pydict()
+    def restore(self, events: Iterable[pa.Table]) -> None:
+        """Learn the families again from the `TRAP_EVENTS`. The hosts' memories begin empty."""
+        for part in events if self._is_on else ():
+            rows = part.select(["task", "event", "note", "value"]).to_pydict()
             for task_id, event, note, value in zip(*rows.values(), strict=True):
                 if event == Event.SUSPECTED:
                     mark, _, pattern = note.partition(" ")

@@ -136,6 +136,9 @@ class UrlRules:
         if guards_login:
             self._rules.append(LogoutRule())
 
+    def names(self) -> list[str]:
+        return [type(rule).__name__ for rule in self._rules]
+
     def verdict(self, url: str) -> Verdict | None:
         """Return why a URL is left out, or None if every rule lets it pass."""
         for rule in self._rules:

@@ -28,10 +28,12 @@ from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.login_sources import LoginSources
 from pipeline.run.plan import Plan
-from pipeline.store import dated, layout, redirect_map, seed_table
+from pipeline.store import dated, layout, redirect_map, seed_table, snapshot_file
 from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
 from pipeline.store.responses import StoredResponses
+from pipeline.store.spill_file import DiskSpillFile
+from pipeline.store.staging import Staging
 from pipeline.store.store import Commit, Store
 from pipeline.waves.driver import Driver, Inputs
 from pipeline.waves.response_sources import open_sources
@@ -105,9 +107,11 @@ def run(
             frontier = Frontier(
                 settings, spill_file, time.monotonic, hosts, steering, guards_login=guards_login
             )
-            seed_urls = _fill(frontier, plan, store, hook_seeds)
+            seed_urls = _fill(frontier, plan, store, spill_file, hook_seeds)
             command_queue.opened.set()
+            staging = Staging(files)
             setup = make_setup(plan, seed_urls, frontier.orders(), session)
+            setup = dataclasses.replace(setup, staging=staging)
             connected.enter_context(metrics.mounted(connection.client, str(files)))
             command_queue.update(dashboard=connection.dashboard)
             _introduce(console, command_queue, frontier, plan)
@@ -124,6 +128,7 @@ def run(
             driver.run(should_stop, console.show, lambda: ending.lacking_pictures(settings, reader))
 
         command_queue.update(state="finishing")
+        staging.sweep(files)
         clashes = ending.publish_records(store, log)
         _conclude(plan, store, log, driver)
         command_queue.update(state=driver.outcome.value)
@@ -163,7 +168,9 @@ def _steering(plan: Plan, state: CrawlState) -> Steering:
     return dataclasses.replace(steering, paused=steering.paused and plan.settings.control != "off")
 
 
-def _fill(frontier: Frontier, plan: Plan, store: Store, hook_seeds: list[Task]) -> list[str]:
+def _fill(
+    frontier: Frontier, plan: Plan, store: Store, spill_file: DiskSpillFile, hook_seeds: list[Task]
+) -> list[str]:
     """Restore and seed the frontier. Return the URLs of the folder's and the hook's seeds."""
     state = store.state
     had_login = state.settings.get("login") or set(state.secrets) - {"ca_file"}
@@ -173,7 +180,8 @@ def _fill(frontier: Frontier, plan: Plan, store: Store, hook_seeds: list[Task]) 
         all_failed=plan.settings.retry_failed or state.outcome is Outcome.INCOMPLETE,
         all_done=is_login_new or (state.shortfall is not None and state.shortfall.refetch),
     )
-    stored_seeds = frontier.restore(store.read, retries)
+    with snapshot_file.opened(store.files, spill_file) as snapshot:
+        stored_seeds = frontier.restore(store.read, retries, snapshot)
     seeds = [*plan.seed_tasks(), *hook_seeds]
     if not (frontier.task_count or seeds or plan.settings.serve):
         raise InputError(f"{store.files} holds no seed yet; give a URL to start from")

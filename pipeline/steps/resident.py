@@ -10,6 +10,7 @@ The steps are imported where they are first used, since the driver imports this 
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import threading
 import time
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field, replace
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
+import numpy as np
 from distributed import Status, get_worker, secede
 
 from pipeline.core.logins import Login, LoginError, SiteSession
@@ -29,21 +31,25 @@ from pipeline.core.messages import (
     RenderReport,
     Response,
 )
+from pipeline.core.packing import Packed
 from pipeline.core.rules import WorkerSetup
 from pipeline.core.secrets import redact
 from pipeline.steps.heartbeat import PATIENCE, ExpiredError, Heartbeat
 from pipeline.steps.render.locate import find_browser
 
 if TYPE_CHECKING:
+    from pipeline.steps.extract.batch import Result
     from pipeline.steps.handling.handler_pool import HandlerPool
     from pipeline.steps.login_check import Answer, Question
     from pipeline.steps.render.loop import RenderLoop
 
+#: A lone response of up to this size is extracted by the task that has fetched it.
+_SMALL_BYTES = 256 << 10
 _LEAVING = (Status.closing, Status.closed, Status.failed)
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Parcel(Packed):
     """Carries responses to another worker, or documents to a browser, without printing them."""
 
     responses: list[Response] = field(default_factory=list, repr=False)
@@ -67,6 +73,7 @@ class _Resident:
         worker = get_worker()
         self._cleanup = contextlib.ExitStack()
         self.secrets = setup.secrets
+        self.staging = copy.copy(setup.staging)
         # A copy, because its orders change, and workers in one process share what Dask sends.
         self.rules = rules = replace(setup.rules)
         if setup.certificates:  # this machine may not have the driver's file
@@ -98,6 +105,20 @@ class _Resident:
                 )
             return self._render_loop
 
+    def rows_of(self, results: list[Result]) -> Extracted:
+        """Extract a batch, and make parts of its bulky tables."""
+        from pipeline.steps.extract import batch, finishing
+
+        extracted = batch.extract(results, self.rules)
+        responses = [response for response, _ in results]
+        if tables := finishing.bulky_tables(extracted, responses, self.rules.settings):
+            return finishing.with_parts(extracted, tables, self._stage)
+        return extracted
+
+    def _stage(self, data: memoryview) -> str | None:
+        _leave_the_pool()
+        return self.staging.write(data) if self.staging else None
+
     def close(self) -> None:
         self.heartbeat.end()
         self.fetch_loop.wake()
@@ -109,6 +130,7 @@ class _Resident:
 
 
 _residents: dict[str, _Resident] = {}
+_thread = threading.local()
 
 
 def _resident(session: str) -> _Resident:
@@ -118,6 +140,13 @@ def _resident(session: str) -> _Resident:
         raise ExpiredError
     resident.heartbeat.renew()
     return resident
+
+
+def _leave_the_pool() -> None:
+    """Let the worker start another task while this one waits. A second call does nothing."""
+    if not getattr(_thread, "has_left", False):
+        _thread.has_left = True  # Dask ends such a thread with its task
+        secede()
 
 
 def greet(session: str, setup: WorkerSetup) -> Greeting:
@@ -130,11 +159,16 @@ def greet(session: str, setup: WorkerSetup) -> Greeting:
 
 
 def fetch(session: str, feed: Feed) -> FetchReport:
-    """Feed the fetch loop, and return its report. The responses stay on this worker."""
+    """Feed the fetch loop, and return its report. The responses stay on this worker.
+
+    Where each page is found only on the one before, a second future would double its time.
+    """
     resident = _resident(session)
-    secede()  # waiting holds no thread of the worker's pool
+    _leave_the_pool()
     report, responses = resident.fetch_loop.exchange(feed, PATIENCE)
     resident.responses.update(zip(report.fetched, responses, strict=True))
+    if report.is_idle and len(responses) == 1 and report.size <= _SMALL_BYTES:
+        report.extracted = extract(session, np.array(report.fetched, np.uint32))
     return report
 
 
@@ -150,22 +184,20 @@ def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
     `batch` is the ids of jobs whose responses lie here, or a parcel of responses, or the
     `pending_batch` that an earlier call returned because some handlers were still running.
     """
-    from pipeline.steps.extract.batch import extract
-
     resident = _resident(session)
-    rules, handler_pool = resident.rules, resident.handler_pool
+    handler_pool = resident.handler_pool
     began = time.monotonic()
     if not isinstance(batch, str):
         parcel = batch if isinstance(batch, Parcel) else hand_over(session, batch)
         responses = parcel.responses
         if handler_pool is None:
-            extracted = extract(((response, None) for response in responses), rules)
+            extracted = resident.rows_of([(response, None) for response in responses])
             return replace(extracted, seconds=time.monotonic() - began)
         batch = handler_pool.add(responses)
     assert handler_pool
-    secede()
+    _leave_the_pool()
     ended, has_more = handler_pool.take(batch)
-    extracted = extract(ended, rules)
+    extracted = resident.rows_of(ended)
     pending_batch = batch if has_more else None
     return replace(extracted, pending_batch=pending_batch, seconds=time.monotonic() - began)
 
@@ -173,14 +205,14 @@ def extract(session: str, batch: Ids | Parcel | str) -> Extracted:
 def render(session: str, parcel: Parcel) -> RenderReport:
     """Give documents to the browser, and return what it has finished."""
     resident = _resident(session)
-    secede()
+    _leave_the_pool()
     return resident.render_loop().exchange(parcel.documents, PATIENCE)
 
 
 def log_in(session: str, login: Login) -> SiteSession | str:
     """Log in with the browser. Return the site's session, or why there is none."""
     resident = _resident(session)
-    secede()
+    _leave_the_pool()
     try:
         return resident.render_loop().log_in(login)
     except LoginError as error:
@@ -191,7 +223,7 @@ def check_login(session: str, question: Question) -> Answer:
     from pipeline.steps.login_check import ask
 
     resident = _resident(session)
-    secede()
+    _leave_the_pool()
     return ask(question, resident.rules, resident.secrets)
 
 

@@ -22,6 +22,7 @@ from pipeline.store.files import Data, Files
 
 T = TypeVar("T")
 _AT_ONCE = 16  # requests to the bucket
+_KEYS_IN_A_DELETE = 1000  # S3's limit
 #: The log is uploaded at this interval, or at a longer one that keeps to this rate.
 _LOG_SECONDS = 10.0
 _LOG_BYTES_PER_SECOND = 100_000
@@ -49,6 +50,7 @@ class Bucket(Files):
     def __init__(self, path: str) -> None:
         self._path = path
         self._lease: bucket_lock.Lease | None = None
+        self._moved: list[str] = []  # the keys that `tidy_up` is to delete
         self._fs = S3FileSystem(
             use_listings_cache=False,
             skip_instance_cache=True,
@@ -63,6 +65,16 @@ class Bucket(Files):
 
     def local_path(self, name: str) -> None:
         return None
+
+    def identity(self) -> str:
+        """Return a digest of what chooses the endpoint and the account.
+
+        A worker that is set up otherwise must not look for the bucket, which may be another's.
+        """
+        names = ("ENDPOINT_URL", "ENDPOINT_URL_S3", "PROFILE", "ACCESS_KEY_ID", "CONFIG_FILE")
+        path = os.path.expanduser(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config"))
+        config = Path(path).read_bytes().hex() if os.path.isfile(path) else None
+        return digest([os.environ.get(f"AWS_{name}") for name in names], config)
 
     @_as_os_errors()
     def exists(self, name: str) -> bool:
@@ -116,8 +128,23 @@ class Bucket(Files):
 
     @_as_os_errors()
     def move(self, source: str, target: str) -> None:
-        self._fs.cp_file(self.locate(source), self.locate(target))
-        self._fs.rm_file(self.locate(source))
+        """Copy an object in one request. `cp_file` would first ask for its size."""
+        bucket, source_key, _ = self._fs.split_path(self.locate(source))
+        _, target_key, _ = self._fs.split_path(self.locate(target))
+        origin = {"Bucket": bucket, "Key": source_key}
+        self._fs.call_s3("copy_object", Bucket=bucket, Key=target_key, CopySource=origin)
+        self._moved.append(source_key)
+
+    @_as_os_errors()
+    def tidy_up(self) -> None:
+        bucket = self._path.partition("/")[0]
+        while keys := self._moved[:_KEYS_IN_A_DELETE]:
+            del self._moved[:_KEYS_IN_A_DELETE]
+            objects = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+            try:
+                self._fs.call_s3("delete_objects", Bucket=bucket, Delete=objects)
+            except OSError:  # some services can only delete one object at a time
+                self.each(self._fs.rm_file, [f"{bucket}/{key}" for key in keys])
 
     @_as_os_errors()
     def remove(self, name: str) -> None:

@@ -21,11 +21,15 @@ _LOCK_SECONDS = 25  # how long to wait for another crawl's write
 
 
 class Cache:
-    """Holds the latest response to each request. `request_of` says which requests are the same."""
+    """Holds the latest response to each request. `request_of` says which requests are the same.
+
+    Past --cache-size the oldest responses are removed, unless this crawl is about to use them.
+    """
 
     def __init__(self, folder: str, settings: Settings) -> None:
         self._path = os.path.join(folder, _FILE)
         self._settings = settings
+        self._promised: set[str] = set()  # the requests for which `response` may yet be called
         try:
             os.makedirs(folder, exist_ok=True)
             self._database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS)
@@ -44,24 +48,35 @@ class Cache:
         oldest = 0 if self._settings.prefer_cache else time.time() - lifetime
         with self._explained():
             query = "select 1 from replies where request = ? and time > ?"
-            return bool(self._database.execute(query, (request_of(task), oldest)).fetchone())
+            row = self._database.execute(query, (request_of(task), oldest)).fetchone()
+        if row:
+            self._promised.add(request_of(task))
+        return bool(row)
 
     def conditions(self, task: tasks.Task) -> Headers | None:
         """Return the request headers that ask whether an old response is still good."""
         with self._explained():
             query = "select headers from replies where request = ? and status < 300"
             row = self._database.execute(query, (request_of(task),)).fetchone()
-        if not row or task.method:
-            return None
-        return conditions(json.loads(row[0])) or None
+        validators = conditions(json.loads(row[0])) if row and not task.method else None
+        if validators:
+            self._promised.add(request_of(task))
+        return validators or None
 
     def response(self, job: Job) -> Response:
         """Return the cached response to a job, which must be there."""
         request = request_of(tasks.decode(job.encoded_task))
         with self._explained():
             query = "select time, status, headers, body from replies where request = ?"
-            when, status, headers, body = self._database.execute(query, (request,)).fetchone()
+            row = self._database.execute(query, (request,)).fetchone()
+            if row is None:
+                raise WavecrawlError(
+                    f"the cache {self._path} has just lost {job.url} for want of room; "
+                    "run the same command, with a higher --cache-size if this recurs"
+                )
+            when, status, headers, body = row
             body = zlib.decompress(body)
+        self._promised.discard(request)
         return Response(job, status, json.loads(headers), body, started_at=when, reused="cache")
 
     def keep(self, responses: Iterable[Response]) -> None:
@@ -79,9 +94,28 @@ class Cache:
         with self._explained(), self._database:
             query = "replace into replies values (:request, :time, :status, :headers, :body)"
             self._database.executemany(query, rows)
+            self._promised.difference_update(str(row["request"]) for row in rows)
+            self._make_room()
 
     def close(self) -> None:
         self._database.close()
+
+    def _make_room(self) -> None:
+        """Remove the responses that were stored first. SQLite uses their space again."""
+        sizes = (
+            "select (page_count - freelist_count) * page_size"
+            " from pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        excess = self._database.execute(sizes).fetchone()[0] - self._settings.cache_size
+        oldest = "select request, length(body) + length(headers) from replies order by rowid"
+        unwanted = []
+        for request, size in self._database.execute(oldest) if excess > 0 else ():
+            if request not in self._promised:
+                unwanted.append((request,))
+                excess -= size
+            if excess <= 0:
+                break
+        self._database.executemany("delete from replies where request = ?", unwanted)
 
     def _use_rollback_journal(self) -> None:
         """Convert a cache with a write-ahead log, whose shared memory does not work over NFS.

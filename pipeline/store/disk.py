@@ -35,6 +35,9 @@ class Disk(Files):
     def local_path(self, name: str) -> str:
         return self.locate(name)
 
+    def identity(self) -> str:
+        return f"user {os.geteuid()}"
+
     def exists(self, name: str) -> bool:
         return (self._root / name).exists()
 

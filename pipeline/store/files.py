@@ -32,6 +32,10 @@ class Files(abc.ABC):
         """Return the path of a file on this machine, or None if the folder lies elsewhere."""
 
     @abc.abstractmethod
+    def identity(self) -> str:
+        """Return who this process is to the folder, without a request. It holds no secret."""
+
+    @abc.abstractmethod
     def exists(self, name: str) -> bool:
         """Say whether there is such a file."""
 
@@ -66,7 +70,10 @@ class Files(abc.ABC):
 
     @abc.abstractmethod
     def move(self, source: str, target: str) -> None:
-        """Replace `target` with `source` in one step. A crash may leave `source` there too."""
+        """Replace `target` with `source` in one step. `source` may remain until `tidy_up`."""
+
+    def tidy_up(self) -> None:  # noqa: B027 - most folders have nothing to do
+        """Remove the files that `move` has left behind."""
 
     @abc.abstractmethod
     def remove(self, name: str) -> None:

@@ -78,10 +78,14 @@ class Journal:
         files.each(files.remove, staged)
 
     def commit(
-        self, contents: Iterable[tuple[str, Data]], state: CrawlState, tables: dict[str, Extent]
+        self,
+        contents: Iterable[tuple[str, Data | str]],
+        state: CrawlState,
+        tables: dict[str, Extent],
     ) -> None:
         """Put every file in place and replace the state, all or nothing.
 
+        Each file comes with its bytes, or with the name under which a worker has staged it.
         `tables` says how far each table reaches with this commit; see inventory.py.
         """
         files = self._files
@@ -91,9 +95,10 @@ class Journal:
 
         def staged() -> Iterator[tuple[str, Data]]:
             for index, (target, data) in enumerate(contents):
-                source = f"{stem}-{index}"
+                source = data if isinstance(data, str) else f"{stem}-{index}"
                 moves.append((source, target))
-                yield source, data
+                if not isinstance(data, str):
+                    yield source, data
             yield f"{stem}-journal", Entry(number, moves, tables, state).encode()
 
         try:
@@ -115,3 +120,4 @@ class Journal:
         for _, of_one_folder in itertools.groupby(moves, lambda move: posixpath.dirname(move[1])):
             self._files.each(lambda move: self._files.move(*move), of_one_folder)
         self._files.sync({posixpath.dirname(name) for _, name in moves})
+        self._files.tidy_up()

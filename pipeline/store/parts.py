@@ -13,24 +13,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.core import parquet
 from pipeline.core.errors import WavecrawlError
-from pipeline.core.messages import Ids
+from pipeline.core.messages import FinishedPart, Ids
+from pipeline.core.parquet import BODIES_IN_A_GROUP
 from pipeline.store import layout
-from pipeline.store.files import Files
+from pipeline.store.files import Data, Files
 
 T = TypeVar("T")
 
 #: The last part is *open*: it takes further rows until it holds this many bytes, uncompressed.
 _OPEN_BYTES = {"bodies": 8 << 20, "archive": 8 << 20, "links": 4 << 20, "resources": 4 << 20}
 _OPEN_BYTES_OTHERWISE = 1 << 20
-#: The size of a row group of `bodies`, so that one body can be read without its whole part.
-BODIES_IN_A_GROUP = 256
-#: A text column is written with a dictionary, unless it is named here because that would not pay.
-_WITHOUT_DICTIONARY = {
-    *("key", "url", "title", "redirect_to", "skipped", "traceback", "file"),
-    *("text", "screenshot", "task", "order"),
-}
-_WITH_STATISTICS = ["task", "status", "depth", "fetched_at"]
+#: Each commit writes an open part anew. On a disk it is closed once its file is over this size, and
+#: so many times what the commit has added. In a bucket it is the requests that cost, not the bytes.
+_CHEAP_BYTES = 32 << 10
+_MAX_REWRITING = 10
 _READ_ATTEMPTS = 3  # in a bucket, a part can be replaced between two reads of it
 
 
@@ -62,6 +60,13 @@ def read_part(files: Files, table: str, number: int, columns: list[str] | None =
         return conform(rows, schema)
 
     return _with_part(files, table, number, read)
+
+
+def read_finished(files: Files, table: str, part: FinishedPart) -> pa.Table:
+    """Return the rows of a part that a worker has made, and that is not yet committed."""
+    data = files.read(part.file) if isinstance(part.file, str) else part.file
+    rows = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    return conform(rows, layout.SCHEMAS[table])
 
 
 def read_parts(files: Files, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
@@ -113,12 +118,9 @@ class Parts:
         self._schema = layout.SCHEMAS[table]
         self._numbers = layout.part_numbers(files, table)
         self._open_bytes = _OPEN_BYTES.get(table, _OPEN_BYTES_OTHERWISE)
-        self._dictionary_columns = [
-            field.name
-            for field in self._schema
-            if field.type == pa.string() and field.name not in _WITHOUT_DICTIONARY
-        ]
         self._changed: dict[int, pa.Table] = {}
+        self._adopted: dict[int, bytes | str] = {}
+        self._open_file_size = 0
         self._task_ids: dict[int, Ids] = {}  # of each part that has been searched
         self._open: pa.Table | None = None  # the rows of the last part, while that is open
         self.last_rows = 0  # how many the last part has
@@ -144,6 +146,7 @@ class Parts:
             return
         if self._open is None:
             self._numbers.append(self._numbers[-1] + 1)
+            self._open_file_size = 0
         else:
             rows = pa.concat_tables([self._open, rows])
         self._put(self._numbers[-1], rows)
@@ -170,19 +173,29 @@ class Parts:
         for number in self._holding(ids):
             yield of_tasks(self._read(number), ids)
 
-    def changes(self) -> Iterator[tuple[str, memoryview]]:
-        """Yield the name and the Parquet bytes of each changed part, and forget the change."""
+    def adopt(self, part: FinishedPart) -> None:
+        """Add a part that a worker has made. No other change may follow in the same commit."""
+        number = self._numbers[-1] + 1
+        self._numbers.append(number)
+        self._adopted[number] = part.file
+        self._task_ids[number] = part.task_ids
+        self._open = None
+        self.last_rows = part.row_count
+
+    def changes(self) -> Iterator[tuple[str, Data | str]]:
+        """Yield each changed part's name, with its bytes or its staged name, and forget it."""
         for number in sorted(self._changed):
-            sink = pa.BufferOutputStream()
-            pq.write_table(
-                self._changed.pop(number),
-                sink,
-                compression="zstd",
-                use_dictionary=self._dictionary_columns,
-                write_statistics=_WITH_STATISTICS,
-                row_group_size=BODIES_IN_A_GROUP if self._table == "bodies" else None,
-            )
-            yield layout.part_name(self._table, number), memoryview(sink.getvalue())
+            data = parquet.encode(self._table, self._changed.pop(number))
+            if number == self._numbers[-1] and self._files.local_path("") is not None:
+                self._close_if_costly(len(data))
+            yield layout.part_name(self._table, number), data
+        for number in sorted(self._adopted):
+            yield layout.part_name(self._table, number), self._adopted.pop(number)
+
+    def _close_if_costly(self, file_size: int) -> None:
+        if file_size > max(_CHEAP_BYTES, _MAX_REWRITING * (file_size - self._open_file_size)):
+            self._open = None
+        self._open_file_size = file_size
 
     def _put(self, number: int, rows: pa.Table) -> None:
         self._changed[number] = rows
@@ -203,4 +216,10 @@ class Parts:
         for number in self._numbers:
             if number not in self._task_ids:
                 self._task_ids[number] = np.unique(self._read(number, ["task"])["task"].to_numpy())
-        return [number for number in self._numbers if np.isin(ids, self._task_ids[number]).any()]
+        wanted = np.sort(ids)
+        return [number for number in self._numbers if _overlap(self._task_ids[number], wanted)]
+
+
+def _overlap(ids: Ids, sorted_ids: Ids) -> bool:
+    """Say whether two arrays share an id. For a small part this is far quicker than `np.isin`."""
+    return bool((sorted_ids.take(sorted_ids.searchsorted(ids), mode="clip") == ids).any())

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.messages import Headers, Job, Response, fingerprints
+from pipeline.core.parquet import BODIES_IN_A_GROUP
 from pipeline.store import layout
-from pipeline.store.parts import BODIES_IN_A_GROUP, conform, read_part
+from pipeline.store.parts import conform, read_part
 from pipeline.store.reader import FolderReader
 
 #: An entry describes one stored response. It has the `task`, the `part` and `row` of its body,

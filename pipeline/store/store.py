@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.errors import InputError
-from pipeline.core.messages import Ids
+from pipeline.core.messages import FinishedPart, Ids
 from pipeline.core.state import CrawlState
 from pipeline.store import inventory, layout
 from pipeline.store.files import Data, Files
@@ -30,6 +30,8 @@ class Commit:
 
     #: The new rows, by table. Their columns may be in any order, and one that is left out is null.
     rows: defaultdict[str, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+    #: Further new rows, as files. None of their tasks is among the `replaced`.
+    parts: defaultdict[str, list[FinishedPart]] = field(default_factory=lambda: defaultdict(list))
     #: The ids of the tasks whose stored rows give way to the new ones, by table.
     replaced: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     #: A new `depth` and `parent` for some stored pages, sorted by `task`.
@@ -86,11 +88,19 @@ class Store:
             marker = json.dumps({"wavecrawl_format": layout.FORMAT}).encode() + b"\n"
             files.write(f"{layout.STAGED}/marker", marker)
             files.move(f"{layout.STAGED}/marker", layout.MARKER)
+            files.tidy_up()
         if self._wipes:
             shutil.rmtree(files.scratch_folder())
             outputs = (layout.LOG, *layout.PICTURES, layout.MEDIA, layout.RECORDS)
             inputs = (layout.REDIRECT_MAP, layout.SEED_TABLE)
-            for name in (layout.JOURNAL, *inputs, *outputs, *folders, layout.WIPING):
+            for name in (
+                layout.JOURNAL,
+                layout.SNAPSHOT,
+                *inputs,
+                *outputs,
+                *folders,
+                layout.WIPING,
+            ):
                 files.remove(name)
             self._journal = Journal(files, self._lock)
         for folder in folders:
@@ -111,8 +121,11 @@ class Store:
             ids = sorted(commit.titles)
             titles = [commit.titles[task_id] for task_id in ids]
             self._amend_pages(pa.table({"task": pa.array(ids, pa.uint32()), "title": titles}))
+        for table, finished in commit.parts.items():
+            for part in finished:
+                self._tables[table].adopt(part)
         changes = (parts.changes() for parts in self._tables.values())
-        contents = itertools.chain[tuple[str, Data]](commit.files.items(), *changes)
+        contents = itertools.chain[tuple[str, Data | str]](commit.files.items(), *changes)
         extents = {
             table: Extent(parts=len(parts), last_rows=parts.last_rows)
             for table, parts in self._tables.items()

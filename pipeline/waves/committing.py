@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.core import schemas
-from pipeline.core.messages import Ids
+from pipeline.core.messages import FinishedPart, Ids
+from pipeline.core.snapshots import Snapshot
 from pipeline.core.state import CrawlState
 from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.ids import as_ids
-from pipeline.store.parts import of_tasks
+from pipeline.store import snapshot_file
+from pipeline.store.parts import of_tasks, read_finished
 from pipeline.store.store import Commit, Store
 
 INTERVAL = 0.7
@@ -55,6 +57,8 @@ class Committer:
         self._post = post
         self._note_duration = note_duration
         self._thread = ThreadPoolExecutor(1, "wavecrawl-commit")
+        self._snapshot_thread = ThreadPoolExecutor(1, "wavecrawl-snapshot")
+        self._snapshot: Future[None] | None = None
         self._commit = Commit()
         self._bytes = 0
         self._link_count = store.state.totals.links
@@ -69,6 +73,18 @@ class Committer:
             self._commit.rows[table].append(rows)
             self._bytes += rows.get_total_buffer_size()
 
+    def add_part(self, table: str, part: FinishedPart) -> None:
+        """Add rows as the file that a worker has made, unless they must go where old ones are."""
+        if part.holds_any(as_ids(self._commit.replaced[table])):
+            self.add(table, self.rows_in(table, part))
+            return
+        self.added[table] += part.row_count
+        self._commit.parts[table].append(part)
+        self._bytes += len(part.file)
+
+    def rows_in(self, table: str, part: FinishedPart) -> pa.Table:
+        return read_finished(self._store.files, table, part)
+
     def add_file(self, name: str, data: bytes) -> None:
         self._commit.files[name] = data
         self._bytes += len(data)
@@ -79,6 +95,9 @@ class Committer:
 
     def forget(self, table: str, task_ids: list[int]) -> None:
         """Remove the rows that these tasks have so far, committed or not."""
+        parts, ids = self._commit.parts[table], as_ids(task_ids)
+        self._commit.rows[table] += [self.rows_in(table, p) for p in parts if p.holds_any(ids)]
+        parts[:] = [part for part in parts if not part.holds_any(ids)]
         self._commit.forget(table, task_ids)
 
     def tick(self, *, has_changes: bool = False) -> None:
@@ -101,17 +120,23 @@ class Committer:
         """Find the rows of tasks, committed or not, without holding up the driver."""
         ids = as_ids(task_ids)
         pending = [of_tasks(rows, ids) for rows in self._commit.rows[table]]
+        parts = [part for part in self._commit.parts[table] if part.holds_any(ids)]
+
+        def find() -> list[pa.Table]:  # this runs before the commit that moves those parts
+            finished = (of_tasks(self.rows_in(table, part), ids) for part in parts)
+            return [*self._store.rows_of(table, ids), *finished]
 
         def deliver(found: Future[list[pa.Table]]) -> None:
             self.lookups -= 1
             then([*found.result(), *pending])
 
         self.lookups += 1
-        found = self._thread.submit(lambda: list(self._store.rows_of(table, ids)))
+        found = self._thread.submit(find)
         found.add_done_callback(lambda _: self._post(functools.partial(deliver, found)))
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+        self._snapshot_thread.shutdown()
 
     def _wait(self) -> None:
         if self._running:
@@ -133,11 +158,21 @@ class Committer:
             frontier.unmark_stale(stale.tolist())
         commit.state = replace(self._state(), stale=list(frontier.stale))
         self._running = self._thread.submit(self._write, commit)
+        if final or not self._snapshot or self._snapshot.done():
+            snapshot = frontier.take_snapshot(is_ending=final)
+            if snapshot:
+                write = functools.partial(self._write_snapshot, self._running, snapshot)
+                self._snapshot = self._snapshot_thread.submit(write)
+
+    def _write_snapshot(self, commit: Future[None], snapshot: Snapshot) -> None:
+        commit.result()  # a snapshot must not be ahead of the tables
+        snapshot_file.write(self._store.files, snapshot)
 
     def _write(self, commit: Commit) -> None:
         began = time.monotonic()
         replaced = self._store.rows_of("links", as_ids(commit.replaced["links"]))
         self._link_count += sum(map(len, commit.rows["links"])) - sum(map(len, replaced))
+        self._link_count += sum(part.row_count for part in commit.parts["links"])
         totals = replace(commit.state.totals, links=self._link_count)
         commit.state = replace(commit.state, totals=totals)
         self._store.commit(commit)

@@ -371,7 +371,10 @@ class Driver:
             self._next_worker_notice = now + _FIRST_WORKER_NOTICE
         elif now > self._next_worker_notice:
             self._next_worker_notice = now + _FURTHER_WORKER_NOTICES
-            self._log.warning("the cluster has no worker; waiting for one")
+            self._log.warning(
+                "the cluster has no worker; waiting for one. Dask's workers exit when they lose "
+                "their scheduler, so they may need to be started again"
+            )
 
     def _progress(self) -> Progress:
         frontier = self._frontier

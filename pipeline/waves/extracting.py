@@ -73,6 +73,11 @@ class ExtractDispatcher:
             batch = _Batch(share, size * len(share) // len(jobs) + 1, holder, parser)
             self._start(batch, responses)
 
+    def add_extracted(self, holder: WorkerSession, jobs: list[Job], extracted: Extracted) -> None:
+        """Take the results that have come with a fetch report."""
+        self._batches.add(batch := _Batch(jobs, 0, holder, holder))
+        self._take_results(batch, extracted)
+
     def dispatch(self) -> None:
         """Send the driver's own responses to the workers that have room."""
         if not (self._unsent and self._pool.is_assembled()):

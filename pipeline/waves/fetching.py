@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import logging
 import math
 import time
@@ -28,12 +29,14 @@ from pipeline.waves.worker_pool import WorkerPool, WorkerSession
 
 #: What one worker may hold, from being given a job until its result is here.
 _MAX_JOBS = 3000
-_MAX_BYTES = 48 << 20
+_MAX_BYTES = 32 << 20
 #: Each result frees jobs for many workers. Sending those at once would take a future for each
 #: worker and result, so after a wide wave, jobs gather for the next.
 _SECONDS_FOR_EACH_FEED = 0.015
 #: --concurrency is shared by as few workers as need be, since a share that one cannot use is lost.
 _REQUESTS_PER_WORKER = 64
+#: A worker without jobs is left alone for this long, since its next ones may be about to come.
+_IDLE_SECONDS = 0.5
 #: A shorter pause goes only to the log.
 _NOTEWORTHY_PAUSE = 10.0
 
@@ -49,12 +52,13 @@ class FetchLoad:
     reports_taken: int = 0
     early_reports: dict[int, FetchReport] = field(default_factory=dict)  # by number
     last_recall: int = 0  # that it has obeyed
+    last_answer: float = -math.inf
 
 
 class FetchDispatcher:
     """Accounts for every job from when it leaves the frontier until it is a result.
 
-    Each worker always has an open `fetch` future, which is also its heartbeat. When a worker is
+    A worker's `fetch` futures follow one another, and are also its heartbeat. When a worker is
     lost, all its jobs go back to the frontier.
     """
 
@@ -92,6 +96,7 @@ class FetchDispatcher:
         self._has_server_answered = False
         self._wants_media = False
         self._recalls = 0
+        self._feed_numbers = itertools.count(1)
         self._next_wave = 0.0
         extractor.deliver = self._take_results
         pool.on_end.append(self._take_back)
@@ -120,8 +125,10 @@ class FetchDispatcher:
         for session in self._pool.sessions:
             if session in feeds:
                 self._exchange(session, feeds[session])
-            elif not self._loads[session].open_exchanges and not self._is_swamped(session):
+            elif self._needs_exchange(session):
                 self._exchange(session, Feed())
+        for session, feed in self._leases.end_idle().items():
+            self._exchange(session, feed)
         self._extractor.dispatch()
 
     def recall(self) -> None:
@@ -140,6 +147,12 @@ class FetchDispatcher:
         self._has_ended = True
         self._extractor.abandon()
         self.recall()
+
+    def _needs_exchange(self, session: WorkerSession) -> bool:
+        """Say whether a worker that gets no jobs now must be asked for a report."""
+        load = self._loads[session]
+        is_due = bool(load.jobs) or time.monotonic() > load.last_answer + _IDLE_SECONDS
+        return is_due and not load.open_exchanges and not self._is_swamped(session)
 
     def _is_swamped(self, session: WorkerSession) -> bool:
         return self._extractor.unparsed_bytes(session) >= _MAX_BYTES
@@ -170,6 +183,7 @@ class FetchDispatcher:
         load = self._loads[session]
         feed = dataclasses.replace(
             feed,
+            number=next(self._feed_numbers),
             recalls=self._recalls,
             orders=orders if load.last_recall < self._recalls else None,
             login_headers=self.login_headers if load.last_recall < self._recalls else {},
@@ -178,6 +192,7 @@ class FetchDispatcher:
             # Local workers share one machine, and so its routes.
             can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,
             wants_media=self._wants_media,
+            wants_report=not self._is_swamped(session),
         )
         load.jobs.update((job.id, job) for job in feed.jobs)
         load.open_exchanges += 1
@@ -188,6 +203,7 @@ class FetchDispatcher:
         """Take reports by their numbers. They can overtake each other, but a file's pieces not."""
         load = self._loads[session]
         load.open_exchanges -= 1
+        load.last_answer = time.monotonic()
         if report.number:
             load.early_reports[report.number] = report
         while load.reports_taken + 1 in load.early_reports:
@@ -226,7 +242,9 @@ class FetchDispatcher:
         for response, denial in report.denied:
             self._isolation.clear([response.job.id])
             self.on_denial(response, denial)
-        if fetched:
+        if report.extracted:
+            self._extractor.add_extracted(session, fetched, report.extracted)
+        elif fetched:
             idle = [each for each in self._pool.sessions if not self._loads[each].jobs]
             self._extractor.add_fetched(session, fetched, report.size, idle)
 

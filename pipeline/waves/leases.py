@@ -40,6 +40,8 @@ class Leases:
         self._holders: dict[str, WorkerSession] = {}  # by site
         self._jobs_out: Counter[str] = Counter()  # by site
         self._last_holders: dict[str, WorkerSession] = {}  # that were given a job, by host
+        self._last_used: dict[str, float] = {}  # when a job last came back, by host
+        self._next_sweep = 0.0
         self._pauses = dict(pauses)  # until when, in Unix time, by host
         self._probe_urls: dict[str, str] = {}  # by origin, as reported with an outage
         self._second_tries: set[str] = set()  # hosts that one worker has never reached
@@ -79,6 +81,37 @@ class Leases:
     def came_back(self, jobs: Iterable[Job]) -> None:
         for host, count in Counter(urls.host_of(job.url) for job in jobs).items():
             self._jobs_out[urls.site_of(host)] -= count
+            self._last_used[host] = time.monotonic()
+
+    def end_idle(self) -> dict[WorkerSession, Feed]:
+        """Now and then, return feeds that let the workers forget the sites that are long idle.
+
+        The lease on such a site ends. If it gets jobs again, it moves in as on any other worker.
+        """
+        now = time.monotonic()
+        if now < self._next_sweep:
+            return {}
+        self._next_sweep = now + limits.IDLE_SECONDS / 10
+        recent = (
+            host for host, used in self._last_used.items() if used > now - limits.IDLE_SECONDS
+        )
+        delay_of = self._rules.orders.pace.delay_of
+        slow = (host for host in self._last_used if delay_of(host) > limits.IDLE_SECONDS)
+        in_use = set(map(urls.site_of, (*recent, *slow, *self.pauses())))
+        feeds: defaultdict[WorkerSession, Feed] = defaultdict(Feed)
+        for host in list(self._last_used):
+            site = urls.site_of(host)
+            if site not in in_use and not self._jobs_out[site]:
+                del self._last_used[host]
+                self._last_holders.pop(host, None)
+                if holder := self._holders.get(site):
+                    feeds[holder].idle_hosts.append(host)
+        for holder, feed in feeds.items():
+            feed.idle_sites.extend(set(map(urls.site_of, feed.idle_hosts)))
+            self.site_counts[holder] -= len(feed.idle_sites)
+            for site in feed.idle_sites:
+                del self._holders[site], self._jobs_out[site]
+        return dict(feeds)
 
     def learn(self, report: FetchReport) -> None:
         """Keep what a worker has found out about its sites, for whichever has them next."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.logs import FROM_HANDLER
-from pipeline.core.messages import Extracted
+from pipeline.core.messages import Extracted, FinishedPart
 from pipeline.core.rules import Rules
 from pipeline.frontier.frontier import Frontier
 from pipeline.store.store import Store
@@ -38,6 +38,7 @@ class ResultWriter:
         self._keeps_bodies = rules.settings.bodies
         self._log = log
         self._meter = meter
+        self._ways: set[str] = set()
 
     def add(self, batch: Extracted) -> None:
         replaced = self._frontier.finish(batch)
@@ -49,14 +50,28 @@ class ResultWriter:
                 outdated = [*replaced, *checked]
             if outdated:
                 self._committer.forget(table, outdated)
+            part = batch.parts.get(table)
             if table == "links" and (twins := self._frontier.twins(batch.found)):
-                rows = _led_to_twins(rows, twins)
-            if table != "bodies" or self._keeps_bodies:
+                rows = self._committer.rows_in(table, part) if part else rows
+                self._committer.add(table, _led_to_twins(rows, twins))
+            elif part:
+                self._committer.add_part(table, part)
+                self._note_way_of(part)
+            elif table != "bodies" or self._keeps_bodies:
                 self._committer.add(table, rows)
         self.has_read_links |= batch.has_read_links
         self._meter.add_batch(batch, self._planner.reruns_among(batch))
         self._planner.add_batch(batch, replaced)
         log_batch(self._log, batch)
+
+    def _note_way_of(self, part: FinishedPart) -> None:
+        """Log, once for each, the ways by which the workers' parts reach the folder."""
+        way = (
+            "writes large parts itself" if isinstance(part.file, str) else "sends large parts here"
+        )
+        if way not in self._ways:
+            self._ways.add(way)
+            self._log.info("a worker %s", way)
 
 
 def _led_to_twins(links: pa.Table, twins: dict[str, str]) -> pa.Table:

@@ -1,5 +1,6 @@
 """A crawl folder in S3: moto's server, on loopback."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -7,18 +8,21 @@ import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 
 import pandas as pd
 import pytest
 import requests
+from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
 
 import pipeline
 from benchmarks.sites import free_port
 from pipeline.store import bucket_lock, layout
 from pipeline.store.locations import files_at
+from pipeline.store.store import Commit, Store
 from tests.support.runs import Stored, wait_until, wavecrawl
-from tests.support.web import fan, page, scripted, slow, tangle, text
+from tests.support.web import fan, heavy, page, scripted, slow, tangle, text
 
 _numbers = itertools.count()
 
@@ -134,6 +138,36 @@ def test_a_second_driver_is_locked_out_until_the_first_is_silent(start, host, ou
     stored = copy(out, tmp_path / "copy", host)
     assert len(stored.pages()) == wanted
     assert "at page limit" in stored.log()
+
+
+@pytest.mark.long
+def test_workers_write_their_parts_to_the_bucket(start, host, out, tmp_path):
+    host.routes = heavy(2)
+    assert start().wait() == 0
+    stored = copy(out, tmp_path / "copy", host)
+    assert "a worker writes large parts itself" in stored.log()
+    assert (len(stored.content()[3]), len(stored.links())) == (3, 2 * 3001)
+    assert not files_at(out).names(layout.STAGED)
+
+
+def test_a_commit_makes_two_requests_for_each_file_and_two_more(out, monkeypatch):
+    asked, call = [], S3FileSystem._call_s3
+
+    async def note(self, method, *arguments, **options):
+        asked.append((method, options.get("Key", "")))
+        return await call(self, method, *arguments, **options)
+
+    monkeypatch.setattr(S3FileSystem, "_call_s3", note)
+    monkeypatch.setattr(S3FileSystem, "call_s3", sync_wrapper(note))
+    with contextlib.closing(Store(files := files_at(out))) as store:
+        store.begin()
+        store.commit(Commit())
+        asked.clear()
+        store.commit(Commit(files={f"screenshots/{n}.png": b"picture" for n in range(5)}))
+        methods = Counter(method for method, key in asked if layout.LOCK not in key)
+    methods.pop("list_objects_v2", None)  # the check of the lock
+    assert methods == {"put_object": 6, "copy_object": 6, "delete_objects": 1}
+    assert (len(files.names("screenshots")), files.names(layout.STAGED)) == (5, [])
 
 
 def test_of_two_drivers_that_start_together_one_wins(out):

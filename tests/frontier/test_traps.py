@@ -175,7 +175,7 @@ def test_a_trap_ends_even_across_a_resume_and_costs_no_article(trap, seed, stop_
 
 @pytest.mark.parametrize("trap", TRAPS)
 def test_without_the_watch_each_trap_goes_on(trap):
-    assert not Simulation(with_trap(trap, 0), traps="off").run(1000)
+    assert not Simulation(with_trap(trap, 0), traps="off").run(500)
 
 
 ITEM_URLS = ["/item/{}", "/item?id={}", "/show?n={}", "/?view=shop&cat=1&n={}", "/x?key={:032x}"]

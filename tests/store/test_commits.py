@@ -3,18 +3,22 @@
 import errno
 import itertools
 import json
+import random
 import shutil
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from pipeline import InputError, WavecrawlError
-from pipeline.core import schemas
+from pipeline.core import parquet, schemas
+from pipeline.core.messages import FinishedPart
 from pipeline.core.state import CrawlState
 from pipeline.store import layout, parts
 from pipeline.store.disk import Disk
+from pipeline.store.staging import Staging
 from pipeline.store.store import Commit, Store
 from tests.support.runs import Stored
 
@@ -61,6 +65,22 @@ def commit_of(tasks, title):
             rows = [row | {"screenshot": shot, "text": title}]
             commit.rows[table].append(pa.Table.from_pylist(rows, schemas.PUBLIC[table]))
     return commit
+
+
+def with_finished_part(files, task):
+    """Commit a page whose links a worker has staged."""
+    store = Store(files)
+    try:
+        store.begin()
+        commit = commit_of([task], "new")
+        data = parquet.encode("links", commit.rows.pop("links")[0])
+        staged = Staging(files).write(data)
+        part = FinishedPart(np.array([task], np.uint32), 1, staged)
+        commit.replaced.clear()
+        commit.parts["links"].append(part)
+        store.commit(commit)
+    finally:
+        store.close()
 
 
 def apply(files, *commits, restart=False):
@@ -122,6 +142,36 @@ def test_death_at_each_step_of_a_commit_and_of_its_recovery(filled):
             assert not Disk(out).names(layout.STAGED)
             outcomes.add(title)
     assert outcomes == {"old", "new"}
+
+
+def test_death_at_each_step_of_a_commit_with_a_workers_part(filled):
+    outcomes = set()
+    for out in attempts(filled, lambda files: with_finished_part(files, 3)):
+        seen = titles(out)
+        [title] = apply(Disk(out)).hosts
+        assert titles(out) == [BEFORE | {"/3": "new"} if title == "new" else BEFORE] * 3
+        assert title == "new" or seen == [BEFORE] * 3
+        assert not Disk(out).names(layout.STAGED)
+        outcomes.add(title)
+    assert outcomes == {"old", "new"}
+
+
+def test_a_slow_crawl_does_not_write_its_bodies_again_and_again(out):
+    written, noise = [], random.Random(0).randbytes
+
+    class Metered(Disk):
+        def write(self, name, data):
+            written.append(len(data))
+            super().write(name, data)
+
+    commits = [Commit() for _ in range(60)]
+    for task, commit in enumerate(commits):
+        commit.rows["bodies"].append(pa.table({"task": [task], "body": [noise(20_000)]}))
+    apply(Metered(out), *commits)
+    files = list((out / "bodies").iterdir())
+    assert sum(written) < 7 * sum(file.stat().st_size for file in files)
+    assert len(files) < 8
+    assert sorted(pd.read_parquet(out / "bodies").task) == list(range(60))
 
 
 def test_a_full_disk_at_each_step_keeps_what_was_committed(filled):

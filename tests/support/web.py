@@ -25,6 +25,7 @@ class Hit:
     end: float = float("inf")
     method: str = "GET"
     body: bytes = b""
+    peer: str = ""  # the address that it came from
 
 
 def reply(body=b"", status=200, kind="text/html", *, head=b""):
@@ -77,6 +78,15 @@ def fan(count, leaf=None):
     """A front page that links to /0, /1 and so on."""
     paths = [f"/{n}" for n in range(count)]
     return {"/": page(*paths)} | dict.fromkeys(paths, leaf or page())
+
+
+def heavy(count):
+    """A front page and pages so large that a worker makes a part of the body and links of each."""
+    links = [f"https://elsewhere.test/{'x' * 200}/{n}" for n in range(3000)]
+    routes = fan(count)
+    for n in range(count):
+        routes[f"/{n}"] = page(*links, title=f"Page {n}", extra=f"<p>word {n} </p>" * 120_000)
+    return routes
 
 
 def tangle(count, seconds=0.02):
@@ -148,6 +158,7 @@ class Host:
                 connection = self._tls.wrap_socket(connection, server_side=True)
             with connection, connection.makefile("rb") as stream:
                 if hit := self._read(stream, arrival):
+                    hit.peer = connection.getpeername()[0]
                     route = self.routes.get(hit.path, self.fallback)
                     answer = route(hit) if callable(route) else route
                     hit.end = time.monotonic()

@@ -1,11 +1,13 @@
 """The driver's side of fencing: one worker at a time has a site, and a move keeps the pacing."""
 
 import random
+import time
 from collections import defaultdict
 
 import pytest
 
-from pipeline.core import urls
+from pipeline.core import limits, urls
+from pipeline.core.logins import SetCookie
 from pipeline.core.messages import FetchReport, Job
 from pipeline.core.rules import Orders, Pace, Rules
 from pipeline.core.settings import Settings
@@ -68,3 +70,20 @@ def test_a_site_leaves_a_worker_that_cannot_reach_it_only_once_its_jobs_are_back
     assert leases.assign([job("a.test")], sessions) == ({}, [job("a.test")])
     leases.came_back(feeds[FIRST].jobs)
     assert list(leases.assign([job("a.test")], sessions)[0]) == [SECOND]
+
+
+def test_a_site_that_is_long_idle_is_forgotten_and_then_introduced_anew(leases, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    idle, busy, paused = job("idle.test"), job("busy.test"), job("paused.test")
+    leases.assign([idle, busy, busy, paused], [FIRST])
+    leases.add_cookies([SetCookie("http://idle.test/", "a=1")])
+    leases.came_back([idle, busy, paused])
+    leases.pause("paused.test", 3600)
+    assert leases.end_idle() == {}
+    now[0] += limits.IDLE_SECONDS + 1
+    [feed] = leases.end_idle().values()
+    assert feed.idle_hosts == feed.idle_sites == ["idle.test"]
+    assert (leases.holder_of("idle.test"), leases.site_counts[FIRST]) == (None, 2)
+    feeds, _ = leases.assign([idle], [FIRST])
+    assert [cookie.name for cookie in feeds[FIRST].cookies["idle.test"]] == ["a"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +23,8 @@ from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.states import TaskState
 from pipeline.frontier.view import FrontierView
+from pipeline.store import snapshot_file
+from pipeline.store.parts import read_part
 from pipeline.store.reader import FolderReader
 from pipeline.store.spill_file import DiskSpillFile
 
@@ -29,38 +33,40 @@ def why(reader: FolderReader, typed: str) -> str:
     """Return the lines that explain a URL or a task's key, as the user has typed it."""
     reader.check()
     state = reader.state()
-    # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
-    events = list(reader.parts("events"))
+    with (
+        contextlib.closing(DiskSpillFile()) as spill_file,
+        snapshot_file.opened(reader.files, spill_file) as snapshot,
+    ):
+        # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
+        events = list(reader.parts("events"))
 
-    def read(table: str, columns: list[str]) -> Iterable[pa.Table]:
-        parts = events if table == "events" else reader.parts(table)
-        return (part.select(columns) for part in parts)
+        def read(table: str, columns: list[str]) -> Iterable[pa.Table]:
+            parts = events if table == "events" else reader.parts(table)
+            return (part.select(columns) for part in parts)
 
-    with contextlib.closing(DiskSpillFile()) as spill_file:
         hosts = dict.fromkeys(state.hosts, HostRule())
         settings = state.last_settings()
         guards_login = state.link_policy.has_login and not state.has_handlers
         frontier = Frontier(
             settings, spill_file, time.monotonic, hosts, state.steering, guards_login=guards_login
         )
-        frontier.restore(read)
+        frontier.restore(read, snapshot=snapshot, places_all=False)
         return "\n".join(map(printable, _explain(reader, state, frontier, typed)))
 
 
-def _explain(
-    reader: FolderReader, state: CrawlState, frontier: FrontierView, typed: str
-) -> list[str]:
+def _explain(reader: FolderReader, state: CrawlState, frontier: Frontier, typed: str) -> list[str]:
     is_key = frontier.find(typed) is not None
     url = typed if is_key else urls.absolute(typed.strip()) or parse_seed(typed).url
     task_id = _find(reader, frontier, url)
     if task_id is not None:
+        frontier.place(task_id)
         return [f"{url} {_verdict(reader, state, frontier, task_id)}", *_path(frontier, task_id)]
-    fetched = _last_row(reader, "links", pc.field("written") == url).get("target")
+    fetched = _last_row(reader, "links", written=url).get("target")
     cleaned = state.link_policy.parameters.cleaned(url)
     if fetched := fetched or (cleaned != url and cleaned):
         lines = _explain(reader, state, frontier, fetched) if fetched != url else []
         return [f"{url} is taken for {fetched}; --keep-param keeps a parameter", *lines]
-    link = _last_row(reader, "links", pc.field("target") == url)
+    link = _last_row(reader, "links", target=url)
     if not link:
         doubt = "; it may lie behind a trap that `status` lists" if state.traps else ""
         return [f"{url} is not known: no seed, sitemap or fetched page leads to it{doubt}"]
@@ -81,15 +87,15 @@ def _find(reader: FolderReader, frontier: FrontierView, url: str) -> int | None:
         task_id = frontier.find(key)
         if task_id is not None:
             return task_id
-    return _last_row(reader, "pages", pc.field("url") == url).get("task")
+    return _last_row(reader, "pages", url=url).get("task")
 
 
 def _verdict(reader: FolderReader, state: CrawlState, frontier: FrontierView, task_id: int) -> str:
     if frontier.has_ended(task_id):
         return _ending(reader, frontier, task_id)
     if frontier.state_of(task_id) == TaskState.REFUSED:
-        refusal = (pc.field("task") == task_id) & (pc.field("event") == int(Event.REFUSED))
-        return f"is left out: {_last_row(reader, 'events', refusal)['note']}"
+        refusal = _last_row(reader, "events", task=task_id, event=int(Event.REFUSED))
+        return f"is left out: {refusal['note']}"
     if reason := frontier.why_left_out(task_id):
         return f"is left out: {reason}"
     [url] = frontier.urls(as_ids([task_id]))
@@ -101,7 +107,7 @@ def _verdict(reader: FolderReader, state: CrawlState, frontier: FrontierView, ta
 
 
 def _ending(reader: FolderReader, frontier: FrontierView, task_id: int) -> str:
-    row = _last_row(reader, "pages", pc.field("task") == task_id)
+    row = _last_row(reader, "pages", task=task_id)
     [depth] = frontier.depths(as_ids([task_id]))
     if not row:
         is_sitemap = frontier.path_to(task_id)[-1].is_internal
@@ -137,11 +143,11 @@ def _step(kind: str, url: str) -> str:
     return f"  {kind:<9}{url}"
 
 
-def _last_row(reader: FolderReader, table: str, condition: pc.Expression) -> dict[str, Any]:
-    """Return the last row of a table that meets a condition, or an empty one."""
-    last: dict[str, Any] = {}
-    for part in reader.parts(table):
-        rows = part.filter(condition)
-        if len(rows):
-            [last] = rows.slice(len(rows) - 1).to_pylist()
-    return last
+def _last_row(reader: FolderReader, table: str, **values: object) -> dict[str, Any]:
+    """Return the last row of a table that has these values, or an empty one."""
+    condition = functools.reduce(operator.and_, (pc.field(n) == v for n, v in values.items()))
+    for number in reversed(reader.part_numbers(table)):
+        if len(read_part(reader.files, table, number, list(values)).filter(condition)):
+            rows = read_part(reader.files, table, number).filter(condition)
+            return dict(rows.slice(len(rows) - 1).to_pylist()[0])
+    return {}

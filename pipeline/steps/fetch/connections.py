@@ -45,9 +45,10 @@ class Call:
     """A transfer that one thread is carrying out, with the socket by which another can cut it."""
 
     transfer: Transfer
-    deadline: float
     is_direct: bool  # no proxy stands between
     sock: socket.socket | None = None
+    received: int = 0  # bytes of the body
+    is_paused: bool = False
 
     def cut(self) -> None:
         """Make the thread's read fail, if it has sent its request."""

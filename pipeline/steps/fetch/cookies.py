@@ -55,6 +55,9 @@ class Jars:
         """Replace all the cookies of a site."""
         self._jars[site] = [_without_local_suffix(cookie, site) for cookie in cookies]
 
+    def forget(self, site: str) -> None:
+        self._jars.pop(site, None)
+
     def of_site(self, site: str) -> list[Cookie]:
         return [cookie for cookie in self._jars.get(site, ()) if not cookie.is_expired()]
 

@@ -7,34 +7,25 @@ and has no option to accept them. An origin that sends one is fetched with reque
 from __future__ import annotations
 
 import contextlib
-import io
+import functools
 import math
-import re
 import resource
 import selectors
 import socket
 import time
 from typing import Any
 
-import certifi
 import pycurl
 
-from pipeline.core import limits, urls
+from pipeline.core import urls
 from pipeline.core.settings import Settings
-from pipeline.steps import addresses
-from pipeline.steps.fetch.content_types import SNIFFED_BYTES
+from pipeline.steps.fetch.curl_handle import Handle
 from pipeline.steps.fetch.transport import Transfer, Transport
 
-_PERMANENT_ERRORS = {
-    pycurl.E_UNSUPPORTED_PROTOCOL,
-    pycurl.E_URL_MALFORMAT,
-    pycurl.E_PEER_FAILED_VERIFICATION,
-    pycurl.E_SSL_CACERT_BADFILE,
-}
 _MALFORMED_RESPONSE = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite of its name
-#: The words of libcurl's versions for a TLS connection that was closed without close_notify.
-_ABRUPT_CLOSE = re.compile("unexpected (tls )?eof|closed abruptly", re.IGNORECASE)
-_SOCKS_REFUSAL = re.compile("rejected by the SOCKS|authentication method", re.IGNORECASE)
+#: A multi handle resolves at most 20 names at once, and pycurl cannot raise that. So the hosts are
+#: shared among several.
+_MULTI_HANDLES = 8
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -42,253 +33,90 @@ _EVENTS = {
 }
 
 
-class _Handle:
-    """An easy handle of libcurl's, which is reused from one plain transfer to the next."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.curl = curl = pycurl.Curl()
-        self.is_paused = False
-        self._head: list[bytes] = []
-        self._body = io.BytesIO()
-        self._has_taken_head = False
-        self._request_headers: dict[str, str] = {}  # as libcurl has them
-        self._has_opened_socket = False
-        self._has_refused_address = False
-        curl.setopt(pycurl.NOSIGNAL, 1)
-        curl.setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
-        curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_2TLS)
-        curl.setopt(pycurl.PATH_AS_IS, 1)
-        curl.setopt(pycurl.BUFFERSIZE, 1 << 18)
-        curl.setopt(pycurl.TIMEOUT_MS, int(settings.timeout * 1000))
-        curl.setopt(pycurl.CAINFO, settings.ca_file or certifi.where())
-        # Both are set even when empty, or libcurl would take them from the environment.
-        curl.setopt(pycurl.PROXY, "")
-        curl.setopt(pycurl.NOPROXY, "")
-        if settings.proxy:
-            curl.setopt(pycurl.PROXY_CAINFO, settings.ca_file or certifi.where())
-        elif not settings.allow_private:
-            curl.setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
-        curl.setopt(pycurl.HEADERFUNCTION, self._head.append)
-
-    def prepare(self, transfer: Transfer) -> None:
-        """Set the handle up for its next transfer."""
-        self.transfer = transfer
-        self._has_taken_head = False
-        self._has_opened_socket = False
-        self._has_refused_address = False
-        curl = self.curl
-        curl.setopt(pycurl.URL, transfer.url)
-        if transfer.proxy:
-            curl.setopt(pycurl.PROXY, transfer.proxy)
-        headers = transfer.request_headers
-        if headers != self._request_headers:
-            self._request_headers = headers
-            lines = [f"{name}: {value}".encode("latin-1") for name, value in headers.items()]
-            curl.setopt(pycurl.HTTPHEADER, lines)
-        # libcurl's own limit needs no Python for each chunk, but it keeps nothing of a long body.
-        curl.setopt(pycurl.MAXFILESIZE_LARGE, transfer.max_bytes if transfer.job else 0)
-        curl.setopt(pycurl.WRITEFUNCTION, self._body.write if transfer.job else self._keep_start)
-        curl.setopt(pycurl.PREREQFUNCTION, self._sending if transfer.on_sending else None)
-        if transfer.task:
-            self._customise(transfer)
-
-    def _customise(self, transfer: Transfer) -> None:
-        """Apply a task's own method, body and timeout. Such a handle is not reused."""
-        curl = self.curl
-        if transfer.method == "HEAD":
-            curl.setopt(pycurl.NOBODY, 1)
-            curl.setopt(pycurl.MAXFILESIZE_LARGE, 0)
-        elif transfer.method != "GET" or transfer.payload:
-            curl.setopt(pycurl.CUSTOMREQUEST, transfer.method)
-            if transfer.payload or transfer.method in ("POST", "PUT", "PATCH"):
-                curl.setopt(pycurl.POSTFIELDS, transfer.payload or b"")
-        curl.setopt(pycurl.TIMEOUT_MS, 0 if transfer.download else int(transfer.timeout * 1000))
-        if transfer.download:
-            curl.setopt(pycurl.CONNECTTIMEOUT_MS, int(transfer.timeout * 1000))
-            curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
-            curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(transfer.timeout))
-            curl.setopt(pycurl.MAXFILESIZE_LARGE, 0)
-            curl.setopt(pycurl.WRITEFUNCTION, self._stream)
-
-    def _stream(self, chunk: bytes) -> int:
-        """Pass a chunk of a download to the spool. Returning 0 makes libcurl abort."""
-        download = self.transfer.download
-        assert download
-        if download.is_wanted is None:  # `getinfo` cannot be called from within a callback
-            status = [line for line in self._head if line.startswith(b"HTTP/")][-1].split()[1]
-            download.begin(int(status), dict(_header_pairs(self._head)))
-        if not download.is_wanted:
-            return 0 if download.error else self._keep_start(chunk)
-        if not download.spool.has_room():
-            self.is_paused = True
-            return pycurl.WRITEFUNC_PAUSE
-        download.write(chunk)
-        return len(chunk)
-
-    def wants_more(self) -> bool | None:
-        """Return whether the rest of the body is wanted, or None if that is not yet known."""
-        if not (self._has_taken_head or self._has_whole_head()):
-            return None
-        self._take_head()
-        transfer = self.transfer
-        size = self._body.tell()
-        with self._body.getbuffer() as body:
-            limit = transfer.body_limit(bytes(body[:SNIFFED_BYTES]))
-        if size > limit or transfer.announces_more_than(limit):
-            return False
-        return True if size and limit == transfer.max_bytes else None
-
-    def complete(self, code: int, message: str) -> Transfer:
-        """Fill in the transfer from libcurl's result, and return it."""
-        transfer = self.transfer
-        self._take_head()
-        if code == pycurl.E_RECV_ERROR and _ABRUPT_CLOSE.search(message) and self._ends_at_close():
-            code = pycurl.E_OK
-        may_be_long = bool(code) or self._body.tell() > limits.CHECKED_BYTES
-        is_unwanted = transfer.skips_media and may_be_long and self.wants_more() is False
-        transfer.too_large |= is_unwanted or code == pycurl.E_FILESIZE_EXCEEDED
-        transfer.body = self._body.getvalue()
-        self._body = io.BytesIO()
-        self._head.clear()
-        del self.transfer
-        download = transfer.download
-        if download and download.is_wanted is None and transfer.status:
-            download.begin(transfer.status, transfer.headers)  # no byte of a body has come
-        if transfer.too_large:
-            transfer.exceed_limit()
-        elif code and self._has_refused_address and not self._has_opened_socket:
-            transfer.refused = True
-        elif code == pycurl.E_OPERATION_TIMEDOUT:
-            transfer.time_out()
-        elif code:
-            transfer.fail(message or f"curl error {code}", transient=code not in _PERMANENT_ERRORS)
-        if code and transfer.proxy and not transfer.status:
-            transfer.is_proxy_broken = self._blames_proxy(code, message)
-        return transfer
-
-    def _blames_proxy(self, code: int, message: str) -> bool:
-        """Say whether a proxy could not be reached or has refused us, whatever the site is."""
-        if tunnel_status := self.curl.getinfo(pycurl.HTTP_CONNECTCODE):
-            return tunnel_status in (401, 407)  # Tinyproxy sends the first
-        is_unreachable = code in (pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT)
-        return is_unreachable or bool(_SOCKS_REFUSAL.search(message))
-
-    def _has_whole_head(self) -> bool:
-        if not self._head or self._head[-1].strip():
-            return False
-        status: int = self.curl.getinfo(pycurl.RESPONSE_CODE)
-        return status >= 200  # or the head was an interim one, or a proxy's
-
-    def _take_head(self) -> None:
-        if not self._has_taken_head:
-            self._has_taken_head = True
-            self.transfer.status = self.curl.getinfo(pycurl.RESPONSE_CODE) or None
-            self.transfer.take_headers(_header_pairs(self._head))
-
-    def _ends_at_close(self) -> bool:
-        """Return whether nothing but the end of the connection marks the end of this body."""
-        headers = self.transfer.headers
-        is_chunked = "chunked" in headers.get("transfer-encoding", "").lower()
-        is_http2 = self.curl.getinfo(pycurl.INFO_HTTP_VERSION) == pycurl.CURL_HTTP_VERSION_2_0
-        has_framing = is_http2 or is_chunked or "content-length" in headers
-        return self._has_whole_head() and not has_framing
-
-    def _sending(self, *ends: object) -> int:
-        assert self.transfer.on_sending
-        self.transfer.on_sending(time.monotonic())
-        return pycurl.PREREQFUNC_OK
-
-    def _keep_start(self, chunk: bytes) -> int:
-        """Keep a chunk of the body, and make libcurl abort once that is past its limit."""
-        self._body.write(chunk)
-        self.transfer.too_large = self._body.tell() > self.transfer.max_bytes
-        return 0 if self.transfer.too_large else len(chunk)
-
-    def _open_socket(self, purpose: int, address: Any) -> socket.socket | int:
-        """Apply the address guard to an address that libcurl has resolved."""
-        if self.transfer.guarded and not addresses.is_public(address.addr[0]):
-            self._has_refused_address = True
-            return pycurl.SOCKET_BAD
-        self._has_opened_socket = True
-        return socket.socket(address.family, address.socktype, address.protocol)
-
-
-def _header_pairs(lines: list[bytes]) -> list[tuple[str, str]]:
-    """Return the headers of the last head in `lines`, with their names in lower case."""
-    pairs: list[tuple[str, str]] = []
-    for raw_line in lines:
-        line = raw_line.decode("latin-1")
-        name, colon, value = line.partition(":")
-        name = name.rstrip()
-        if line.startswith("HTTP/"):  # what came before was an interim response
-            pairs = []
-        elif line[0] in " \t" and pairs:  # it continues the line before
-            name, value = pairs.pop()
-            pairs.append((name, f"{value} {line.strip()}"))
-        elif colon and " " not in name:
-            pairs.append((name.lower(), value.strip(" \t\r\n")))
-    return pairs
-
-
 class CurlTransport:
-    """Runs many transfers in the one thread that calls `poll`. See `Transport` for the contract."""
+    """Runs many transfers in the one thread that calls `poll`. See `Transport` for the contract.
+
+    It keeps the deadlines itself, since libcurl's own would run on while a transfer is paused.
+    """
 
     def __init__(self, settings: Settings) -> None:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         spare = descriptors // 2 if 0 < descriptors < 8192 else 4096
         self.capacity = min(512, spare // 2)
         self._settings = settings
-        self._idle: list[_Handle] = []
-        self._busy: dict[pycurl.Curl, _Handle] = {}
-        self._downloads: set[_Handle] = set()
-        self._undecided: set[_Handle] = set()  # their bodies may yet be skipped
+        self._idle: list[Handle] = []
+        self._busy: dict[pycurl.Curl, Handle] = {}
+        self._downloads: set[Handle] = set()
+        self._undecided: set[Handle] = set()  # their bodies may yet be skipped
         self._lenient: Transport | None = None
         self._malformed_origins: set[str] = set()  # which `_lenient` fetches from
-        self._due = math.inf  # when libcurl's timer runs out
+        self._timers: dict[pycurl.CurlMulti, float] = {}  # when each of libcurl's runs out
+        self._next_deadline = math.inf  # no transfer's is earlier
         self._selector = selectors.DefaultSelector()
+        self._watched: set[int] = set()  # the descriptors of libcurl's that the selector has
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
         self._selector.register(self._wake_reader, selectors.EVENT_READ)
-        self._multi = pycurl.CurlMulti()
-        self._multi.setopt(pycurl.M_MAXCONNECTS, spare)
-        self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
-        self._multi.setopt(pycurl.M_TIMERFUNCTION, self._set_timer)
+        self._multis = [self._new_multi(spare // _MULTI_HANDLES) for _ in range(_MULTI_HANDLES)]
 
     def start(self, transfer: Transfer) -> None:
         if self._lenient and urls.origin_of(transfer.url) in self._malformed_origins:
             self._lenient.start(transfer)
             return
-        handle = self._idle.pop() if self._idle and not transfer.task else _Handle(self._settings)
+        handle = self._idle.pop() if self._idle and not transfer.task else Handle(self._settings)
         if transfer.download:
             self._downloads.add(handle)
-        elif transfer.skips_media:
-            self._undecided.add(handle)
+        else:
+            transfer.deadline = time.monotonic() + transfer.timeout
+            self._next_deadline = min(self._next_deadline, transfer.deadline)
+            if transfer.skips_media:
+                self._undecided.add(handle)
         handle.prepare(transfer)
         self._busy[handle.curl] = handle
-        self._multi.add_handle(handle.curl)
+        self._multi_of(transfer).add_handle(handle.curl)
 
     def poll(self, seconds: float) -> list[Transfer]:
-        multi = self._multi
-        for handle in self._downloads:
-            download = handle.transfer.download
-            if handle.is_paused and download and download.spool.has_room():
-                handle.is_paused = False
-                seconds = 0
-                with contextlib.suppress(pycurl.error):  # `info_read` reports the failure below
-                    handle.curl.pause(pycurl.PAUSE_CONT)
-        for key, _ in self._selector.select(max(0, min(seconds, self._due - time.monotonic()))):
+        active = self._continue_downloads()
+        due = min([self._next_deadline, *self._timers.values()])
+        wait = 0 if active else max(0, min(seconds, due - time.monotonic()))
+        for key, _ in self._selector.select(wait):
             if key.fileobj is self._wake_reader:
                 self._wake_reader.recv(4096)
             else:
-                multi.socket_action(key.fd, 0)
-        if self._due <= time.monotonic():
-            self._due = math.inf
+                key.data.socket_action(key.fd, 0)
+                active.add(key.data)
+        now = time.monotonic()
+        for multi in [multi for multi, timer in self._timers.items() if timer <= now]:
+            del self._timers[multi]
             multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
-        _, succeeded, failed = multi.info_read()
+            active.add(multi)
         ended = self._lenient.poll(0) if self._lenient else []
-        ended += [self._end(curl, pycurl.E_OK, "") for curl in succeeded]
-        ended += [self._end(*failure) for failure in failed]
-        return ended + self._cut_media()
+        for multi in active:
+            _, succeeded, failed = multi.info_read()
+            ended += [self._end(curl, pycurl.E_OK, "") for curl in succeeded]
+            ended += [self._end(*failure) for failure in failed]
+        return ended + self._cut_media() + self._cut_overdue(now)
+
+    def received(self, min_bytes: int) -> dict[Transfer, int]:
+        sizes = self._lenient.received(min_bytes) if self._lenient else {}
+        for handle in self._busy.values():
+            if handle.body.tell() > min_bytes:
+                sizes[handle.transfer] = handle.body.tell()
+        return sizes
+
+    def pause(self, transfer: Transfer) -> None:
+        if handle := self._handle_of(transfer):
+            _set_pause(handle, pycurl.PAUSE_RECV)
+        elif self._lenient:
+            self._lenient.pause(transfer)
+
+    def resume(self, transfer: Transfer) -> None:
+        if handle := self._handle_of(transfer):
+            _set_pause(handle, pycurl.PAUSE_CONT)
+            self._next_deadline = min(self._next_deadline, transfer.deadline)
+            self._timers[self._multi_of(transfer)] = 0
+        elif self._lenient:
+            self._lenient.resume(transfer)
 
     def wake(self) -> None:
         with contextlib.suppress(OSError):  # it is full of wake-ups, or closed
@@ -297,16 +125,51 @@ class CurlTransport:
     def close(self) -> None:
         if self._lenient:
             self._lenient.close()
-        for curl in self._busy:
-            self._multi.remove_handle(curl)
+        for curl, handle in self._busy.items():
+            self._multi_of(handle.transfer).remove_handle(curl)
         for handle in (*self._idle, *self._busy.values()):
             handle.curl.close()
-        for part in (self._multi, self._selector, self._wake_reader, self._wake_writer):
+        for multi in self._multis:
+            multi.close()
+        for part in (self._selector, self._wake_reader, self._wake_writer):
             part.close()
 
+    def _new_multi(self, max_connections: int) -> pycurl.CurlMulti:
+        multi = pycurl.CurlMulti()
+        multi.setopt(pycurl.M_MAXCONNECTS, max_connections)
+        multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
+        multi.setopt(pycurl.M_TIMERFUNCTION, functools.partial(self._set_timer, multi))
+        return multi
+
+    def _multi_of(self, transfer: Transfer) -> pycurl.CurlMulti:
+        return self._multis[hash(urls.host_of(transfer.url)) % _MULTI_HANDLES]
+
+    def _handle_of(self, transfer: Transfer) -> Handle | None:
+        return next((each for each in self._busy.values() if each.transfer is transfer), None)
+
+    def _continue_downloads(self) -> set[pycurl.CurlMulti]:
+        """Resume the downloads that have room again, and return their multi handles."""
+        multis = set()
+        for handle in self._downloads:
+            download = handle.transfer.download
+            if handle.is_paused and download and download.spool.has_room():
+                handle.is_paused = False
+                _set_pause(handle, pycurl.PAUSE_CONT)
+                multis.add(self._multi_of(handle.transfer))
+        return multis
+
+    def _cut_overdue(self, now: float) -> list[Transfer]:
+        if now < self._next_deadline:
+            return []
+        overdue = [curl for curl, each in self._busy.items() if each.transfer.deadline <= now]
+        cut = [self._end(curl, pycurl.E_OPERATION_TIMEDOUT, "") for curl in overdue]
+        deadlines = (handle.transfer.deadline for handle in self._busy.values())
+        self._next_deadline = min(deadlines, default=math.inf)
+        return cut
+
     def _end(self, curl: pycurl.Curl, code: int, message: str) -> Transfer:
-        self._multi.remove_handle(curl)
         handle = self._busy.pop(curl)
+        self._multi_of(handle.transfer).remove_handle(curl)
         self._undecided.discard(handle)
         transfer = handle.complete(code, message)
         if code == _MALFORMED_RESPONSE and transfer.status and transfer.error:
@@ -344,10 +207,19 @@ class CurlTransport:
 
     def _watch(self, what: int, descriptor: int, multi: Any, data: Any) -> None:
         """Watch a socket for the events that libcurl now asks for."""
-        with contextlib.suppress(KeyError):
+        if descriptor in self._watched:
+            self._watched.remove(descriptor)
             self._selector.unregister(descriptor)
         if what in _EVENTS:
-            self._selector.register(descriptor, _EVENTS[what])
+            self._selector.register(descriptor, _EVENTS[what], multi)
+            self._watched.add(descriptor)
 
-    def _set_timer(self, milliseconds: int) -> None:
-        self._due = math.inf if milliseconds < 0 else time.monotonic() + milliseconds / 1000
+    def _set_timer(self, multi: pycurl.CurlMulti, milliseconds: int) -> None:
+        self._timers[multi] = (
+            math.inf if milliseconds < 0 else time.monotonic() + milliseconds / 1000
+        )
+
+
+def _set_pause(handle: Handle, mask: int) -> None:
+    with contextlib.suppress(pycurl.error):  # `info_read` reports the failure
+        handle.curl.pause(mask)

@@ -58,6 +58,7 @@ class Fetcher:
         )
         self._retries = RetryPolicy(rules, origins, self.schedule, outbox, clock)
         self._recalls = 0  # the number of the latest recall that has been carried out
+        self._last_feed = 0  # the highest number so far
 
     @property
     def report(self) -> FetchReport:
@@ -79,6 +80,7 @@ class Fetcher:
 
     def feed(self, feed: Feed) -> None:
         """Take up what the driver knows of some hosts, carry out its recall, and admit its jobs."""
+        self._forget(feed)
         for site, cookies in feed.cookies.items():
             self._wire.jars.restore(site, cookies)
         for site, number in feed.proxies.items():
@@ -130,6 +132,17 @@ class Fetcher:
             if not origin.is_asking_robots:
                 self._admission.admit_parked(origin)
         self.schedule.finish(transfer)
+
+    def _forget(self, feed: Feed) -> None:
+        """Drop what is known of idle sites, unless a later feed has overtaken this one."""
+        if feed.number < self._last_feed:
+            return
+        self._last_feed = feed.number
+        for host in feed.idle_hosts:
+            if self.schedule.forget(host):
+                self._origins.forget(host)
+        for site in feed.idle_sites:
+            self._wire.jars.forget(site)
 
     def _report_cookies(self, url: str) -> None:
         site = urls.site_of(urls.host_of(url))

@@ -6,13 +6,17 @@ back neither the finished pages nor a thread of Dask's.
 
 from __future__ import annotations
 
+import math
 import threading
+import time
+from collections import deque
 
 from pipeline.core.messages import Feed, FetchReport, Response
 from pipeline.core.rules import Rules
 from pipeline.core.secrets import Secrets
 from pipeline.steps.fetch.fetcher import Fetcher
-from pipeline.steps.fetch.transport import Transport
+from pipeline.steps.fetch.throttle import Throttle
+from pipeline.steps.fetch.transport import Transfer, Transport
 from pipeline.steps.heartbeat import Heartbeat
 
 #: The loop looks at its heartbeat at least this often, in seconds.
@@ -22,8 +26,8 @@ _LINGER = 0.1
 #: A report of either size is sent at once.
 _FULL_RESPONSES = 500
 _FULL_BYTES = 16 << 20
-#: Nothing starts while this much waits to be drained.
-_MAX_BYTES = 4 * _FULL_BYTES
+#: While this much waits to be drained, nothing starts, is decompressed, or grows large.
+_MAX_BYTES = 2 * _FULL_BYTES
 
 
 def _open_transport(rules: Rules, secrets: Secrets) -> Transport:
@@ -69,6 +73,9 @@ class FetchLoop:
         """
         with self._changed:
             self._fetcher.feed(feed)
+            if not feed.wants_report:
+                self._transport.wake()
+                return FetchReport(), []
             self._exchanges += 1
             number = self._exchanges
             self._changed.notify_all()
@@ -83,7 +90,8 @@ class FetchLoop:
             self._is_report_ready = False
             self._report_due = None
             report, responses = self._fetcher.take()
-            if report.pieces:  # downloads may be paused for want of room
+            report.is_idle = self._is_idle(until=math.inf)
+            if report.pieces or report.size > _MAX_BYTES:  # transfers may wait for room
                 self._transport.wake()
             return report, responses
 
@@ -94,12 +102,18 @@ class FetchLoop:
     def _run(self) -> None:
         try:
             wait = 0.0
+            throttle = Throttle(self._transport)
+            ended: deque[Transfer] = deque()
             while not self._heartbeat.ended:
-                ended = self._transport.poll(wait)
+                for transfer in self._transport.poll(wait):
+                    transfer.seconds = time.time() - transfer.started_at
+                    ended.append(transfer)
                 with self._changed:
-                    for transfer in ended:
-                        self._fetcher.ended(transfer)
+                    while ended and self._has_room():
+                        self._fetcher.ended(ended.popleft())
                     wait = min(self._start_transfers(), self._offer_report())
+                    has_room = self._has_room()
+                throttle.adjust(has_room=has_room)
         except BaseException as error:  # a panic in an extension module is no Exception
             self._error = error
         finally:
@@ -108,10 +122,17 @@ class FetchLoop:
                 self._is_report_ready = True
                 self._changed.notify_all()
 
+    def _has_room(self) -> bool:
+        return self._fetcher.report.size <= _MAX_BYTES
+
+    def _is_idle(self, until: float) -> bool:
+        schedule = self._fetcher.schedule
+        return not schedule.active and schedule.next_turn() >= until
+
     def _start_transfers(self) -> float:
         """Start every transfer that may start, and return the seconds until the next one may."""
         fetcher, schedule = self._fetcher, self._fetcher.schedule
-        if self._heartbeat.is_fenced() or fetcher.report.size > _MAX_BYTES:
+        if self._heartbeat.is_fenced() or not self._has_room():
             return MAX_POLL
         while len(schedule.active) < min(self._transport.capacity, fetcher.share):
             transfer = fetcher.next_transfer()
@@ -122,13 +143,13 @@ class FetchLoop:
 
     def _offer_report(self) -> float:
         """Wake the waiting exchange if the report is due, and return the seconds until it is."""
-        report, schedule, spool = self._fetcher.report, self._fetcher.schedule, self._fetcher.spool
+        report, spool = self._fetcher.report, self._fetcher.spool
         if self._is_report_ready or not (report.is_worth_sending() or spool):
             return MAX_POLL
         now = self._clock()
         if self._report_due is None:
             self._report_due = now + _LINGER
-        is_idle = not schedule.active and schedule.next_turn() > self._report_due
+        is_idle = self._is_idle(self._report_due)
         is_full = len(report.fetched) >= _FULL_RESPONSES or report.size >= _FULL_BYTES
         is_urgent = report.pauses or report.recalls or spool.should_be_drained()
         if is_idle or is_full or is_urgent or self._report_due <= now:

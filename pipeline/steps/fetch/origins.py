@@ -63,6 +63,12 @@ class Origins:
             self._by_name[name] = Origin(name, self._rules.obeys_robots(urls.host_of(name)))
         return self._by_name[name]
 
+    def forget(self, host: str) -> None:
+        """Drop a host's origins, whose robots.txt will then be read again before any page."""
+        for name in (f"http://{host}", f"https://{host}"):
+            if name in self._by_name and not self._by_name[name].is_asking_robots:
+                del self._by_name[name]
+
     def recall(self) -> None:
         """Return all parked jobs, and reopen the origins that the user may have asked for since."""
         for name, origin in self._by_name.items():

@@ -82,6 +82,14 @@ class Schedule:
             each.queue = deque(transfer for transfer in each.queue if not unwanted(transfer))
         return withdrawn
 
+    def forget(self, name: str) -> bool:
+        """Drop a host unless it has a transfer, and say whether it is gone."""
+        host = self._hosts.get(name)
+        if host and (host.queue or host.has_turn or host.pacer.active):
+            return False
+        self._hosts.pop(name, None)
+        return True
+
     def reset(self) -> list[Transfer]:
         """Take up the pace that the rules now give, and return all that had not started."""
         withdrawn = self.withdraw(lambda _: True)

@@ -32,6 +32,8 @@ from pipeline.steps.fetch.downloads import Download
 from pipeline.steps.fetch.transport import Transfer
 
 _CHUNK_BYTES = 1 << 16
+_REPORTED_BYTES = 1 << 19  # the fetch loop is woken each time a body has grown by this much
+_PAUSED_SECONDS = 0.02  # between two looks at whether a pause is over
 #: The words of urllib3 and PySocks for a proxy that cannot be reached, or that refuses us.
 _PROXY_FAULT = re.compile(
     r"connect to proxy\W+NewConnectionError|Tunnel connection failed: 40[17]|SOCKS5 authentication"
@@ -59,15 +61,16 @@ class PlainRequestsTransport:
         self._ended: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
 
     def start(self, transfer: Transfer) -> None:
-        deadline = math.inf if transfer.download else time.monotonic() + transfer.timeout
-        call = Call(transfer, deadline, is_direct=not transfer.proxy)
+        transfer.deadline = math.inf if transfer.download else time.monotonic() + transfer.timeout
+        call = Call(transfer, is_direct=not transfer.proxy)
         self._calls[call] = None
         threading.Thread(target=self._run, args=(call,), daemon=True).start()
 
     def poll(self, seconds: float) -> list[Transfer]:
         ended = []
         try:
-            wait = min([seconds, *(call.deadline - time.monotonic() for call in self._calls)])
+            deadlines = (call.transfer.deadline for call in self._calls)
+            wait = min(seconds, min(deadlines, default=math.inf) - time.monotonic())
             while True:
                 call = self._ended.get(timeout=max(wait, 0))
                 wait = 0
@@ -77,7 +80,7 @@ class PlainRequestsTransport:
         except queue.Empty:
             pass
         # The timeout of requests is for each read, so the total deadline is kept here.
-        for call in [call for call in self._calls if call.deadline <= time.monotonic()]:
+        for call in [call for call in self._calls if call.transfer.deadline <= time.monotonic()]:
             del self._calls[call]
             transfer = call.transfer
             ended.append(transfer)
@@ -86,6 +89,15 @@ class PlainRequestsTransport:
             call.cut()
             transfer.time_out()
         return ended
+
+    def received(self, min_bytes: int) -> dict[Transfer, int]:
+        return {call.transfer: call.received for call in self._calls if call.received > min_bytes}
+
+    def pause(self, transfer: Transfer) -> None:
+        self._call_of(transfer).is_paused = True
+
+    def resume(self, transfer: Transfer) -> None:
+        self._call_of(transfer).is_paused = False
 
     def wake(self) -> None:
         self._ended.put(None)
@@ -97,6 +109,9 @@ class PlainRequestsTransport:
         for call in calls:
             call.cut()
         self._own_session.close()
+
+    def _call_of(self, transfer: Transfer) -> Call:
+        return next(call for call in self._calls if call.transfer is transfer)
 
     def _session_for(self, url: str) -> requests.Session:
         return self._own_session
@@ -175,9 +190,18 @@ class PlainRequestsTransport:
             if not body:
                 limit = call.transfer.body_limit(chunk)
             body += chunk
+            self._note_progress(call, len(body))
         call.transfer.body = bytes(body)
         if is_announced_too_long or len(body) > limit:
             call.transfer.exceed_limit()
+
+    def _note_progress(self, call: Call, received: int) -> None:
+        """Let the fetch loop see a body grow, and wait for as long as it has paused that."""
+        if received // _REPORTED_BYTES > call.received // _REPORTED_BYTES:
+            self.wake()
+        call.received = received
+        while call.is_paused and call in self._calls:
+            time.sleep(_PAUSED_SECONDS)
 
     def _stream(self, call: Call, raw: Any, download: Download) -> None:
         """Pass a download's body to the spool, as fast as that is drained."""

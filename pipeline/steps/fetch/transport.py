@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Transfer:
     task: Task | None = None  # if it is more than a URL
     download: Download | None = None  # which takes the body; `timeout` then bounds a stall
     timeout: float = 0.0
+    deadline: float = math.inf  # by `time.monotonic()`; the transport sets it as it starts
     method: str = "GET"
     payload: bytes | None = field(default=None, repr=False)
     guarded: bool = True  # private addresses are refused
@@ -140,6 +142,15 @@ class Transport(Protocol):
 
     def poll(self, seconds: float) -> list[Transfer]:
         """Wait up to `seconds` for something to happen, and return the transfers that ended."""
+
+    def received(self, min_bytes: int) -> dict[Transfer, int]:
+        """Return how much of its body each transfer holds, if that is over `min_bytes`."""
+
+    def pause(self, transfer: Transfer) -> None:
+        """Read no more of a transfer's body for now."""
+
+    def resume(self, transfer: Transfer) -> None:
+        """Read on, up to the `deadline` that the transfer now has."""
 
     def wake(self) -> None:
         """Make `poll` return now, or the next call of it if none is waiting."""

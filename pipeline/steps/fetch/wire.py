@@ -47,7 +47,7 @@ class Wire:
 
     def process_response(self, transfer: Transfer) -> None:
         """Decode the body of a transfer that has ended, and keep the cookies that it sets."""
-        transfer.seconds = time.time() - transfer.started_at
+        transfer.seconds = transfer.seconds or time.time() - transfer.started_at
         if transfer.proxy and not transfer.refused:
             proxying.judge(transfer, self._rules.proxies)
         encodings = transfer.headers.get("content-encoding")

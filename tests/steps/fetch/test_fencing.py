@@ -63,6 +63,9 @@ class Worker:
         self._go.get()
         return []
 
+    def received(self, min_bytes):
+        return {}
+
     def wake(self):
         pass
 

@@ -493,3 +493,15 @@ def test_an_overtaken_feed_loses_its_jobs_and_orders_but_its_pauses_hold(worker)
     ids = worker.feed("/old", recalls=1, orders=outdated, share=1, pauses={HOST: 5})
     assert (worker.report().returned, worker.fetcher.share) == (ids, 8)
     assert [worker.start(after) for after in (4, 1)] == [[], ["/new", "/newer"]]
+
+
+@pytest.mark.parametrize(("number", "next_request"), [(3, ROBOTS), (1, "/b")])
+def test_an_idle_host_is_forgotten_unless_a_later_feed_has_come_first(number, next_request):
+    worker = Worker()
+    worker.feed("/a", number=2)
+    for path in (ROBOTS, "/a"):
+        assert worker.start() == [path]
+        worker.answer(path)
+    worker.feed(idle_hosts=[HOST], idle_sites=[HOST], number=number)
+    worker.feed("/b", number=4)
+    assert worker.start() == [next_request]

@@ -1,6 +1,7 @@
 """The cache, --since, and dated folders."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -133,3 +134,17 @@ def test_a_history(start, crawl, host, out):
     }
     assert pipeline.open(out).pages.reused.count().compute() == 39
     assert second in wavecrawl("status", out).stdout
+
+
+def test_the_oldest_responses_leave_a_full_cache(crawl, host, tmp_path):
+    noise = random.Random(0).randbytes
+    host.routes = {f"/{n}": page(f"/{n + 1}", extra=noise(30_000).hex()) for n in range(20)}
+    host.routes["/20"] = page()
+    settings = {"cache": tmp_path / "cache", "cache_size": "200kB", "restart": True}
+    crawl(f"{host.url}/0", **settings)
+    assert sum(file.stat().st_size for file in settings["cache"].iterdir()) < 300_000
+    reused = {
+        name: row["reused"] for name, row in crawl(f"{host.url}/17", **settings).pages().items()
+    }
+    assert set(reused.values()) == {"cache"}
+    assert crawl(f"{host.url}/0", **settings).pages()["/0"]["reused"] is None
