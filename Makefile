@@ -110,13 +110,19 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup build/peers/installed
+bench: setup build/peers/installed build/spider-rs/installed
 	@scripts/install-programs nginx wget2 python3-doc
 	$(BIN)/python -m benchmarks $(WHAT)
 
 build/peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv build/peers
 	$(call install,$(@D),-r $<)
+	@touch $@
+
+build/spider-rs/installed:
+	@scripts/install-programs npm
+	npm install --prefix $(@D) --no-audit --no-fund --ignore-scripts --loglevel error \
+		@spider-rs/spider-rs@0.0.157 @spider-rs/spider-rs-linux-x64-gnu@0.0.157
 	@touch $@
 
 # Where Python is told to write no bytecode, each process would compile the package anew.

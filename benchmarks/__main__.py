@@ -5,6 +5,9 @@ import sys
 
 NAMES = (
     "fetch",
+    "one_site",
+    "real_pages",
+    "extremes",
     "render",
     "adaptive",
     "growth",

@@ -9,15 +9,6 @@ from benchmarks.measure import UNPACED, WAVECRAWL, column, expect, peer, timed
 from benchmarks.sites import generated, scratch
 
 PAGES = 20_000
-HANDLERS = """
-from pipeline import Handlers, Record, Task
-handlers = Handlers()
-
-@handlers.on("default")
-def every_page(page):
-    yield Record("titles", {"url": page.url, "title": page.title})
-    yield from map(Task, page.links)
-"""
 
 
 def rate(name: str, command: Callable[[Path], list[str]]) -> float:
@@ -36,10 +27,8 @@ def main() -> None:
             flags = [*UNPACED, "--scope", "any", "--no-bodies"]
             return lambda out: [*program, urls[0], *flags, "--out", str(out)]
 
-        (handlers := folder / "site.py").write_text(HANDLERS)
         wget = ["wget2", "-q", "-r", "-l", "0", "--span-hosts", "--max-threads", "8", urls[0]]
         others = {
-            "Wavecrawl with a handler": crawler([*WAVECRAWL, f"--handlers={handlers}"]),
             "Scrapy": crawler(peer("scrapy")),
             "Crawlee": crawler(peer("crawlee")),
             "bare loop": lambda out: [

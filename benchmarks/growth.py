@@ -1,23 +1,40 @@
-"""Rate and peak memory of all processes at 10,000 and 100,000 pages, with bodies stored."""
+"""Rate, CPU and peak memory at 10,000 and 100,000 pages, with bodies stored.
 
-import numpy as np
+The rate is from the first request to the last, so that start-up does not flatter the larger crawl.
+The rest of the machine's CPU is mostly the server's.
+"""
 
-from benchmarks.measure import UNPACED, WAVECRAWL, column, expect, megabytes, timed
+import psutil
+
+from benchmarks.measure import UNPACED, WAVECRAWL, column, expect, megabytes, steady_rate, timed
 from benchmarks.sites import generated, scratch
+
+
+def _busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return float(times.user + times.system + times.softirq)
 
 
 def measure(pages: int) -> None:
     sizes: list[float] = []
+    seconds: dict[int, float] = {}
+
+    def note(processes: list[psutil.Process]) -> None:
+        sizes.append(megabytes(processes))
+        seconds.update((process.pid, sum(process.cpu_times()[:2])) for process in processes)
+
     with generated(pages) as urls, scratch() as out:
-        command = [*WAVECRAWL, urls[0], *UNPACED, "--scope", "any", "--out", str(out)]
-        seconds = timed(command, lambda processes: sizes.append(megabytes(processes)))
+        before = _busy_seconds()
+        timed([*WAVECRAWL, urls[0], *UNPACED, "--scope", "any", "--out", str(out)], note)
+        own = sum(seconds.values())
+        rest = _busy_seconds() - before - own
         expect("Wavecrawl", len(column(out, "bodies", "url")), pages)
-        starts = np.sort(column(out, "pages", "fetched_at").to_numpy())
-    print(f"{pages:,} pages: {pages / seconds:,.0f} pages/s; peak memory {max(sizes):,.0f} MB")
-    if spans := list(np.diff(starts[::20_000] - starts[0]) / np.timedelta64(1, "s")):
-        print("  for each 20,000:", ", ".join(f"{20_000 / span:,.0f}" for span in spans))
+        print(
+            f"{pages:,} pages: {steady_rate(out):,.0f} pages/s; peak memory {max(sizes):,.0f} MB; "
+            f"CPU for a page {1e3 * own / pages:.2f} ms, and {1e3 * rest / pages:.2f} ms elsewhere"
+        )
 
 
 if __name__ == "__main__":
-    measure(10_000)
-    measure(100_000)
+    for count in (10_000, 100_000, 10_000):
+        measure(count)

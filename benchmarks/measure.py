@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-WAVECRAWL = [sys.executable, "-m", "pipeline", "run", "--quiet", "--no-draw", "--allow-private"]
+RUN = [sys.executable, "-m", "pipeline", "run", "--quiet", "--allow-private"]
+WAVECRAWL = [*RUN, "--no-draw"]
 UNPACED = ["--delay", "0", "--per-host", "8", "--render", "none"]
 
 
@@ -22,6 +24,11 @@ def peer(name: str) -> list[str]:
     """`make bench` installs the peers there, apart from Wavecrawl's own pins."""
     here = Path(__file__).parent
     return [str(here.parent / "build" / "peers" / "bin" / "python"), str(here / "peers.py"), name]
+
+
+def spider_rs(seed: str, pages: int) -> list[str]:
+    """Return the command of a crawl by spider-rs, which fails unless it finds so many pages."""
+    return ["node", str(Path(__file__).with_name("spider.js")), seed, str(pages)]
 
 
 def timed(command: list[str], watch: Callable[[list[psutil.Process]], None] | None = None) -> float:
@@ -49,6 +56,12 @@ def megabytes(processes: list[psutil.Process]) -> float:
 
 def column(out: Path, table: str, name: str) -> pa.ChunkedArray:
     return pq.read_table(out / table, columns=[name])[name].drop_null()
+
+
+def steady_rate(out: Path) -> float:
+    """Return a crawl's pages per second between its first request and its last."""
+    starts = column(out, "pages", "fetched_at").to_numpy()
+    return float(len(starts) / (np.ptp(starts) / np.timedelta64(1, "s")))
 
 
 def expect(what: str, found: int, least: float) -> None:

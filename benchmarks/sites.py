@@ -35,7 +35,10 @@ def free_port() -> int:
 def nginx(
     root: str | Path, addresses: list[str], port: int, tls: Path | None = None
 ) -> Iterator[None]:
-    """With `tls`, a file of key and certificate, it offers HTTP/2 and says what was spoken."""
+    """With `tls`, a file of key and certificate, it offers HTTP/2 and says what was spoken.
+
+    Where a file has a twin that ends in `.gz`, that is sent to a client which accepts gzip.
+    """
     listen = "".join(f"listen {address}:{port}{' ssl http2' * bool(tls)};" for address in addresses)
     if tls:
         listen += f"ssl_certificate {tls}; ssl_certificate_key {tls};"
@@ -45,7 +48,7 @@ def nginx(
         (folder / "nginx.conf").write_text(
             f"user {getpass.getuser()}; daemon off; pid nginx.pid; error_log stderr crit;"
             "events { worker_connections 4096; }"
-            "http { access_log off; sendfile on; keepalive_requests 100000;"
+            "http { access_log off; sendfile on; gzip_static on; keepalive_requests 100000;"
             + "".join(f"{kind}_temp_path temp;" for kind in kinds)
             + "types { text/html html; text/css css; text/javascript js; image/svg+xml svg; }"
             f"server {{ {listen} root {root}; }} }}"

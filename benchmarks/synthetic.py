@@ -86,8 +86,7 @@ def _rows(urls: pa.StringArray, ids: npt.NDArray[np.uint32], found: Found) -> di
         "found_in": pa.repeat("html", len(targets)),
         "task": ids[page_of_link],
     }
-    return {
+    return {name: schemas.from_rows([], schema) for name, schema in schemas.PUBLIC.items()} | {
         "pages": schemas.from_columns(pages, schemas.FETCHED),
         "links": schemas.from_columns(links, schemas.LINKS),
-        "bodies": schemas.BODIES.empty_table(),
     }

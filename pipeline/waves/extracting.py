@@ -56,6 +56,14 @@ class ExtractDispatcher:
     def unparsed_bytes(self, session: WorkerSession) -> int:
         return sum(batch.size for batch in self._batches if batch.parser is session)
 
+    def are_busy(self, sessions: list[WorkerSession]) -> bool:
+        """Say whether these workers all have a further batch waiting for the one that they parse.
+
+        A handler may be slow and use no CPU, so its batch never counts.
+        """
+        counts = Counter(batch.parser for batch in self._batches)
+        return not self._has_handlers and all(counts[each] >= _MAX_BATCHES for each in sessions)
+
     def add(self, load: Callable[[], Response]) -> None:
         """Queue a response that the driver has. It is loaded only when a worker can take it."""
         self._unsent.append(load)

@@ -151,11 +151,20 @@ class FetchDispatcher:
     def _needs_exchange(self, session: WorkerSession) -> bool:
         """Say whether a worker that gets no jobs now must be asked for a report."""
         load = self._loads[session]
-        is_due = bool(load.jobs) or time.monotonic() > load.last_answer + _IDLE_SECONDS
+        is_awaited = bool(load.jobs) or load.last_recall < self._recalls
+        is_due = is_awaited or time.monotonic() > load.last_answer + _IDLE_SECONDS
         return is_due and not load.open_exchanges and not self._is_swamped(session)
 
     def _is_swamped(self, session: WorkerSession) -> bool:
-        return self._extractor.unparsed_bytes(session) >= _MAX_BYTES
+        """Say whether a worker's next responses could not be parsed yet.
+
+        Its report then grows meanwhile, and a large batch costs far less for each page.
+        """
+        is_full = self._extractor.unparsed_bytes(session) >= _MAX_BYTES
+        return is_full or self._extractor.are_busy([session, *self._idle_sessions()])
+
+    def _idle_sessions(self) -> list[WorkerSession]:
+        return [each for each in self._pool.sessions if not self._loads[each].jobs]
 
     def _next_feeds(self) -> dict[WorkerSession, Feed]:
         fetchers = self._fetchers()
@@ -245,8 +254,7 @@ class FetchDispatcher:
         if report.extracted:
             self._extractor.add_extracted(session, fetched, report.extracted)
         elif fetched:
-            idle = [each for each in self._pool.sessions if not self._loads[each].jobs]
-            self._extractor.add_fetched(session, fetched, report.size, idle)
+            self._extractor.add_fetched(session, fetched, report.size, self._idle_sessions())
 
     def _tell_frontier(self, report: FetchReport) -> None:
         for task_id, _ in report.retry:
