@@ -27,6 +27,8 @@ _OPEN_TO_REVIEW = (
     TaskState.DENIED,
     TaskState.UNFOLLOWED,
     TaskState.HELD,
+    TaskState.TOO_DEEP,
+    TaskState.TOO_MANY_HOPS,
 )
 
 

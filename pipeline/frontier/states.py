@@ -72,9 +72,9 @@ TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
     TaskState.DENIED: AFTER_URL_RULES,
     TaskState.UNFOLLOWED: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     TaskState.HELD: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
-    # So does a shorter path for these.
-    TaskState.TOO_DEEP: _AFTER_PATH_RULES,
-    TaskState.TOO_MANY_HOPS: _AFTER_PATH_RULES,
+    # For these, a shorter path does so too.
+    TaskState.TOO_DEEP: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
+    TaskState.TOO_MANY_HOPS: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     TaskState.TOO_LONG: (),
     TaskState.REPEATS: (),
     TaskState.PURGED: (),

@@ -8,7 +8,9 @@ import os
 import sqlite3
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pipeline.core import tasks, urls
 from pipeline.core.errors import InputError, WavecrawlError
@@ -17,6 +19,7 @@ from pipeline.core.settings import Settings
 from pipeline.store.responses import conditions
 
 _FILE = "replies-1.sqlite"  # the number is that of its format
+_SHRINKING_BYTES = 16 << 20  # at once, so that a cache far past its limit holds nothing up
 _LOCK_SECONDS = 25  # how long to wait for another crawl's write
 
 
@@ -29,7 +32,7 @@ class Cache:
     def __init__(self, folder: str, settings: Settings) -> None:
         self._path = os.path.join(folder, _FILE)
         self._settings = settings
-        self._promised: set[str] = set()  # the requests for which `response` may yet be called
+        self._promised = Counter[str]()  # how often `response` may yet be called, by request
         try:
             os.makedirs(folder, exist_ok=True)
             self._database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS)
@@ -50,7 +53,7 @@ class Cache:
             query = "select 1 from replies where request = ? and time > ?"
             row = self._database.execute(query, (request_of(task), oldest)).fetchone()
         if row:
-            self._promised.add(request_of(task))
+            self._promised[request_of(task)] += 1
         return bool(row)
 
     def conditions(self, task: tasks.Task) -> Headers | None:
@@ -60,7 +63,7 @@ class Cache:
             row = self._database.execute(query, (request_of(task),)).fetchone()
         validators = conditions(json.loads(row[0])) if row and not task.method else None
         if validators:
-            self._promised.add(request_of(task))
+            self._promised[request_of(task)] += 1
         return validators or None
 
     def response(self, job: Job) -> Response:
@@ -76,12 +79,12 @@ class Cache:
                 )
             when, status, headers, body = row
             body = zlib.decompress(body)
-        self._promised.discard(request)
+        self._release(request)
         return Response(job, status, json.loads(headers), body, started_at=when, reused="cache")
 
     def keep(self, responses: Iterable[Response]) -> None:
         """Store responses, each in place of any earlier one to the same request."""
-        rows = [
+        rows: list[dict[str, Any]] = [
             {
                 "request": request_of(tasks.decode(response.job.encoded_task)),
                 "time": response.started_at,
@@ -94,19 +97,25 @@ class Cache:
         with self._explained(), self._database:
             query = "replace into replies values (:request, :time, :status, :headers, :body)"
             self._database.executemany(query, rows)
-            self._promised.difference_update(str(row["request"]) for row in rows)
-            self._make_room()
+            for row in rows:
+                self._release(row["request"])
+            self._make_room(sum(len(row["body"]) for row in rows))
 
     def close(self) -> None:
         self._database.close()
 
-    def _make_room(self) -> None:
+    def _release(self, request: str) -> None:
+        if (count := self._promised.pop(request, 0)) > 1:
+            self._promised[request] = count - 1
+
+    def _make_room(self, added: int) -> None:
         """Remove the responses that were stored first. SQLite uses their space again."""
         sizes = (
             "select (page_count - freelist_count) * page_size"
             " from pragma_page_count, pragma_freelist_count, pragma_page_size"
         )
         excess = self._database.execute(sizes).fetchone()[0] - self._settings.cache_size
+        excess = min(excess, added + _SHRINKING_BYTES)
         oldest = "select request, length(body) + length(headers) from replies order by rowid"
         unwanted = []
         for request, size in self._database.execute(oldest) if excess > 0 else ():

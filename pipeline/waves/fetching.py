@@ -30,12 +30,13 @@ from pipeline.waves.worker_pool import WorkerPool, WorkerSession
 #: What one worker may hold, from being given a job until its result is here.
 _MAX_JOBS = 3000
 _MAX_BYTES = 32 << 20
+_MAX_BYTES_WITH_HANDLERS = 128 << 20  # so that a slow one with a huge page holds up no other
 #: Each result frees jobs for many workers. Sending those at once would take a future for each
 #: worker and result, so after a wide wave, jobs gather for the next.
 _SECONDS_FOR_EACH_FEED = 0.015
 #: --concurrency is shared by as few workers as need be, since a share that one cannot use is lost.
 _REQUESTS_PER_WORKER = 64
-#: A worker without jobs is left alone for this long, since its next ones may be about to come.
+#: A worker from which no report is wanted is left alone for this long.
 _IDLE_SECONDS = 0.5
 #: A shorter pause goes only to the log.
 _NOTEWORTHY_PAUSE = 10.0
@@ -149,18 +150,22 @@ class FetchDispatcher:
         self.recall()
 
     def _needs_exchange(self, session: WorkerSession) -> bool:
-        """Say whether a worker that gets no jobs now must be asked for a report."""
+        """Say whether a worker that gets no jobs now must be sent a feed all the same."""
         load = self._loads[session]
         is_awaited = bool(load.jobs) or load.last_recall < self._recalls
-        is_due = is_awaited or time.monotonic() > load.last_answer + _IDLE_SECONDS
-        return is_due and not load.open_exchanges and not self._is_swamped(session)
+        is_due = time.monotonic() > load.last_answer + _IDLE_SECONDS  # as its heartbeat
+        return not load.open_exchanges and (is_due or (is_awaited and self._wants_report(session)))
+
+    def _wants_report(self, session: WorkerSession) -> bool:
+        return self._loads[session].last_recall < self._recalls or not self._is_swamped(session)
 
     def _is_swamped(self, session: WorkerSession) -> bool:
         """Say whether a worker's next responses could not be parsed yet.
 
         Its report then grows meanwhile, and a large batch costs far less for each page.
         """
-        is_full = self._extractor.unparsed_bytes(session) >= _MAX_BYTES
+        max_bytes = _MAX_BYTES_WITH_HANDLERS if self._rules.has_handlers else _MAX_BYTES
+        is_full = self._extractor.unparsed_bytes(session) >= max_bytes
         return is_full or self._extractor.are_busy([session, *self._idle_sessions()])
 
     def _idle_sessions(self) -> list[WorkerSession]:
@@ -201,7 +206,7 @@ class FetchDispatcher:
             # Local workers share one machine, and so its routes.
             can_move=len(self._pool.sessions) > 1 and not self._pool.is_local,
             wants_media=self._wants_media,
-            wants_report=not self._is_swamped(session),
+            wants_report=self._wants_report(session),
         )
         load.jobs.update((job.id, job) for job in feed.jobs)
         load.open_exchanges += 1

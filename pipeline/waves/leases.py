@@ -41,6 +41,7 @@ class Leases:
         self._jobs_out: Counter[str] = Counter()  # by site
         self._last_holders: dict[str, WorkerSession] = {}  # that were given a job, by host
         self._last_used: dict[str, float] = {}  # when a job last came back, by host
+        self._introduced: dict[str, set[WorkerSession]] = {}  # the workers that know each host
         self._next_sweep = 0.0
         self._pauses = dict(pauses)  # until when, in Unix time, by host
         self._probe_urls: dict[str, str] = {}  # by origin, as reported with an outage
@@ -101,16 +102,15 @@ class Leases:
         feeds: defaultdict[WorkerSession, Feed] = defaultdict(Feed)
         for host in list(self._last_used):
             site = urls.site_of(host)
-            if site not in in_use and not self._jobs_out[site]:
-                del self._last_used[host]
-                self._last_holders.pop(host, None)
-                if holder := self._holders.get(site):
-                    feeds[holder].idle_hosts.append(host)
-        for holder, feed in feeds.items():
-            feed.idle_sites.extend(set(map(urls.site_of, feed.idle_hosts)))
-            self.site_counts[holder] -= len(feed.idle_sites)
-            for site in feed.idle_sites:
-                del self._holders[site], self._jobs_out[site]
+            if site in in_use or self._jobs_out[site]:
+                continue
+            del self._last_used[host], self._jobs_out[site]
+            self._last_holders.pop(host, None)
+            if holder := self._holders.pop(site, None):
+                self.site_counts[holder] -= 1
+            for session in self._introduced.pop(host, set()) & self.site_counts.keys():
+                feeds[session].idle_hosts.append(host)
+                feeds[session].idle_sites.append(site)
         return dict(feeds)
 
     def learn(self, report: FetchReport) -> None:
@@ -214,6 +214,7 @@ class Leases:
         if pause:
             feed.pauses[host] = pause
         self._last_holders[host] = session
+        self._introduced.setdefault(host, set()).add(session)
         for origin in (f"http://{host}", f"https://{host}"):
             if url := self._probe_urls.pop(origin, None) or self._probe_url_of(origin):
                 feed.probe_urls[origin] = url

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from pipeline.core.messages import Edge
 from pipeline.core.steering import Rule, Steering
 from pipeline.frontier import snapshots
 from pipeline.frontier.frontier import Frontier, Retries
@@ -101,3 +102,15 @@ def test_a_snapshot_of_other_rules_or_another_history_is_not_used(change):
         crawl.tables["events"].insert(0, crawl.tables["events"][0])
     crawl.restart()
     assert crawl.loads == 1
+
+
+def test_what_an_undone_allow_has_left_too_deep_stays_out():
+    link = Edge.LINK
+    site = {"http://a.test/": (link, ["http://b.test/"]), "http://b.test/": (link, [])}
+    crawl = WithSnapshots(site, random.Random(0), scope="site", max_depth=0).run()
+    for steering in (Steering(access={"b.test": "allowed"}), Steering()):
+        crawl.frontier.steer(steering)
+    snapshot = snapshots.take(crawl.frontier._admission, crawl.frontier._cycles)
+    crawl.kept, crawl.settings = Kept(snapshot, crawl.tables), type(crawl.settings)(scope="site")
+    crawl.restart()
+    assert crawl.loads == 1 and crawl.frontier.is_drained()

@@ -89,3 +89,15 @@ def test_a_crawl_without_bodies_is_refused(site, crawl, export, out):
     crawl(bodies=False, max_pages=1)
     with pytest.raises(pipeline.InputError, match="--no-bodies"):
         export(out)
+
+
+def test_pages_without_a_body_or_a_needed_render_are_counted(
+    host, crawl, export, out, warnings_logged
+):
+    host.routes = {"/": article("Front", "/next"), "/next": article("Next", "/app")}
+    host.routes["/app"] = reply("<div id=app></div><script src=app.js></script>")
+    crawl(bodies=False, max_pages=1)
+    crawl(bodies=True, max_pages=9)
+    assert export(out).keys() == {"/next"}
+    assert "1 URL without a stored body" in warnings_logged.text
+    assert "Not rendered, and empty without that: 1 page" in warnings_logged.text

@@ -20,10 +20,13 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
 from pipeline.core import urls
+from pipeline.core.events import Event
 from pipeline.core.logs import printable
+from pipeline.core.messages import NEEDS_BROWSER
 from pipeline.core.schemas import Row
 from pipeline.core.wording import counted
 from pipeline.results.analysis import absence
+from pipeline.results.analysis.content import tasks_with_dom
 from pipeline.results.analysis.coverage import warn_of_shortfall
 from pipeline.results.analysis.mapping import connected, map_batches
 from pipeline.results.analysis.web import read_web
@@ -83,6 +86,7 @@ class _Texts:
         self._left_out = Counter({"without HTML": len(rows.filter(~is_html))})
         wanted = rows.filter(is_html)["task"].combine_chunks()
         self.pages = self._stored.pages().filter(pc.field("task").isin(wanted))
+        self._left_out["without a stored body"] = len(wanted) - len(self.pages)
         self.sample = _sample(self.pages)
         self._database = sqlite3.connect("")  # a temporary file, which no crash leaves behind
         self._database.execute(
@@ -144,6 +148,18 @@ class _Texts:
         warn_of_shortfall(self.reader)
         if parts := [f"{counted(n, 'URL')} {which}" for which, n in self._left_out.items() if n]:
             _log.warning("Left out: %s.", ", and ".join(parts))
+        if count := self._count_unrendered_shells():
+            pages = counted(count, "page")
+            _log.warning(
+                "Not rendered, and empty without that: %s; crawl with --render auto.", pages
+            )
+
+    def _count_unrendered_shells(self) -> int:
+        events = self.reader.table("events", ["task", "event", "value"])
+        shell = pa.scalar(NEEDS_BROWSER, pa.uint64())
+        is_shell = (pc.field("event") == int(Event.DONE)) & (pc.field("value") == shell)
+        shells = np.intersect1d(events.filter(is_shell)["task"], self.pages["task"])
+        return len(np.setdiff1d(shells, tasks_with_dom(self.reader)))
 
     def close(self) -> None:
         self._database.close()

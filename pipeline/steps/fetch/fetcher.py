@@ -58,7 +58,7 @@ class Fetcher:
         )
         self._retries = RetryPolicy(rules, origins, self.schedule, outbox, clock)
         self._recalls = 0  # the number of the latest recall that has been carried out
-        self._last_feed = 0  # the highest number so far
+        self._last_feeds: dict[str, int] = {}  # the number of the latest with jobs, by site
 
     @property
     def report(self) -> FetchReport:
@@ -134,15 +134,17 @@ class Fetcher:
         self.schedule.finish(transfer)
 
     def _forget(self, feed: Feed) -> None:
-        """Drop what is known of idle sites, unless a later feed has overtaken this one."""
-        if feed.number < self._last_feed:
-            return
-        self._last_feed = feed.number
+        """Drop what is known of idle sites, unless a later feed for them has come first."""
+        for host in {urls.host_of(job.url) for job in feed.jobs}:
+            site = urls.site_of(host)
+            self._last_feeds[site] = max(feed.number, self._last_feeds.get(site, 0))
+        idle = {site for site in feed.idle_sites if self._last_feeds.get(site, 0) < feed.number}
         for host in feed.idle_hosts:
-            if self.schedule.forget(host):
+            if urls.site_of(host) in idle and self.schedule.forget(host):
                 self._origins.forget(host)
-        for site in feed.idle_sites:
+        for site in idle:
             self._wire.jars.forget(site)
+            self._last_feeds.pop(site, None)
 
     def _report_cookies(self, url: str) -> None:
         site = urls.site_of(urls.host_of(url))

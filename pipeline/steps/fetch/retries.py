@@ -112,7 +112,8 @@ class RetryPolicy:
         download = transfer.download
         has_progressed = download and transfer.status == 206 and download.size > job.offset + 1
         predates_outage = transfer.started_at < origin.health.down_at
-        if origin.is_given_up or has_progressed or predates_outage:
+        is_our_doing = transfer.was_paused and transfer.error and transfer.method == "GET"
+        if origin.is_given_up or has_progressed or predates_outage or is_our_doing:
             self._outbox.return_jobs([job])
             return
         handler = handler_of(job.encoded_task)

@@ -13,8 +13,8 @@ from pipeline.steps.fetch.transport import Transfer, Transport
 
 #: A body is never paused while it is smaller than this.
 _SMALL_BYTES = 256 << 10
-#: Once the large bodies hold so much together, all but a few wait.
-_MAX_BYTES = 48 << 20
+#: Beside the largest few, the large bodies may hold so much together before they wait.
+_MAX_BYTES = 32 << 20
 _NEVER_PAUSED = 2
 _INTERVAL = 0.01  # in seconds, between two looks at the transfers
 
@@ -34,12 +34,14 @@ class Throttle:
             return
         self._next_look = now + _INTERVAL
         sizes = self._transport.received(_SMALL_BYTES)
-        waiting = set() if has_room else set(sizes)
-        if has_room and sum(sizes.values()) > _MAX_BYTES:
-            waiting = set(sorted(sizes, key=sizes.__getitem__)[:-_NEVER_PAUSED])
+        waiting = set(sizes)
+        if has_room:
+            others = sorted(sizes, key=sizes.__getitem__)[:-_NEVER_PAUSED]
+            waiting = set(others if sum(map(sizes.__getitem__, others)) > _MAX_BYTES else ())
         for transfer in waiting - self._seconds_left.keys():
             self._seconds_left[transfer] = transfer.deadline - now
             transfer.deadline = math.inf
+            transfer.was_paused = True
             self._transport.pause(transfer)
         for transfer in self._seconds_left.keys() - waiting:
             transfer.deadline = now + self._seconds_left.pop(transfer)

@@ -52,6 +52,7 @@ class Transfer:
     set_cookies: list[str] = field(default_factory=list, repr=False)
     body: bytes = field(default=b"", repr=False)  # as sent; only its start if `too_large`
     too_large: bool = False
+    was_paused: bool = False  # by throttle.py, so its server may have lost patience
     is_body_skipped: bool = False  # by `skips_media`; the body is empty, and that is no error
     changed_cookies: bool = False  # by `set_cookies`, in its site's jar
     refused: bool = False  # by the address guard, so nothing was sent

@@ -505,3 +505,12 @@ def test_an_idle_host_is_forgotten_unless_a_later_feed_has_come_first(number, ne
     worker.feed(idle_hosts=[HOST], idle_sites=[HOST], number=number)
     worker.feed("/b", number=4)
     assert worker.start() == [next_request]
+
+
+def test_a_transfer_that_breaks_after_the_worker_has_paused_it_uses_no_attempt():
+    worker = Worker(rule=HostRule(robots=False))
+    ids = worker.feed("/large")
+    worker.start()
+    worker.end("/large", status=200, error="closed", transient=True, was_paused=True)
+    report = worker.report()
+    assert (report.returned, report.retry) == (ids, [])
