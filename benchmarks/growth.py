@@ -1,6 +1,7 @@
 """Rate, CPU and peak memory at 10,000 and 100,000 pages, with bodies stored.
 
-The rate is from the first request to the last, so that start-up does not flatter the larger crawl.
+Both rates begin at the first request, so that start-up does not flatter the larger crawl. One ends
+at the last request, which flatters the smaller: thousands of its pages are then still unparsed.
 The rest of the machine's CPU is mostly the server's.
 """
 
@@ -29,8 +30,12 @@ def measure(pages: int) -> None:
         own = sum(seconds.values())
         rest = _busy_seconds() - before - own
         expect("Wavecrawl", len(column(out, "bodies", "url")), pages)
+        first = column(out, "pages", "fetched_at").to_numpy().min().astype(int) / 1e6
+        committed = max(part.stat().st_mtime for part in (out / "pages").iterdir())
         print(
-            f"{pages:,} pages: {steady_rate(out):,.0f} pages/s; peak memory {max(sizes):,.0f} MB; "
+            f"{pages:,} pages: {steady_rate(out):,.0f} pages/s to the last request, "
+            f"{pages / (committed - first):,.0f} to the last commit; "
+            f"peak memory {max(sizes):,.0f} MB; "
             f"CPU for a page {1e3 * own / pages:.2f} ms, and {1e3 * rest / pages:.2f} ms elsewhere"
         )
 

@@ -38,11 +38,16 @@ def why(reader: FolderReader, typed: str) -> str:
         snapshot_file.opened(reader.files, spill_file) as snapshot,
     ):
         # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
-        events = list(reader.parts("events"))
+        events = list(reader.parts("events", ["task", "event", "note", "value"]))
 
         def read(table: str, columns: list[str]) -> Iterable[pa.Table]:
-            parts = events if table == "events" else reader.parts(table)
-            return (part.select(columns) for part in parts)
+            if table != "events":
+                return reader.parts(table, columns)
+            if "edges" not in columns:
+                return (part.select(columns) for part in events)
+            # The edges are most of the table, and a snapshot often makes them needless.
+            pairs = zip(events, reader.parts(table, columns), strict=False)
+            return (part.slice(0, len(earlier)) for earlier, part in pairs)
 
         hosts = dict.fromkeys(state.hosts, HostRule())
         settings = state.last_settings()
