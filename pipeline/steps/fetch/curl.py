@@ -26,6 +26,8 @@ _MALFORMED_RESPONSE = pycurl.E_FTP_WEIRD_SERVER_REPLY  # for HTTP too, in spite 
 #: A multi handle resolves at most 20 names at once, and pycurl cannot raise that. So the hosts are
 #: shared among several.
 _MULTI_HANDLES = 8
+_LONG_READ_SECONDS = 0.001
+_MAX_BYTES_OF_A_POLL = 8 << 20
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -79,12 +81,7 @@ class CurlTransport:
         active = self._continue_downloads()
         due = min([self._next_deadline, *self._timers.values()])
         wait = 0 if active else max(0, min(seconds, due - time.monotonic()))
-        for key, _ in self._selector.select(wait):
-            if key.fileobj is self._wake_reader:
-                self._wake_reader.recv(4096)
-            else:
-                key.data.socket_action(key.fd, 0)
-                active.add(key.data)
+        active |= self._serve_sockets(wait)
         now = time.monotonic()
         for multi in [multi for multi, timer in self._timers.items() if timer <= now]:
             del self._timers[multi]
@@ -133,6 +130,27 @@ class CurlTransport:
             multi.close()
         for part in (self._selector, self._wake_reader, self._wake_writer):
             part.close()
+
+    def _serve_sockets(self, wait: float) -> set[pycurl.CurlMulti]:
+        """Serve the sockets that become ready, and return their multi handles.
+
+        On a fast link, each may bring megabytes. The rest then wait until the throttle has looked.
+        """
+        active = set()
+        max_bytes = math.inf
+        for key, _ in self._selector.select(wait):
+            if key.fileobj is self._wake_reader:
+                self._wake_reader.recv(4096)
+                continue
+            began = time.monotonic()
+            key.data.socket_action(key.fd, 0)
+            active.add(key.data)
+            if time.monotonic() - began > _LONG_READ_SECONDS:
+                held = sum(handle.body.tell() for handle in self._busy.values())
+                max_bytes = min(max_bytes, held + _MAX_BYTES_OF_A_POLL)
+                if held > max_bytes:
+                    break
+        return active
 
     def _new_multi(self, max_connections: int) -> pycurl.CurlMulti:
         multi = pycurl.CurlMulti()
