@@ -1,7 +1,8 @@
 """Run a real Mesos master and agents on 127.0.0.1 until SIGTERM or Ctrl-C.
 
-Prints "READY <url>" once every agent has registered. Master, allocator, agents and their HTTP APIs
-are Apache's own binary; standins.py replaces the two helper programs that its package lacks.
+Prints "READY <url>" once every agent has registered. SIGUSR1 kills and restarts the master
+and the agents, but not their tasks. Master, allocator, agents and their HTTP APIs are Apache's own
+binary; standins.py replaces the two helper programs that its package lacks.
 Resources are accounted for but not enforced, and all agents offer the same ports. Without
 authentication, any local user can run commands as you through the port.
 """
@@ -114,22 +115,34 @@ def main() -> None:
     stop = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.append(True))
+    restart = []
+    signal.signal(signal.SIGUSR1, lambda *_: restart.append(True))
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    with log.open("ab") as out:
-        host = subprocess.Popen(
-            [(prefix / "python2.txt").read_text(), "-B", HERE / "host_py2.py", prefix],
-            env=environment(args, prefix, work),
-            cwd=work,
-            stdin=subprocess.DEVNULL,
-            stdout=out,
-            stderr=out,
-            start_new_session=True,
-            preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
-        )
+
+    def start() -> subprocess.Popen[bytes]:
+        with log.open("ab") as out:
+            return subprocess.Popen(
+                [(prefix / "python2.txt").read_text(), "-B", HERE / "host_py2.py", prefix],
+                env=environment(args, prefix, work),
+                cwd=work,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=out,
+                start_new_session=True,
+                preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
+
+    host = start()
     ready, deadline = False, time.monotonic() + 60
     try:
         while not stop:
             time.sleep(0.1)
+            if restart:
+                restart.clear()
+                host.kill()
+                host.wait()
+                host = start()
+                ready, deadline = False, time.monotonic() + 60
             if os.waitpid(-1, os.WNOHANG)[0] == host.pid or (
                 not ready and time.monotonic() > deadline
             ):

@@ -10,10 +10,12 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from typing import Any
 
 Message = dict[str, Any]
+RECOVERY_SECONDS = 120
 
 
 def variables(holder: Message) -> dict[str, str]:
@@ -69,14 +71,23 @@ class Executor:
         return response
 
     def listen(self) -> None:
-        try:
-            stream = self.post("SUBSCRIBE", {})
-            while size := stream.readline():
-                self.inbox.put(json.loads(stream.read(int(size))))
-        except (OSError, http.client.HTTPException) as error:
-            print(f"lost the agent: {error!r}", file=sys.stderr)
-        finally:
-            self.inbox.put({"type": "DISCONNECTED"})
+        """Pass on the agent's events. Only if the framework checkpoints, await its restart."""
+        patience = RECOVERY_SECONDS if os.environ.get("MESOS_CHECKPOINT") == "1" else 0
+        heard = time.monotonic()
+        while True:
+            try:
+                stream = self.post("SUBSCRIBE", {})
+                try:
+                    while size := stream.readline():
+                        self.inbox.put(json.loads(stream.read(int(size))))
+                finally:
+                    heard = time.monotonic()
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                print(f"lost the agent: {error!r}", file=sys.stderr)
+            if time.monotonic() >= heard + patience:
+                self.inbox.put({"type": "DISCONNECTED"})
+                return
+            time.sleep(0.2)
 
     def update(self, state: str, **extra: str) -> str:
         token = base64.b64encode(uuid.uuid4().bytes).decode()

@@ -29,6 +29,8 @@ from pipeline.core.errors import InputError, WavecrawlError
 _FAILOVER_SECONDS = 300
 #: How long a worker looks for its scheduler before it exits.
 _DEATH_SECONDS = 60
+#: Without the last, Mesos offers nothing from an agent that has GPUs. No worker takes a GPU.
+_CAPABILITIES = ("MULTI_ROLE", "PARTITION_AWARE", "GPU_RESOURCES")
 
 
 class _Worker(ProcessInterface):
@@ -121,7 +123,8 @@ class MesosCluster(SpecCluster):
             "user": user or getpass.getuser(),
             "roles": [role],
             "failover_timeout": _FAILOVER_SECONDS,
-            "capabilities": [{"type": "MULTI_ROLE"}, {"type": "PARTITION_AWARE"}],
+            "checkpoint": True,  # or an agent that restarts would kill its workers
+            "capabilities": [{"type": name} for name in _CAPABILITIES],
         }
         if masters.login:
             info["principal"] = masters.login[0]

@@ -18,6 +18,8 @@ _ENDED = {
     for state in ("FINISHED", "FAILED", "KILLED", "ERROR", "LOST", "DROPPED", "GONE", "UNKNOWN")
 } | {"TASK_GONE_BY_OPERATOR"}
 _NEVER_RAN = {"TASK_DROPPED", "TASK_LOST", "TASK_UNKNOWN", "TASK_UNREACHABLE"}
+#: In these, the master has only lost track of the agent. Dask knows whether the worker lives.
+_OUT_OF_TOUCH = {"TASK_UNKNOWN", "TASK_UNREACHABLE"}
 _MAX_FAILED_STARTS = 4
 _MAX_BACKOFF = 30.0
 _AVOID_SECONDS = 1.5  # how long other agents have the first chance after a failed start
@@ -148,12 +150,13 @@ class Roster:
         state = status["state"]
         name = task_id.rpartition(".")[0]
         slot = self._slots.get(name)
+        has_ended = state in _ENDED or state == "TASK_UNREACHABLE"
         if slot is None or slot.task_id != task_id:
-            if state in _ENDED or state == "TASK_UNREACHABLE":
+            if has_ended:
                 self._kill_at.pop(task_id, None)
             else:
                 self._kill_at.setdefault(task_id, -math.inf)
-        elif state in _ENDED or (state == "TASK_UNREACHABLE" and not slot.has_joined):
+        elif has_ended and not (slot.has_joined and state in _OUT_OF_TOUCH):
             if not slot.has_joined and state not in _NEVER_RAN:
                 slot.failed_starts += 1
             reason = f"{state}: {status.get('message', 'no reason given')}"

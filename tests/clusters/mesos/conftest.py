@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,11 @@ class Mesos:
 
     def start(self):
         self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
+        assert self._process.stdout.readline().startswith("READY")
+
+    def restart_agent(self):
+        """The master shares the agent's process, and so restarts too."""
+        self._process.send_signal(signal.SIGUSR1)
         assert self._process.stdout.readline().startswith("READY")
 
     def stop(self):

@@ -122,11 +122,33 @@ def test_a_cut_stream_keeps_the_workers_and_a_new_master_replaces_them(mesos):
     with MesosCluster(master.url, **OFF) as cluster, cluster.get_client() as client:
         cluster.scale(1)
         client.wait_for_workers(1)
+        [framework] = master.frameworks()
         master.stop()
         master.start()
         wait_until(master.tasks)
         assert client.submit(sum, [1, 2]).result(100) == 3
-    assert not master.frameworks()
+    # The agent may bring back the first framework, if it was killed before it had dropped that.
+    assert framework["id"] not in [each["id"] for each in master.frameworks()]
+
+
+def test_a_worker_outlives_the_restart_of_its_agent(mesos):
+    master = mesos()
+    with MesosCluster(master.url, **OFF) as cluster, cluster.get_client() as client:
+        cluster.scale(1)
+        client.wait_for_workers(1)
+        [task], before = wait_until(master.tasks), client.run(os.getpid)
+        master.restart_agent()
+        assert [each["id"] for each in wait_until(master.tasks)] == [task["id"]]
+        assert client.run(os.getpid) == before
+
+
+def test_an_agent_with_gpus_is_used_and_keeps_them(mesos):
+    master = mesos("cpus:2;gpus:1;mem:2048;disk:9;ports:[33000-33099]")
+    assert master.get("state")["slaves"][0]["resources"]["gpus"] == 1
+    with MesosCluster(master.url, **OFF) as cluster, cluster.get_client() as client:
+        cluster.scale(1)
+        client.wait_for_workers(1)
+        assert [task["resources"]["gpus"] for task in wait_until(master.tasks)] == [0]
 
 
 def test_several_masters_and_a_redirect_to_the_leader(mesos, serve):
