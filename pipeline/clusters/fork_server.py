@@ -4,6 +4,9 @@ Importing once and forking starts any number of workers in the time of one, and 
 `__main__` guard in the user's script. The scheduler's address comes on standard input. When
 that pipe closes, because the driver has ended in whatever way, every process here exits.
 
+On macOS, a forked process may crash in system libraries, as in the look-up of a name. There each
+worker is a new Python, which runs this module with its slot.
+
 Each worker has a slot. One that dies is replaced, unless several in a row have died in its slot
 before they finished any task. This process exits with 1 when no slot is left.
 """
@@ -20,9 +23,11 @@ import os
 import resource
 import shutil
 import sys
+import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from pipeline.core.exits import describe_exit
@@ -47,17 +52,22 @@ _CONFIG = {
 }
 
 
-def main(count: int) -> None:
-    """Import what workers need, wait for the scheduler's address, and keep `count` workers."""
+def main(count: int, *, forks: bool) -> None:
+    """Wait for the scheduler's address, and keep `count` workers."""
     _set_open_file_limit()
+    if forks:
+        _preload()
+    if address := sys.stdin.readline().strip():
+        _keep_workers(address, count, _fork if forks else _spawn)
+
+
+def _preload() -> None:
     gc.disable()
     for name in _PRELOADED:
         importlib.import_module(name)
     from pipeline.core.startup import settle
 
     settle()
-    if address := sys.stdin.readline().strip():
-        _keep_workers(address, count)
 
 
 def _set_open_file_limit() -> None:
@@ -67,10 +77,17 @@ def _set_open_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def _keep_workers(address: str, count: int) -> NoReturn:
+def _keep_workers(address: str, count: int, launch: Callable[[str, int, int], int]) -> NoReturn:
     # One byte for each slot, shared with the workers, counts the starts since a finished task.
-    starts = mmap.mmap(-1, count)
-    slots = {_fork(address, starts, slot): slot for slot in range(count)}
+    shared = tempfile.TemporaryFile()  # noqa: SIM115 - held until this process ends
+    shared.truncate(count)
+    starts = mmap.mmap(shared.fileno(), 0)
+
+    def start(slot: int) -> int:
+        starts[slot] += 1
+        return launch(address, shared.fileno(), slot)
+
+    slots = {start(slot): slot for slot in range(count)}
     while slots:
         pid, wait_status = os.wait()
         status = os.waitstatus_to_exitcode(wait_status)
@@ -79,25 +96,35 @@ def _keep_workers(address: str, count: int) -> NoReturn:
         slot = slots.pop(pid)
         if starts[slot] < _MAX_FAILED_STARTS:
             time.sleep(0.1)
-            slots[_fork(address, starts, slot)] = slot
+            slots[start(slot)] = slot
     print(f"each {describe_exit(status)} before it had finished a task", flush=True)
     os._exit(1)
 
 
-def _fork(address: str, starts: mmap.mmap, slot: int) -> int:
-    """Start a worker and return its process id."""
-    starts[slot] += 1
+def _fork(address: str, starts_descriptor: int, slot: int) -> int:
+    """Start a worker as a copy of this process, and return its process id."""
     pid = os.fork()
     if pid == 0:
-        try:
-            asyncio.run(_work(address, starts, slot))
-        except Exception:
-            traceback.print_exc()
-            os._exit(0)
-        except BaseException:
-            traceback.print_exc()
-        os._exit(1)
+        _be_worker(address, starts_descriptor, slot)
     return pid
+
+
+def _spawn(address: str, starts_descriptor: int, slot: int) -> int:
+    """Start a worker as a new program, and return its process id."""
+    os.set_inheritable(starts_descriptor, True)
+    command = [sys.executable, "-P", __file__, "worker", address, starts_descriptor, slot]
+    return os.posix_spawn(sys.executable, list(map(str, command)), os.environ)
+
+
+def _be_worker(address: str, starts_descriptor: int, slot: int) -> NoReturn:
+    try:
+        asyncio.run(_work(address, mmap.mmap(starts_descriptor, 0), slot))
+    except Exception:
+        traceback.print_exc()
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
 
 
 async def _work(address: str, starts: mmap.mmap, slot: int) -> None:
@@ -138,4 +165,7 @@ def _exit_with_driver(scratch: str) -> NoReturn:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    if sys.argv[1] == "worker":
+        _preload()
+        _be_worker(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    main(int(sys.argv[2]), forks=sys.argv[1] == "fork")

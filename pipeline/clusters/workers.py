@@ -16,6 +16,8 @@ import tempfile
 from pipeline.core.errors import WavecrawlError
 
 _MAX_FAILED_STARTS = 3
+#: fork_server.py says why macOS differs.
+START_METHOD = "spawn" if sys.platform == "darwin" else "fork"
 
 
 def core_count() -> int:
@@ -67,8 +69,9 @@ class LocalWorkers:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         path = os.pathsep.join(map(os.path.abspath, sys.path))
+        module = "pipeline.clusters.fork_server"
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "pipeline.clusters.fork_server", str(self.count)],
+            [sys.executable, "-P", "-m", module, START_METHOD, str(self.count)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._output,
