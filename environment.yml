@@ -18,6 +18,7 @@ dependencies:
   - extruct>=0.18
   - fsspec>=2025.2
   - graphviz
+  - ipykernel>=7.4
   - ipython>=8.12
   - ipywidgets>=8
   - jupyterlab>=4

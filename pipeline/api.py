@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.control.command_queue import CommandQueue
 from pipeline.core.errors import InputError, WavecrawlError
+from pipeline.core.keywords import public
 from pipeline.core.seeds import parse_seed
 from pipeline.core.settings import parse_values
 from pipeline.core.urls import is_route, origin_of
@@ -43,6 +44,7 @@ _FOR_ONE_PAGE: dict[str, Any] = {
 }
 
 
+@public
 def crawl(
     urls: str | Iterable[str] = (),
     *,
@@ -87,9 +89,12 @@ def crawl(
     with contextlib.ExitStack() as stack:
         command_queue = None
         if "ipykernel" in sys.modules and not plan.settings.quiet:
-            from pipeline.results.notebook.panel import shown
+            from pipeline.results.notebook.widget import LiveOutput, is_in_notebook
+            from pipeline.store.locations import files_at
 
-            command_queue = stack.enter_context(shown(plan.out))
+            if is_in_notebook():
+                command_queue = CommandQueue(str(files_at(plan.out)))
+                stack.callback(LiveOutput(command_queue, shows_error=False).close)
         asked = stack.enter_context(stop_requests([signal.SIGINT], lambda: None, _interrupt))
         result = _run(plan, asked, client, session, command_queue)
     if asked():
@@ -97,6 +102,7 @@ def crawl(
     return result
 
 
+@public
 def start(
     urls: str | Iterable[str] = (),
     *,
@@ -109,7 +115,8 @@ def start(
     """Like `crawl`, but return a handle as soon as the crawl folder is open.
 
     The crawl runs in a thread and prints nothing. In a notebook the handle shows as a live widget.
-    If the program ends first, the crawl is cut off, and the same call resumes it.
+    While the crawl runs, the same call returns the same handle. If the program ends first, the
+    crawl is cut off, and the same call resumes it.
 
     Examples
     --------
@@ -118,18 +125,22 @@ def start(
     >>> crawl = running.wait()  # doctest: +SKIP
     """
     plan = _plan(urls, client, handlers, session, config, settings)
-    from pipeline.run.handle import Running
+    from pipeline.run.handle import Running, running_with
     from pipeline.store.locations import files_at
 
-    command_queue = CommandQueue(str(files_at(plan.out)))
-    plan = dataclasses.replace(
-        plan, out=command_queue.view["folder"]
-    )  # the caller may change directory
+    # The path is made absolute, since the caller may change directory.
+    plan = dataclasses.replace(plan, out=str(files_at(plan.out)))
+    if running := running_with(plan):
+        return running
+    command_queue = CommandQueue(plan.out)
     return Running(
-        command_queue, lambda should_stop: _run(plan, should_stop, client, session, command_queue)
+        plan,
+        command_queue,
+        lambda should_stop: _run(plan, should_stop, client, session, command_queue),
     )
 
 
+@public
 def fetch(
     url: str | Task,
     *,
@@ -237,6 +248,7 @@ def _run(
         return run(plan, should_stop, workers, client, session, command_queue)
 
 
+@public
 def open(folder: str | os.PathLike[str]) -> Crawl:
     """Open a crawl folder for reading. The crawl may be running, finished or cut off."""
     from pipeline.results.crawl import Crawl

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.core.errors import InputError
+from pipeline.core.keywords import public
 from pipeline.results.drawing import DEFAULT_TOP
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def to_networkx(crawl: Crawl) -> nx.DiGraph[str]:
     return graph
 
 
+@public
 def value_network(folder: str | os.PathLike[str]) -> nx.DiGraph[str]:
     """Return what `rake` has written as a directed graph, which `draw` takes too.
 
@@ -113,6 +115,7 @@ def pagerank(crawl: Crawl) -> pd.DataFrame:
     return table.take(np.argsort(web.place)).to_pandas()
 
 
+@public
 def draw(
     crawl: Crawl | nx.DiGraph[str],
     path: str | os.PathLike[str] | None = None,

@@ -1,9 +1,11 @@
 """demo.py serve | crawl [flags of `run`]: serve the demo site on loopback, or crawl it.
 
-The notebooks import this, and call `serve`.
+The notebooks import this, and call `serve`. The port is always the same, since a crawl folder knows
+its site by that. Several notebooks can serve on it at once. DEMO_PORT names another.
 """
 
 import functools
+import os
 import subprocess
 import sys
 import threading
@@ -11,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 SITE = Path(__file__).resolve().parents[1] / "data" / "demo"
-PORT = 8321
+PORT = int(os.environ.get("DEMO_PORT", 8321))
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -19,14 +21,19 @@ class _Handler(SimpleHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    allow_reuse_port = True
+
+
 @functools.cache
 def serve() -> str:
     """Serve the site until this process ends. Returns its URL."""
     handler = functools.partial(_Handler, directory=str(SITE))
     try:
-        server = ThreadingHTTPServer(("127.0.0.1", PORT), handler)
-    except OSError:  # the port is taken
-        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        server = _Server(("127.0.0.1", PORT), handler)
+    except OSError as error:
+        remedy = "end the program that has it, or name another in DEMO_PORT"
+        sys.exit(f"The demo site cannot use port {PORT} ({error.strerror}); {remedy}.")
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}/"
 

@@ -1,5 +1,6 @@
 import itertools
 import logging
+import os
 
 import pytest
 from distributed import Client, LocalCluster
@@ -12,6 +13,7 @@ from tests.support.clusters import Cluster
 from tests.support.runs import Running, Stored
 from tests.support.web import Host
 
+os.environ["DEMO_PORT"] = "0"  # so that no two tests share a demo site
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # Hypothesis mixes in the constants of whichever modules the earlier tests have imported, so even

@@ -19,7 +19,7 @@ def main() -> NoReturn:
         status = getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
     except WavecrawlError as error:
-        print(f"wavecrawl: {printable(str(error))}", file=sys.stderr)
+        print(f"wavecrawl: {printable(error.args[0])}", file=sys.stderr)
         status = 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         status = commands.INTERRUPTED

@@ -21,11 +21,14 @@ from pipeline.results.exporting import FORMATS
 _ACTIONS = {
     "show": "counts, settings, rules, hosts, errors",
     "page": "print the control page's address",
+    "list [OUTCOME]": "pages: problems, failed, ok, waiting, ...",
+    "retry [URL ...]": "these pages, or all that have failed",
     "pause|resume|stop": "",
     "add URL ...": "put at the front, and into scope",
     "set NAME=VALUE ...": ", ".join([*STEERED, "follow"]),
-    "host HOST allow|disable|purge|reset": "or delay=S, or delay=none",
+    "host HOST allow|disable|purge|restore|reset": "or delay=S, or delay=none",
     "allow|deny|remove PATTERN": "a rule: /path, host or host/path",
+    "match PATTERN": "say what such a rule would match",
 }
 
 _RAKE_SWITCHES = {
@@ -34,6 +37,7 @@ _RAKE_SWITCHES = {
     "--skip-restart": "if the last run has finished, write its files again",
     "--retry --retry-failed": "run the tasks that failed again",
     "--skip-times": "leave the times out of index.json",
+    "--share-names": "ask ecosyste.ms even about what may be private",
     "--quiet": "print errors only",
 }
 
@@ -96,8 +100,11 @@ def _make_parsers() -> tuple[_Parser, dict[str, _Parser]]:
     release.add_argument(
         "pattern", metavar="PATTERN", help="as `status` shows it, in quotes; or all"
     )
-    _add_control(command("control", "watch or steer a running crawl"))
+    _add_control(command("control", "watch or steer a crawl, running or not"))
     _add_rake(command("rake", "collect an ecosystem of npm packages as a graph", on_folder=False))
+    _add_doctor(
+        command("doctor", "check the browser, GraphViz, limits and a cluster", on_folder=False)
+    )
     mapping = command("map", "give the stored pages to handlers again, and replace their records")
     mapping.add_argument("handlers", metavar="FILE", help="sets the name `handlers`")
     _add_settings(mapping, names_for("map"))
@@ -157,6 +164,10 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     _add_settings(parser, DECLARATIONS)
 
 
+def _add_doctor(parser: argparse.ArgumentParser) -> None:
+    _add_settings(parser, ("browser", "scheduler", "mesos", "mesos_role"))
+
+
 def _add_try(parser: argparse.ArgumentParser) -> None:
     _add_one_page(parser, needs_handlers=True)
     about = "the handler to run (default: that of the stored task, or `default`)"
@@ -201,14 +212,15 @@ def _add_diff(parser: argparse.ArgumentParser) -> None:
 def _add_control(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "actions:\n" + "\n".join(
-        f"  {use:<42}{about}" for use, about in _ACTIONS.items()
+        f"  {use:<45}{about}" for use, about in _ACTIONS.items()
     )
     names = [name for use in _ACTIONS for name in use.split()[0].split("|")]
     parser.add_argument("action", metavar="ACTION", choices=names, type=str.lower, help="see below")
     parser.add_argument("words", metavar="WORD", nargs="*", help="what the action takes")
     parser.add_argument("--force", action="store_true", help="with add: fetch it again")
     parser.add_argument("--at", metavar="N", help="a new rule's place (default: 1, the first)")
-    parser.add_argument("--json", action="store_true", help="with show: print the whole view")
+    parser.add_argument("--json", action="store_true", help="with show or list: print JSON")
+    parser.add_argument("--search", metavar="TEXT", help="with list: only pages with this text")
 
 
 def _add_rake(parser: argparse.ArgumentParser) -> None:
@@ -237,6 +249,8 @@ def _add_rake(parser: argparse.ArgumentParser) -> None:
     for flags, about in _RAKE_SWITCHES.items():
         parser.add_argument(*flags.split(), action="store_true", help=about)
     option("--github", "TOKEN", None, "in place of GITHUB_TOKEN")
+    option("--github-rate", "N", 850, "requests a minute, of GitHub's 900", type=_at_least(1))
+    option("--contact", "EMAIL", None, "for ecosyste.ms, which serves those who give one better")
     option("--gitlab", "TOKEN", None, "in place of GITLAB_TOKEN")
     option("--registry", "URL", None, "the npm registry (default: that of npm's configuration)")
     option("--dependents-api", "URL", "https://packages.ecosyste.ms/api/v1", "ecosyste.ms")

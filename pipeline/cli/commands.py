@@ -23,7 +23,7 @@ from pipeline.cli.parsing_workers import client_for
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import printable
-from pipeline.core.settings import DECLARATIONS, flag_of, names_for, parse_values
+from pipeline.core.settings import DECLARATIONS, Settings, flag_of, names_for, parse_values
 from pipeline.core.startup import settle
 from pipeline.run.interrupts import stop_requests
 from pipeline.run.plan import Plan, make_mapping_plan, make_plan
@@ -52,7 +52,7 @@ def _reporting_as_json() -> Iterator[dict[str, Any]]:
         with contextlib.redirect_stdout(sys.stderr):
             yield report
     except WavecrawlError as error:
-        report |= {"exit_status": 2 if isinstance(error, InputError) else 1, "error": str(error)}
+        report |= {"exit_status": 2 if isinstance(error, InputError) else 1, "error": error.args[0]}
         raise
     finally:
         report["seconds"] = round(time.monotonic() - began, 1)
@@ -130,6 +130,13 @@ def status(arguments: Namespace) -> int:
     return 0
 
 
+def doctor(arguments: Namespace) -> int:
+    from pipeline.cli import doctor
+
+    values = {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
+    return doctor.examine(Settings(**parse_values(values, flag_of)))
+
+
 def control(arguments: Namespace) -> int:
     from pipeline.cli import control
 
@@ -142,9 +149,9 @@ def why(arguments: Namespace) -> int:
 
 
 def release(arguments: Namespace) -> int:
-    from pipeline.run import releasing
+    from pipeline.run import steering
 
-    print(releasing.release(arguments.folder, arguments.pattern))
+    print(steering.send(arguments.folder, "release", {"pattern": arguments.pattern}))
     return 0
 
 

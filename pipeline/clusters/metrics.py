@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ from distributed import Client, Scheduler
 
 from pipeline.clusters.optional import optional
 from pipeline.core.progress import View
+from pipeline.core.state import Outcome
 
 TOPIC = "wavecrawl"
 #: A crawl whose last sample is older than this has died, and is no longer counted.
@@ -41,18 +42,24 @@ def sample_of(view: View) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def mounted(client: Client, folder: str) -> Iterator[None]:
-    """Show the crawl in `folder` on the client's scheduler while the block runs, if possible."""
+def mounted(client: Client, view: Callable[[], View]) -> Iterator[Callable[[str], None]]:
+    """Show a crawl on the client's scheduler while the block runs, if possible.
+
+    Tell the function that this yields how the crawl has ended, unless it does so by an error.
+    """
+    folder = view()["folder"]
+    states = [Outcome.ERROR.value]
     with optional("the Prometheus counters"):
         client.run_on_scheduler(_mount, folder)
     with optional("the dashboard's Crawl tab"):
         client.run_on_scheduler(add_tab)
     try:
-        yield
+        yield states.append
     finally:
         with contextlib.suppress(Exception):  # the scheduler may have gone
             if client.status == "running":
-                client.sync(_ask_to_unmount, client, folder)
+                last = sample_of(view()) | {"state": states[-1], "has_ended": True}
+                client.sync(_ask_to_unmount, client, last)
 
 
 def add_tab(dask_scheduler: Scheduler) -> None:
@@ -77,19 +84,22 @@ def _mount(folder: str, dask_scheduler: Scheduler) -> None:
     _register_collector()
 
 
-async def _ask_to_unmount(client: Any, folder: str) -> None:
+async def _ask_to_unmount(client: Any, last_sample: dict[str, Any]) -> None:
     with contextlib.suppress(Exception):
-        await asyncio.wait_for(client.run_on_scheduler(_unmount, folder), _UNMOUNT_SECONDS)
+        await asyncio.wait_for(client.run_on_scheduler(_unmount, last_sample), _UNMOUNT_SECONDS)
 
 
-def _unmount(folder: str, dask_scheduler: Scheduler) -> None:
-    """Forget a crawl, and remove the tab if that was the scheduler's last one."""
+async def _unmount(last_sample: dict[str, Any], dask_scheduler: Scheduler) -> None:
+    """Show a crawl's end and forget it. Remove the tab if that was the scheduler's last crawl."""
+    dask_scheduler.log_event(TOPIC, last_sample)
     folders = _crawls.get(dask_scheduler, set())
-    folders.discard(folder)
-    if not folders and _has_dashboard(dask_scheduler):
+    folders.discard(last_sample["folder"])
+    if _has_dashboard(dask_scheduler):
         from pipeline.clusters import tab
 
-        tab.remove(dask_scheduler)
+        await tab.wait_for_update(dask_scheduler)
+        if not folders:
+            tab.remove(dask_scheduler)
 
 
 @functools.cache
@@ -120,5 +130,6 @@ class _Collector:
         for folder, sample in latest.items():
             requests.add_metric([folder], sample["requests"])
             for state, count in sample["counts"].items():
-                tasks.add_metric([folder, state], count)
+                if state not in ("running", "rendered"):  # those are among the others
+                    tasks.add_metric([folder, state], count)
         yield from (tasks, requests)

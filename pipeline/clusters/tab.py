@@ -6,13 +6,20 @@ Dask, so whoever imports or calls it must survive an error; see `clusters.option
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import html
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from bokeh.layouts import column, grid
-from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, NumeralTickFormatter
+from bokeh.models import (
+    AdaptiveTicker,
+    ColumnDataSource,
+    CustomJSTickFormatter,
+    DataRange1d,
+    NumeralTickFormatter,
+)
 from bokeh.models.widgets.markups import Div
 from bokeh.plotting import figure
 from distributed import Scheduler
@@ -42,6 +49,14 @@ _CHARTS = (
 _MAX_POINTS = 3600
 #: A crawl counts towards a point only if it has sent a sample this shortly before.
 _LIVE_SECONDS = 3
+_UPDATE_SECONDS = 0.5
+#: Dask's navigation floats above the page, and in a narrow window it would cover the heading.
+_TEMPLATE = """{% extends "simple.html" %}{% block extra_resources %}<style>
+  body { display: flex; flex-direction: column; padding-top: 0; }
+  .navbar { position: static; margin: 0 -10px; }
+  .navbar li a { padding-inline: 11px; }
+  .content { flex: 1; min-height: 0; }
+</style>{% endblock %}"""
 
 
 def add(scheduler: Scheduler, read_samples: ReadSamples) -> None:
@@ -56,6 +71,13 @@ def add(scheduler: Scheduler, read_samples: ReadSamples) -> None:
     application.initialize(IOLoop.current())
     application.start()
     variables["pages"].insert(1, "crawl")
+
+
+async def wait_for_update(scheduler: Scheduler) -> None:
+    """Return once the browsers that have the tab open, if any, show the newest sample."""
+    application = _application_at(scheduler, "/crawl")
+    if application and any(each.connection_count for each in application.get_sessions("/crawl")):
+        await asyncio.sleep(2 * _UPDATE_SECONDS)
 
 
 def remove(scheduler: Scheduler) -> None:
@@ -74,7 +96,7 @@ def _application_at(scheduler: Scheduler, path: str) -> Any:
 def _fill_document(
     read_samples: ReadSamples, scheduler: Scheduler, variables: dict[str, Any], document: Any
 ) -> None:
-    """Build the tab for one browser, and have it updated each second."""
+    """Build the tab for one browser, and have it kept up to date."""
     columns = ["time", *(chart.column for chart in _CHARTS)]
     source = ColumnDataSource({name: [] for name in columns})
     heading = Div(styles={"font-size": "15px", "padding": "6px 10px"})
@@ -104,10 +126,10 @@ def _fill_document(
     plots = [_plot(chart, source, times) for chart in _CHARTS]
     plot_grid = grid(plots, ncols=2, sizing_mode="stretch_both")
     document.add_root(column(heading, plot_grid, sizing_mode="stretch_both"))
-    document.add_periodic_callback(update, 1000)
+    document.add_periodic_callback(update, 1000 * _UPDATE_SECONDS)
     document.title = "Dask: Crawl"
     document.theme = BOKEH_THEME
-    document.template = env.get_template("simple.html")
+    document.template = env.from_string(_TEMPLATE)
     document.template_variables.update(variables)
 
 
@@ -124,6 +146,9 @@ def _plot(chart: _Chart, source: ColumnDataSource, times: DataRange1d) -> Any:
     plot.varea(x="time", y1=0, y2=chart.column, source=source, color=chart.colour, alpha=0.15)
     plot.line(x="time", y=chart.column, source=source, color=chart.colour, line_width=2)
     plot.yaxis.formatter = NumeralTickFormatter(format=chart.number_format)
+    # Bokeh's own labels are in UTC, and the browser alone knows the reader's time zone.
+    plot.xaxis.formatter = CustomJSTickFormatter(code="return new Date(tick).toLocaleTimeString()")
+    plot.xaxis.ticker.desired_num_ticks = 3
     if chart.column == "bytes":
         plot.yaxis.ticker = AdaptiveTicker(base=1024, mantissas=[2**n for n in range(10)])
     plot.min_border_left = 70
@@ -134,4 +159,5 @@ def _plot(chart: _Chart, source: ColumnDataSource, times: DataRange1d) -> Any:
 def _heading_line(sample: Sample) -> str:
     counts = "{done:,} done, {waiting:,} waiting, {failed:,} failed".format_map(sample["counts"])
     name = html.escape(sample["folder"].rpartition("/")[2])
-    return f"<b>{name}</b> · {html.escape(sample['state'])} · {counts}"
+    note = " · this tab is no longer updated" if sample.get("has_ended") else ""
+    return f"<b>{name}</b> · {html.escape(sample['state'])} · {counts}{note}"

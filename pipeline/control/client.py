@@ -18,15 +18,19 @@ from pipeline.store.reader import FolderReader
 _RUN_FILE_SECONDS = 2.0
 
 
+def not_running(folder: str) -> WavecrawlError:
+    return WavecrawlError(
+        f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
+    )
+
+
 class Remote:
     """A client of the control API of the crawl that runs in a folder."""
 
     def __init__(self, folder: str) -> None:
         self._reader = FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
         if not self._reader.is_running():
-            raise WavecrawlError(
-                f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
-            )
+            raise not_running(folder)
         self.run_info = self._find_run(folder)
 
     def view(self) -> Any:

@@ -13,6 +13,12 @@ from pipeline.core.errors import WavecrawlError
 from pipeline.core.logs import printable
 from pipeline.core.progress import View
 
+_COUNTS = ("done", "failed", "skipped", "waiting", "running", "left_out", "rendered", "to_render")
+
+
+class EndedError(WavecrawlError):
+    """The run has ended before it could carry out a command."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -36,9 +42,12 @@ class CommandQueue:
             "state": "starting",
             "ended": False,
             "error": None,
+            "summary": None,
+            "restart": False,
+            "stays_up": False,
             "dashboard": None,
             "seconds": 0,
-            "counts": dict.fromkeys(("done", "failed", "waiting", "left_out", "to_render"), 0),
+            "counts": dict.fromkeys(_COUNTS, 0),
             "totals": dict.fromkeys(("pages", "bytes", "errors", "renders"), 0),
             "rate": dict.fromkeys(("pages", "bytes", "errors", "renders"), 0),
             "settings": {},
@@ -112,4 +121,4 @@ def _answer_as_ended(request: Request) -> None:
         request.answer.set_result("The crawl has ended.")
     else:
         message = "the crawl has ended; run it again to go on, with --serve to keep it up"
-        request.answer.set_exception(WavecrawlError(message))
+        request.answer.set_exception(EndedError(message))

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.control.command_queue import CommandQueue, Request
 from pipeline.core import limits, urls
@@ -21,7 +21,16 @@ from pipeline.core.settings import DECLARATIONS
 from pipeline.core.steering import STEERED
 
 _BOOLEANS = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+_FILE_NAME = re.compile(r"(?i)\*[^/]*\$|[^/]*\.(?:pdf|zip|jpe?g|png|gif|mp[34]|css|js|html?|php)")
 _STAR = "wavecrawlstar"  # stands for * while a host is parsed
+
+
+class Pattern(NamedTuple):
+    """A rule's pattern, with what the driver needs to tell whether it can be meant."""
+
+    text: str  # with its host and path normalised as those of stored URLs are
+    typed: str  # without its scheme
+    has_scheme: bool
 
 
 def _text(value: Any) -> str:
@@ -41,24 +50,28 @@ def _url(text: str) -> str:
 
 
 def _urls(value: Any) -> list[str]:
+    return list(dict.fromkeys(map(_url, _texts(value))))
+
+
+def _texts(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
     if not 0 < len(values) <= limits.URLS_ADDED:
         raise ValueError(f"must be a URL, or a list of 1 to {limits.URLS_ADDED:,} of them")
-    texts = [_text(each) for each in values]
-    return list(dict.fromkeys(map(_url, texts)))
+    return [_text(each).strip() for each in values]
 
 
 def _host(value: Any) -> str:
     return urls.host_of(_url(_text(value)))
 
 
-def _pattern(value: Any) -> str:
-    """Return a rule's pattern, with its host and path normalised as those of stored URLs are."""
-    text = re.sub("(?i)^https?://", "", _text(value).strip())
+def _pattern(value: Any) -> Pattern:
+    text, schemes = re.subn("(?i)^https?://", "", _text(value).strip())
     if not text or len(text) > limits.PATTERN_LENGTH or not text.isprintable() or "#" in text:
         wanted = f"must be one line of 1 to {limits.PATTERN_LENGTH} characters without #"
         raise ValueError(f"{wanted}, such as /private/ or *.example.org")
-    if re.match(r"\*[^/]*\$$|\*\.(?:pdf|zip|jpe?g|png|gif|mp[34]|css|js|html?|php)$", text, re.I):
+    if re.search(r"^\^|\\[.dw/?]", text):
+        raise ValueError("is no regular expression; * stands for anything, and $ for the end")
+    if not schemes and _FILE_NAME.fullmatch(text):
         raise ValueError(f"{text!r} would be a host; for a path, begin with a slash: /{text}")
     host, slash, path = text.partition("/")
     if host:
@@ -66,10 +79,10 @@ def _pattern(value: Any) -> str:
             host = _host(host.replace("*", _STAR)).replace(_STAR, "*")
         except ValueError:
             raise ValueError(f"must begin with a host or a slash, not {text!r}") from None
-        if not (slash or re.search(r"[.:*]|^localhost$", host)):
-            raise ValueError(f"{text!r} may be a path or a host; write /{text} or {text}/")
+        if not (slash or schemes or re.search(r"[.:*]|^localhost$", host)):
+            raise ValueError(f"{text!r} may be a path or a host; write /{text} or https://{text}/")
     path = str(urls.absolute(f"http://host/{path}"))[len("http://host") :]
-    return path if host in ("", "*") else host + path
+    return Pattern(path if host in ("", "*") else host + path, text, bool(schemes))
 
 
 def _boolean(value: Any) -> bool:
@@ -98,6 +111,7 @@ class Signature:
     optional: dict[str, Parser] = field(default_factory=dict)
     #: Whether the command would do nothing without one of its optional arguments.
     needs_an_option: bool = False
+    only_reads: bool = False
 
 
 COMMANDS = {
@@ -112,11 +126,13 @@ COMMANDS = {
     "host": Signature(
         required={"host": _host},
         optional={
-            "action": choice("allow", "disable", "purge", "reset"),
+            "action": choice("allow", "disable", "purge", "restore", "reset"),
             "delay": _or_none(_setting("delay")),
         },
         needs_an_option=True,
     ),
+    "retry": Signature(optional={"url": _texts}),
+    "match": Signature(required={"pattern": _pattern}, only_reads=True),
     "release": Signature(required={"pattern": text}),
     "rule": Signature(
         required={"action": choice("allow", "deny", "remove"), "pattern": _pattern},

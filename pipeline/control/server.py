@@ -15,7 +15,8 @@ import logging
 import re
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from http import HTTPStatus
 from importlib import resources
 from typing import Any
@@ -25,18 +26,23 @@ from tornado import httpserver, netutil, web
 from pipeline.control import commands, run_file
 from pipeline.control.command_queue import CommandQueue
 from pipeline.core import limits
-from pipeline.core.errors import FieldError, WavecrawlError
+from pipeline.core.errors import FieldError, InputError, WavecrawlError
 
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?")  # any port, for tunnels
+_SCRIPTS = ("elements", "commands", "chart", "hosts", "pages", "ending", "page")
 _CONTENT_TYPES = {
     "": "text/html",
-    "page.js": "text/javascript",
-    "chart.js": "text/javascript",
     "page.css": "text/css",
+    **{f"{name}.js": "text/javascript" for name in _SCRIPTS},
 }
+_LISTED_AT_ONCE = 100
+_FAREWELL_SECONDS = 5.0  # for which the end of a run waits for open pages to take its results
+#: A report that the page opens inherits this policy, and needs the nonce and the inline styles.
+_POLICY = (
+    "default-src 'none'; script-src 'self' 'nonce-{nonce}'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -44,9 +50,24 @@ _HEADERS = {
 }
 
 
+@dataclass(frozen=True)
+class Lookups:
+    """What the server asks of the crawl folder. Each is called in a thread of its own."""
+
+    #: Takes an outcome, a text to look for, the first row and a number of rows.
+    pages: Callable[[str, str, int, int], dict[str, Any]]
+    why: Callable[[str], str]
+    report: Callable[[], str | None]  # its HTML, if this run has written one
+
+
 @contextlib.contextmanager
-def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iterator[None]:
-    """Serve while the block runs. Port 0 stands for any free one."""
+def serving(
+    command_queue: CommandQueue, lookups: Lookups, port: int, log: logging.Logger
+) -> Iterator[run_file.RunInfo]:
+    """Serve while the block runs, and then tell open pages how it has ended.
+
+    Port 0 stands for any free one.
+    """
     try:
         sockets = netutil.bind_sockets(port, "127.0.0.1")
     except OSError as error:
@@ -57,26 +78,36 @@ def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iter
     )
     routes = {
         "/api/view": _View,
+        "/api/end": _End,
+        "/api/pages": _Pages,
+        "/api/why": _Why,
         f"/api/({'|'.join(commands.COMMANDS)})": _Command,
         r"/api/screenshots/(\w+)": _Screenshot,
         f"/({'|'.join(map(re.escape, _CONTENT_TYPES))})": _File,
     }
+    ended = asyncio.Event()
+    farewells: set[asyncio.Task[Any]] = set()
     application = web.Application(
         list(routes.items()),
         default_handler_class=_Handler,
         log_function=lambda _: None,  # a URL may hold the token
         command_queue=command_queue,
         token=run_info.token,
+        nonce=secrets.token_hex(16),
         log=log,
+        lookups=lookups,
+        ended=ended,
+        farewells=farewells,
     )
     loop = asyncio.new_event_loop()
-    ended = asyncio.Event()
 
     async def serve() -> None:
         server = httpserver.HTTPServer(application, max_body_size=limits.COMMAND_BYTES)
         server.add_sockets(sockets)
         await ended.wait()
         server.stop()
+        if farewells:
+            await asyncio.wait(farewells, timeout=_FAREWELL_SECONDS)
         await server.close_all_connections()
 
     thread = threading.Thread(
@@ -84,15 +115,10 @@ def serving(command_queue: CommandQueue, port: int, log: logging.Logger) -> Iter
     )
     thread.start()
     try:
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(run_file.posted(command_queue.view["folder"], run_info))
-            except OSError as error:
-                log.warning("`control` will not find this run: %s; set XDG_STATE_HOME", error)
+        with command_queue.tracking_run():
             command_queue.page = run_info.page
-            yield
+            yield run_info
     finally:
-        command_queue.close()
         loop.call_soon_threadsafe(loop.call_later, 0.01, ended.set)  # after the last answers
         thread.join()
         loop.close()
@@ -106,7 +132,13 @@ class _Handler(web.RequestHandler):
         command_queue: CommandQueue = self.settings["command_queue"]
         return command_queue
 
+    @property
+    def lookups(self) -> Lookups:
+        lookups: Lookups = self.settings["lookups"]
+        return lookups
+
     def set_default_headers(self) -> None:
+        self.set_header("Content-Security-Policy", _POLICY.format(nonce=self.settings["nonce"]))
         for name, value in _HEADERS.items():
             self.set_header(name, value)
 
@@ -133,6 +165,15 @@ class _Handler(web.RequestHandler):
         self.set_status(status)
         self.finish({"error": error, **more})
 
+    @contextlib.contextmanager
+    def refusing_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FieldError as error:
+            self.refuse(400, str(error), field=error.field, problem=error.problem)
+        except WavecrawlError as error:
+            self.refuse(400 if isinstance(error, InputError) else 409, str(error))
+
     def write_error(self, status_code: int, **_: Any) -> None:
         self.finish({"error": HTTPStatus(status_code).phrase.lower()})
 
@@ -146,21 +187,55 @@ class _View(_Handler):
         self.finish(self.command_queue.view)
 
 
+class _Pages(_Handler):
+    async def get(self) -> None:
+        outcome = self.get_query_argument("outcome", "problems")
+        search = self.get_query_argument("search", "")
+        start = self.get_query_argument("start", "0")
+        with self.refusing_errors():
+            if not re.fullmatch("[0-9]{1,10}", start):
+                raise FieldError("start", "must be a whole number")
+            query = outcome, search, int(start), _LISTED_AT_ONCE
+            self.finish(await asyncio.to_thread(self.lookups.pages, *query))
+
+
+class _Why(_Handler):
+    async def get(self) -> None:
+        url = self.get_query_argument("url")
+        with self.refusing_errors():
+            self.finish({"message": await asyncio.to_thread(self.lookups.why, url)})
+
+
+class _End(_Handler):
+    """Answers once the run has ended, with all that a page then shows and can no longer ask for."""
+
+    async def get(self) -> None:
+        self._task = asyncio.current_task()
+        self.settings["farewells"].add(self._task)
+        await self.settings["ended"].wait()
+        if self._task not in self.settings["farewells"]:
+            return
+        results: dict[str, Any] = {"view": self.command_queue.view}
+        with contextlib.suppress(WavecrawlError, OSError):  # a run may end before it has a folder
+            results["pages"] = self.lookups.pages("problems", "", 0, 10 * _LISTED_AT_ONCE)
+            results["report"] = self.lookups.report()
+        await self.finish(results)
+
+    def on_connection_close(self) -> None:
+        self.settings["farewells"].discard(self._task)
+
+
 class _Command(_Handler):
     async def post(self, name: str) -> None:
         try:
             given = json.loads(self.request.body or b"{}")
         except (ValueError, RecursionError):
             given = None
-        try:
+        with self.refusing_errors():
             if not isinstance(given, dict):
                 raise FieldError("body", "must be a JSON object")
             answer = commands.send(self.command_queue, name, given)
             self.finish({"message": await asyncio.wrap_future(answer)})
-        except FieldError as error:
-            self.refuse(400, str(error), field=error.field)
-        except WavecrawlError as error:
-            self.refuse(409, str(error))
 
 
 class _Screenshot(_Handler):
@@ -175,7 +250,8 @@ class _Screenshot(_Handler):
 class _File(_Handler):
     def get(self, name: str) -> None:
         self.set_header("Content-Type", f"{_CONTENT_TYPES[name]}; charset=utf-8")
-        self.finish(_static_file(name or "page.html").replace("@TOKEN@", self.settings["token"]))
+        text = _static_file(name or "page.html").replace("@TOKEN@", self.settings["token"])
+        self.finish(text.replace("@NONCE@", self.settings["nonce"]))
 
 
 @functools.cache

@@ -2,7 +2,19 @@
 
 
 class WavecrawlError(Exception):
-    """The work could not be done."""
+    """The work could not be done.
+
+    `args[0]` is the message for the command line. `core.keywords` adds the one for Python.
+    """
+
+    with_keywords: str | None = None
+
+    def __str__(self) -> str:
+        return self.with_keywords or super().__str__()
+
+    def _render_traceback_(self) -> list[str]:
+        """Give IPython one line to show, since the package's own frames explain nothing."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
 
 
 class InputError(WavecrawlError, ValueError):
@@ -15,6 +27,7 @@ class FieldError(InputError):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field} {problem}")
         self.field = field
+        self.problem = problem
 
 
 def root_cause(error: BaseException) -> BaseException:

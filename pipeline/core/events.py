@@ -40,3 +40,4 @@ class Event(enum.IntEnum):
     SUSPECTED = 13  # may belong to a trap; note: its mark and the pattern of its family
     CLEARED = 14  # is a suspect no longer
     SAMPLED = 15  # a suspect was fetched; value: what that showed, as in frontier/traps.py
+    RESTORED = 16  # control has undone PURGED

@@ -92,6 +92,7 @@ class Feed:
     #: The worker hands back the jobs from before the latest recall, unless they have started.
     recalls: int = 0
     orders: Orders | None = field(default=None, repr=False)  # sent until a recall is confirmed
+    added_urls: list[str] = field(default_factory=list)  # by control, and sent with `orders`
     share: int | None = None  # this worker's share of --concurrency
     #: For each origin that has answered before, a URL by which to test whether it is up.
     probe_urls: dict[str, str] = field(default_factory=dict)
@@ -224,6 +225,8 @@ class FetchReport:
     notices: list[str] = field(default_factory=list)
     answered: bool = False  # some server has answered
     recalls: int = 0  # confirms `Feed.recalls`
+    #: Whether robots.txt allows each of `Feed.added_urls`, where the worker has read it.
+    allowed: dict[str, bool] = field(default_factory=dict)
     in_flight: int = 0
     oldest: list[tuple[str, float]] = field(default_factory=list)  # in flight: URL and seconds
     pieces: list[Piece] = field(default_factory=list)

@@ -21,3 +21,4 @@ class Progress:
     pauses: dict[str, float]  # until when, in Unix time, by host
     outages: dict[str, str] = field(default_factory=dict)  # the last error, by host
     to_check: int = 0  # the resources and links to other sites that have yet to answer
+    stays_up: bool = False  # the run goes on even when nothing is left to fetch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -149,3 +150,4 @@ class WorkerSetup:
     handlers: HandlerCode | None = None
     certificates: bytes | None = None  # the content of --ca-file
     staging: Staging | None = None
+    driver_process: int = field(default_factory=os.getpid)

@@ -55,6 +55,7 @@ class Gaps:
     cut_renders: int = 0  # pages that had more to show when their budget ended
     logged_out: int = 0  # pages that asked for a login, although the crawl had one
     failed_sitemaps: int = 0
+    disabled: int = 0  # URLs of the hosts that control has disabled
 
 
 @dataclass(frozen=True)

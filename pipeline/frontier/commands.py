@@ -99,6 +99,21 @@ def purge_host(admission: Admission, scheduler: Scheduler, host: str) -> tuple[i
     return len(waiting), len(out)
 
 
+def restore_host(admission: Admission, scheduler: Scheduler, host: str) -> int:
+    out = _tasks_of(admission, host, TaskState.RUNNING)
+    scheduler.purged_while_out.difference_update(out.tolist())
+    purged = _tasks_of(admission, host, TaskState.PURGED)
+    admission.history.note(purged, Event.RESTORED)
+    _judge_and_queue(admission, purged)
+    return len(purged)
+
+
+def retry(admission: Admission, scheduler: Scheduler, ids: Ids) -> None:
+    for origin in set(map(urls.origin_of, admission.table.urls(ids))):
+        scheduler.reopen_origin(origin)
+    scheduler.retry_ended(np.setdiff1d(ids, as_ids(scheduler.for_render)))
+
+
 def retry_host(admission: Admission, scheduler: Scheduler, host: str) -> None:
     origins = admission.queues.origins_of(host)
     was_given_up = any(origin in scheduler.given_up for origin in origins)
@@ -106,9 +121,13 @@ def retry_host(admission: Admission, scheduler: Scheduler, host: str) -> None:
         scheduler.reopen_origin(origin)
     if was_given_up:
         scheduler.retry_ended(_tasks_of(admission, host, TaskState.FAILED))
-    refused = _tasks_of(admission, host, TaskState.REFUSED)
-    admission.review(refused)
-    admission.enqueue(refused[admission.table.state[refused] == TaskState.WAITING])
+    _judge_and_queue(admission, _tasks_of(admission, host, TaskState.REFUSED))
+
+
+def _judge_and_queue(admission: Admission, ids: Ids) -> None:
+    admission.review(ids)
+    admission.enqueue(ids[admission.table.state[ids] == TaskState.WAITING])
+    admission.queue_samples()
 
 
 def _tasks_of(admission: Admission, host: str, state: TaskState) -> Ids:

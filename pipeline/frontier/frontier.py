@@ -234,6 +234,14 @@ class Frontier(FrontierView):
         """Leave out a host's tasks. Return how many were waiting, and how many were out."""
         return commands.purge_host(self._admission, self._scheduler, host)
 
+    def restore_host(self, host: str) -> int:
+        """Undo `purge_host`, and return the number of tasks that had been purged."""
+        return commands.restore_host(self._admission, self._scheduler, host)
+
+    def retry_pages(self, ids: Ids) -> None:
+        """Run ended pages again, even if their hosts were given up."""
+        commands.retry(self._admission, self._scheduler, ids)
+
     def retry_host(self, host: str) -> None:
         """Try a host again that was given up, with its failed pages, or refused for its address."""
         commands.retry_host(self._admission, self._scheduler, host)

@@ -37,6 +37,7 @@ _STATE_AFTER = {
     Event.REOPENED: TaskState.UNPLACED,
     Event.PURGED: TaskState.PURGED,
     Event.ADDED: TaskState.UNPLACED,
+    Event.RESTORED: TaskState.UNPLACED,
 }
 _NO_CHANGE = 255
 _STATE_BY_EVENT = np.array([_STATE_AFTER.get(event, _NO_CHANGE) for event in Event], np.uint8)
@@ -86,6 +87,8 @@ def replay(
     else:
         _restore_graph(admission, cycles, read, events, None)
     _restore_states(table, events)
+    restored = np.setdiff1d(events.task_ids[events.codes == Event.RESTORED], as_ids(events.added))
+    admission.judge_again(restored[table.state[restored] == TaskState.UNPLACED])
     last_answered = _last_done(admission)
     if retries:
         admission.judge_again(_to_retry(admission, retries))

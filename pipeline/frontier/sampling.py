@@ -62,9 +62,9 @@ class Sampler:
 
     def add(self, ids: Ids, groups: Fingerprints) -> list[int]:
         """Take in fetched pages with their groups, and return those to render now."""
-        if self.failed:
-            for task_id in self.failed.keys() & ids.tolist():
-                del self.failed[task_id]
+        had_failed = list(self.failed.keys() & ids.tolist()) if self.failed else []
+        for task_id in had_failed:
+            del self.failed[task_id]
         if self._mode == "none":
             return []
         ids, groups = ids[groups != NOT_A_PAGE], groups[groups != NOT_A_PAGE]
@@ -74,6 +74,8 @@ class Sampler:
         scripted = groups != NO_SCRIPTS
         wanted = scripted & (self._frontier.fingerprints(ids) < np.uint64(SHARE * 2**64))
         wanted |= scripted & self._wants_every_script
+        if had_failed:
+            wanted |= np.isin(ids, had_failed)
         if self._patterns:
             matches = (self._patterns.find(url) is not None for url in self._frontier.urls(ids))
             wanted |= np.fromiter(matches, np.bool_)

@@ -70,6 +70,7 @@ TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
     TaskState.EXCLUDED: AFTER_URL_RULES,
     TaskState.LOGS_OUT: AFTER_URL_RULES,
     TaskState.DENIED: AFTER_URL_RULES,
+    TaskState.PURGED: AFTER_URL_RULES,
     TaskState.UNFOLLOWED: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     TaskState.HELD: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     # For these, a shorter path does so too.
@@ -77,7 +78,6 @@ TRANSITIONS: dict[TaskState, tuple[TaskState, ...]] = {
     TaskState.TOO_MANY_HOPS: (*AFTER_URL_RULES, *_AFTER_PATH_RULES),
     TaskState.TOO_LONG: (),
     TaskState.REPEATS: (),
-    TaskState.PURGED: (),
 }
 _IS_ALLOWED = np.array(
     [[new in (old, TaskState.WAITING, *TRANSITIONS[old]) for new in TaskState] for old in TaskState]

@@ -42,7 +42,9 @@ class HostCount(NamedTuple):
 
     waiting: int
     done: int
+    failed: int
     left_out: int
+    purged: int  # these are among those that are left out
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,7 @@ class FrontierView:
             trap = self._admission.traps.describe(task_id)
             return f"it is held back with {trap.pattern} ({trap.evidence()}); `release` frees those"
         if state == TaskState.PURGED:
-            return "its host's queue was purged; `control` can add it"
+            return "its host's queue was purged; `control` can restore that"
         if state == TaskState.TOO_DEEP:
             [depth] = self.depths(ids)
             return f"its depth of {depth} is beyond --max-depth {self._settings.max_depth}"
@@ -275,6 +277,18 @@ class FrontierView:
         origins = self.origin_numbers(self.pages_in(TaskState.WAITING))
         return int(np.count_nonzero(np.isin(origins, lost)))
 
+    def count_of_disabled_hosts(self) -> int:
+        """Count the pages that are left out because control has disabled their host."""
+        hosts = [host for host, access in self.steering.access.items() if access == "disabled"]
+        if not hosts:
+            return 0
+        disabled = [number for host in hosts for number in self.origin_numbers_of(host)]
+        origins = self.origin_numbers(self.pages_in(TaskState.DENIED))
+        return int(np.count_nonzero(np.isin(origins, disabled)))
+
+    def known_hosts(self) -> set[str]:
+        return {urls.host_of(queue.origin) for queue in self._admission.queues.all}
+
     def count_by_host(self, named: list[str], max_busiest: int) -> HostCounts:
         """Count the pages of the named hosts, and then of those with the most that wait.
 
@@ -282,17 +296,21 @@ class FrontierView:
         """
         table, queues = self._table, self._admission.queues
         width = len(HostCount._fields)
-        column_of_state = np.full(len(TaskState), HostCount._fields.index("left_out"), np.uint8)
-        column_of_state[list(PENDING)] = HostCount._fields.index("waiting")
-        column_of_state[list(ENDED)] = HostCount._fields.index("done")
+        waiting, done, failed, left_out, purged = range(width)
+        column_of_state = np.full(len(TaskState), left_out, np.uint8)
+        column_of_state[list(PENDING)] = waiting
+        column_of_state[list(ENDED)] = done
+        column_of_state[TaskState.FAILED] = failed
+        column_of_state[TaskState.PURGED] = purged
         known = slice(len(table))
         cells = table.origin[known] * np.uint32(width) + column_of_state[table.state[known]]
         counts = np.zeros((len(queues.all), width), np.int64)
         np.add.at(counts.ravel(), cells[table.flags[known] & Flag.INTERNAL == 0], 1)
+        counts[:, left_out] += counts[:, purged]
         busiest = [queues.all[n].origin for n in np.lexsort(-counts.T[::-1])[:max_busiest]]
         hosts = [*named, *(urls.host_of(origin) for origin in busiest if f"{origin}/" != NO_URL)]
         by_host = {
             host: HostCount(*counts[self.origin_numbers_of(host)].sum(axis=0).tolist())
             for host in hosts
         }
-        return HostCounts(by_host, int(np.count_nonzero(counts[:, :-1].sum(axis=1))))
+        return HostCounts(by_host, int(np.count_nonzero(counts[:, :left_out].sum(axis=1))))

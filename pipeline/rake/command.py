@@ -17,6 +17,7 @@ from pipeline import Crawl, Fail, Handlers, InputError
 from pipeline.rake import blessed
 from pipeline.rake.effects import REFUSALS
 from pipeline.rake.output import Output
+from pipeline.rake.repositories import Repositories
 from pipeline.rake.results import Results
 from pipeline.rake.services import declare_services
 
@@ -40,9 +41,10 @@ def rake(flags: Namespace, where: dict[str, Any]) -> None:
         raise InputError("--out must lie outside --state")
     handlers = Handlers()
     packages = declare_services(flags, handlers)
-    for method in (*packages.handlers(), *packages.forges.handlers()):
+    repositories = Repositories(packages)
+    for method in (*repositories.handlers(), *packages.handlers(), *packages.forges.handlers()):
         handlers.on(method.__name__, statuses=REFUSALS)(method)
-    handlers.on_start(lambda: map(packages.seed, entries))
+    handlers.on_start(lambda: map(repositories.seed, entries))
     summary: list[str] = []
     handlers.on_end(lambda crawl: summary.extend(_export(crawl, output, flags)))
     try:
@@ -63,7 +65,7 @@ def rake(flags: Namespace, where: dict[str, Any]) -> None:
         )
     except pipeline.WavecrawlError as error:
         # What a crawl calls --out is rake's --state.
-        raise type(error)(re.sub(r"(give|another) --out", r"\1 --state", str(error))) from error
+        raise type(error)(re.sub(r"(give|another) --out", r"\1 --state", error.args[0])) from error
     if not flags.quiet:
         lines = (line if line.isprintable() else repr(line) for line in summary)
         print(*lines, sep="\n", file=sys.stderr)
@@ -96,7 +98,9 @@ def _export(crawl: Crawl, output: Output, flags: Namespace) -> list[str]:
         f"{len(results.people):,} identities to {folder}."
     ]
     lines += [
-        f"{error['blessed']}: {error['error']}" for error in results.errors if "blessed" in error
+        f"{error.get('blessed') or error.get('name') or error['repoURL']}: {error['error']}"
+        for error in results.errors
+        if "blessed" in error or "--share-names" in error["error"]
     ][:10]
     if results.errors:
         transient = sum("unrecoverable" not in error for error in results.errors)

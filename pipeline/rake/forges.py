@@ -48,15 +48,26 @@ class Forges:
     def repository(self, repository: str) -> Effects:
         """Yield a repository's record, and the task that finds its owner and contributors."""
         about = {"type": "repo-owner", "repoURL": repository}
-        path = repository.split("/", 3)[3]
         yield Record("repos", {"id": repository}, key="id")
         if ids.is_on(ids.GITHUB, repository):
-            yield make_task(f"{self.github}/repos/{path}", "github_repository", about, _PEOPLE_DAYS)
+            yield make_task(self.url_of(repository), "github_repository", about, _PEOPLE_DAYS)
         elif ids.is_on(ids.GITLAB, repository):
-            url = f"{self.gitlab}/projects/{quote(path, safe='')}"
-            yield make_task(url, "gitlab_project", about, _PEOPLE_DAYS)
+            yield make_task(self.url_of(repository), "gitlab_project", about, _PEOPLE_DAYS)
         else:
             yield error_record(about, "only repositories on GitHub and GitLab are read")
+
+    def url_of(self, repository: str) -> str:
+        """Return the API's URL for a repository that is on GitHub or GitLab."""
+        path = repository.split("/", 3)[3]
+        if ids.is_on(ids.GITHUB, repository):
+            return f"{self.github}/repos/{path}"
+        return f"{self.gitlab}/projects/{quote(path, safe='')}"
+
+    def url_of_file(self, repository: str, path: str) -> str:
+        """Return the URL for a file on the default branch. Its `content` comes in Base64."""
+        if ids.is_on(ids.GITHUB, repository):
+            return f"{self.url_of(repository)}/contents/{quote(path)}"
+        return f"{self.url_of(repository)}/repository/files/{quote(path, safe='')}?ref=HEAD"
 
     def profile(self, person: str) -> Effects:
         """Yield the task that reads a person's profile, if that is on GitHub or GitLab."""
@@ -109,6 +120,8 @@ class Forges:
 
     def gitlab_contributors(self, page: Page) -> Effects:
         for item in read_objects(page):
+            if ids.is_bot(item):
+                continue
             if "username" in item:
                 yield from self._gitlab_account(page, item, "contributor")
                 continue
@@ -134,7 +147,8 @@ class Forges:
         yield person_record(person, _gitlab_fields(read_json(page, dict), person), by_service=True)
 
     def _github_account(self, page: Page, account: dict[str, Any], tag: str) -> Effects:
-        if login := account.get("login"):
+        login = account.get("login")
+        if login and not ids.is_bot(account):
             person = ids.GITHUB + login
             yield role_record(page.task.data["repoURL"], person, tag)
             yield person_record(person, ids.texts(account, "avatar_url") | {"github_url": person})

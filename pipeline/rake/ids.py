@@ -31,6 +31,19 @@ _LONG = re.compile(
 )
 _SEGMENT = re.compile(r"(?!\.+$)[\w.~-]+", re.ASCII)
 _PERSON = {"name": r"^([^<(]*)", "email": r"<([^<>]*)>", "url": r"\(([^()\s]*[./][^()\s]*)\)"}
+#: These are the names of GitHub's apps and GitLab's tokens, and npm's one trusted publisher.
+_BOT = re.compile(
+    r"(?i).*\[bot\](?:@.*)?|(?:project|group)_\d+_bot\w*(?:@.*)?|npm-oidc-no-reply@.*"
+)
+
+
+def is_bot(written: Any) -> bool:
+    """Say whether an account of any service, or an npm person, stands for a program."""
+    source = written if isinstance(written, dict) else {}
+    if source.get("type") == "Bot" or source.get("bot") or source.get("trustedPublisher"):
+        return True
+    names = texts(source, "login", "username") | person(written)
+    return any(map(_BOT.fullmatch, names.values()))
 
 
 def is_name(name: object) -> bool:

@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 from pipeline import Page, Record, Skip, Task
 from pipeline.rake import ids, versions
-from pipeline.rake.blessed import Entry
 from pipeline.rake.effects import (
     Effects,
     error_record,
@@ -48,38 +47,19 @@ class Packages:
     registries: dict[str, str]  # by scope; "" for the rest
     dependents_api: str
     forges: Forges
+    #: The scopes, or "", whose registry has a password, and so may serve npm's private packages.
+    guarded: frozenset[str] = frozenset()
+    shares_names: bool = False  # ecosyste.ms may be asked about what may be private
 
     def handlers(self) -> list[Callable[[Page], Effects]]:
         """Return the methods that are handlers. Tasks refer to each by the method's name."""
-        return [
-            self.blessed_repository,
-            self.repository_packages,
-            self.document,
-            self.lookup,
-            self.dependents,
-        ]
+        return [self.document, self.lookup, self.dependents]
 
-    def seed(self, entry: Entry) -> Task:
-        if entry.repository:
-            about = {"type": _BLESSED, "blessed": entry.written, "repoURL": entry.repository}
-            return make_task(None, "blessed_repository", about)
-        return self._version_task(_BLESSED, entry.name, entry.wanted, blessed=entry.written)
+    def blessed_task(self, name: str, wanted: str, **more: Any) -> Task:
+        return self._version_task(_BLESSED, name, wanted, **more)
 
-    def blessed_repository(self, page: Page) -> Effects:
-        repository = page.task.data["repoURL"]
-        yield Record(
-            "blessed", {"entry": page.task.data["blessed"], "type": "repo", "url": repository}
-        )
-        yield from self.forges.repository(repository)
-        url = f"{self._lookup_url}?repository_url={quote(repository.removeprefix('git+'), safe='')}"
-        yield make_task(
-            url, "repository_packages", {"type": "repo-packages", "repoURL": repository}
-        )
-
-    def repository_packages(self, page: Page) -> Effects:
-        for item in _npm_packages(page):
-            yield self._version_task(_BLESSED, item["name"], "*")
-        yield from next_page(page)
+    def document_url(self, name: str) -> str:
+        return f"{self.registries[self._scope_of(name)]}/{name.replace('/', '%2f')}"
 
     def document(self, page: Page) -> Effects:
         """Pick the wanted version from a package's document, and go on by the task's type."""
@@ -103,9 +83,7 @@ class Packages:
             yield Record("blessed", {"entry": about["blessed"], "type": "package", "url": package})
         if kind != _DEPENDENCY:
             yield Record("listed", {"id": package, "name": name}, key="id")
-            url = f"{self._lookup_url}?purl={quote(f'pkg:npm/{name}', safe='')}"
-            lookup = {"type": "npm-lookup", "name": name}
-            yield make_task(url, "lookup", lookup, deeper=kind == _DEPENDENT)
+            yield self._look_up(about, manifest)
         yield from self._collect(package, name, version, manifest, document)
         for dependency, written in _dependencies(manifest).items():
             yield from self._depend(dependency, written, follows=kind != _DEPENDENT)
@@ -113,9 +91,10 @@ class Packages:
     def lookup(self, page: Page) -> Effects:
         """Find the URL at which ecosyste.ms lists a package's dependents, and request that."""
         about = page.task.data | {"type": "npm-dependents"}
-        found = [item for item in _npm_packages(page) if item.get("dependent_packages_url")]
+        found = [item for item in npm_packages(page) if item.get("dependent_packages_url")]
         if not found:
-            yield Record("dependents", {"name": about["name"], "wanted": []}, key="name")
+            unknown = "ecosyste.ms has not indexed it, so its dependents are unknown"
+            yield error_record(about, f"{unknown}; a run on another day may find them")
             return
         url = page.resolve(found[0]["dependent_packages_url"])
         url += f"{'&' if '?' in url else '?'}kind=runtime&sort=name&order=asc&per_page=100"
@@ -124,7 +103,7 @@ class Packages:
     def dependents(self, page: Page) -> Effects:
         found = [
             (item["name"], versions.exact(str(item.get("latest_release_number"))) or "*")
-            for item in _npm_packages(page)
+            for item in npm_packages(page)
         ]
         row = {"name": page.task.data["name"], "wanted": [f"{name}@{v}" for name, v in found]}
         yield Record("dependents", row, key="name")
@@ -133,13 +112,41 @@ class Packages:
         yield from next_page(page)
 
     @property
-    def _lookup_url(self) -> str:
+    def lookup_url(self) -> str:
         return f"{self.dependents_api}/packages/lookup"
 
-    def _version_task(self, kind: str, name: str, wanted: str, **more: str) -> Task:
-        registry = self.registries.get(name.partition("/")[0]) or self.registries[""]
+    def _scope_of(self, name: str) -> str:
+        """Return the key in `registries` for a package."""
+        scope = name.partition("/")[0]
+        return scope if scope in self.registries else ""
+
+    def _version_task(self, kind: str, name: str, wanted: str, **more: Any) -> Task:
         about = {"type": kind, **more, "name": name, "range": wanted}
-        return make_task(f"{registry}/{name.replace('/', '%2f')}", "document", about)
+        return make_task(self.document_url(name), "document", about)
+
+    def _look_up(self, about: dict[str, Any], manifest: dict[str, Any]) -> Task | Record:
+        """Return the task that asks ecosyste.ms about a package, unless its name may be secret."""
+        name = about["name"]
+        lookup = {"type": "npm-lookup", "name": name}
+        is_dependent = about["type"] == _DEPENDENT
+        is_from_there = is_dependent or about.get("is_public")
+        if not (is_from_there or self.shares_names or self._is_public(name, manifest)):
+            remedy = "if it is public, give --share-names"
+            return error_record(lookup, f"it may be private, so ecosyste.ms is not asked; {remedy}")
+        url = f"{self.lookup_url}?purl={quote(f'pkg:npm/{name}', safe='')}"
+        return make_task(url, "lookup", lookup, deeper=is_dependent)
+
+    def _is_public(self, name: str, manifest: dict[str, Any]) -> bool:
+        """Say whether a version is surely in npm's public registry, whichever has served it.
+
+        npm signs all that it holds, and a mirror passes that on. Of its scoped packages, one that
+        was fetched with a password may be private all the same.
+        """
+        dist, config = (manifest.get(field) or {} for field in ("dist", "publishConfig"))
+        is_signed = bool(dist.get("signatures") or dist.get("npm-signature"))
+        is_guarded = name.startswith("@") and self._scope_of(name) in self.guarded
+        access = config.get("access", "restricted" if is_guarded else "public")
+        return is_signed and access == "public"
 
     def _depend(self, name: str, written: str, *, follows: bool) -> Effects:
         """Yield the task for one dependency. Unless it `follows`, only a range is resolved."""
@@ -191,7 +198,7 @@ class Packages:
         yield Record("packages", row, key="id")
 
 
-def _npm_packages(page: Page) -> list[dict[str, Any]]:
+def npm_packages(page: Page) -> list[dict[str, Any]]:
     found = (item for item in read_objects(page) if item.get("ecosystem", "npm") == "npm")
     return [item for item in found if ids.is_name(item.get("name"))]
 
@@ -214,7 +221,8 @@ def _dependencies(manifest: dict[str, Any]) -> dict[str, str]:
 def _people(manifest: dict[str, Any]) -> Iterator[tuple[str, ids.Person]]:
     for tag, (field, is_account) in _ROLES.items():
         for written in _as_list(manifest.get(field)):
-            yield tag, ids.person(written, is_account=is_account)
+            if not ids.is_bot(written):
+                yield tag, ids.person(written, is_account=is_account)
 
 
 def _project(manifest: dict[str, Any]) -> dict[str, Any]:

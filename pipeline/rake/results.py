@@ -143,7 +143,7 @@ class Results:
             select to_json({key: key, status: status, error: error, skipped: skipped,
                 redirect_to: redirect_to}) as row from pages
             where error is not null or skipped is not null
-                or status >= 300
+                or status >= 300 and not (status = 404 and handler = 'claimed_manifest')
                 and coalesce(key || ' > ' || redirect_to, '') not in (select key from pages)
         """)["row"]
         for row in map(json.loads, rows):

@@ -12,6 +12,8 @@ import re
 import subprocess
 import sys
 from argparse import Namespace
+from importlib import metadata
+from typing import Any
 
 from pipeline import Handlers, InputError
 from pipeline.rake.forges import Forges
@@ -25,21 +27,20 @@ _GITHUB_COOLDOWN = 60
 def declare_services(flags: Namespace, handlers: Handlers) -> Packages:
     """Declare each service's host to `handlers`, and return the object that reads the services."""
 
-    def declare(
-        flag: str, url: str, headers: dict[str, str] | None = None, cooldown: float = _COOLDOWN
-    ) -> str:
+    def declare(flag: str, url: str, headers: dict[str, str] | None = None, **pace: float) -> str:
         """Declare one service, and return its address without a user name or password."""
         try:
             if not re.fullmatch(r"(?i)https?://[^?#\s]+", url):
                 raise InputError("it must look like https://host/path")
-            handlers.host(url, robots=False, cooldown=cooldown, headers=headers)
+            options: dict[str, Any] = {"cooldown": _COOLDOWN} | pace
+            handlers.host(url, robots=False, headers=headers, **options)
         except InputError as error:
             raise InputError(f"{flag} is unusable: {error}") from None
         return re.sub(r"//[^/]*@", "//", url, count=1).rstrip("/")
 
     given = {"": flags.registry} if flags.registry else _npm_registries()
     registries = {scope: declare("--registry", url) for scope, url in given.items()}
-    dependents = declare("--dependents-api", flags.dependents_api)
+    dependents = declare("--dependents-api", flags.dependents_api, _contact(flags.contact))
 
     gitlab_token = _token("gitlab", flags.gitlab)
     gitlab_headers = {"Private-Token": gitlab_token} if gitlab_token else None
@@ -47,7 +48,13 @@ def declare_services(flags: Namespace, handlers: Handlers) -> Packages:
 
     github_token = _token("github", flags.github)
     github_headers = {"Authorization": f"Bearer {github_token}"} if github_token else {}
-    github = declare("--github-api", flags.github_api, github_headers, _GITHUB_COOLDOWN)
+    github = declare(
+        "--github-api",
+        flags.github_api,
+        github_headers,
+        cooldown=_GITHUB_COOLDOWN,
+        delay=60 / flags.github_rate,
+    )
 
     shares_github = _covers_any(github, [*registries.values(), dependents, gitlab])
     # GitLab's own npm registry lies below its API, and may have its token.
@@ -59,7 +66,18 @@ def declare_services(flags: Namespace, handlers: Handlers) -> Packages:
             "Without --github or GITHUB_TOKEN, GitHub allows 60 requests an hour.", file=sys.stderr
         )
     forges = Forges(github, gitlab, has_gitlab_token=bool(gitlab_token))
-    return Packages(registries, dependents, forges)
+    guarded = frozenset(scope for scope, url in given.items() if re.search("//[^/]*@", url))
+    return Packages(registries, dependents, forges, guarded, flags.share_names)
+
+
+def _contact(address: str | None) -> dict[str, str] | None:
+    """Return the header by which ecosyste.ms gives a client its better service."""
+    if address is None:
+        return None
+    address = address.strip().removeprefix("mailto:")
+    if not re.fullmatch(r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+", address, re.ASCII):
+        raise InputError("--contact must be an email address, such as you@example.org")
+    return {"User-Agent": f"Wavecrawl/{metadata.version('wavecrawl')} (mailto:{address})"}
 
 
 def _covers_any(address: str, others: list[str]) -> bool:

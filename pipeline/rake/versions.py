@@ -37,18 +37,26 @@ def target(name: str, wanted: str) -> tuple[str, str] | None:
 
 
 def pick(document: dict[str, Any], wanted: str) -> str | None:
-    """Return the highest version in a range, or the one that a tag names, or None.
+    """Return the version that npm would install for a range or a tag, or None.
 
-    `*` means the highest stable version, and without one, the highest prerelease.
+    That is `latest` if it fits, and otherwise the highest. One that is deprecated is the last
+    resort. npm also prefers what suits the running Node.js, which would make results differ.
     """
-    versions = [each for each in document["versions"] if nodesemver.parse(each, loose=True)]
+    manifests = document["versions"]
+    versions = [each for each in manifests if nodesemver.parse(each, loose=True)]
+    tags = document.get("dist-tags") or {}
     if not _is_range(wanted):
-        tagged = (document.get("dist-tags") or {}).get(wanted)
-        return tagged if tagged in versions else None
-    best: str | None = nodesemver.max_satisfying(versions, wanted, loose=True)
-    if best is None and wanted == "*":
+        return tags[wanted] if tags.get(wanted) in versions else None
+    current = [each for each in versions if not (manifests[each] or {}).get("deprecated")]
+    latest = tags.get("latest")
+    if latest in current and (wanted == "*" or nodesemver.satisfies(latest, wanted, loose=True)):
+        return str(latest)
+    for candidates in (current, versions):
+        if best := nodesemver.max_satisfying(candidates, wanted, loose=True):
+            return str(best)
+    if wanted == "*":  # it has only prereleases
         return max(versions, key=functools.cmp_to_key(nodesemver.compare_loose), default=None)
-    return best
+    return None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pipeline.core.keywords import public
 from pipeline.results import tables
 from pipeline.store import dated
 from pipeline.store.locations import files_at
@@ -91,6 +92,7 @@ class Crawl:
         """One row for each file that a page or a style sheet loads."""
         return self.table("resources")
 
+    @public
     def facts(self, extract: Mapping[str, str] | None = None) -> pd.DataFrame:
         """Return one row for each page, with what a search engine would make of it.
 
@@ -112,12 +114,14 @@ class Crawl:
 
         return pa.concat_tables(read_anchors(self.reader)).to_pandas()
 
+    @public
     def seeds(self) -> pd.DataFrame:
         """Return each row of the seed file, with its own columns and what has become of it."""
         from pipeline.results.analysis.seed_outcomes import read_seed_outcomes
 
         return read_seed_outcomes(self.reader).to_pandas()
 
+    @public
     def page(self, url: str) -> Page:
         """Return the stored page of a URL, or of a task's key, after any redirects.
 
@@ -133,12 +137,14 @@ class Crawl:
 
         return status(self.reader)
 
+    @public
     def why(self, url: str) -> str:
         """Return the shortest path from a seed to a URL, or the rule that left the URL out."""
         from pipeline.results.analysis.why import why
 
         return why(self.reader, url)
 
+    @public
     def sql(
         self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
@@ -152,6 +158,7 @@ class Crawl:
 
         return sql.query(self.reader, query, parameters)
 
+    @public
     def gallery(self, pattern: str = "", *, limit: int = 24) -> object:
         """Return screenshots for a notebook to show, with the shallowest pages first.
 
@@ -161,6 +168,7 @@ class Crawl:
 
         return gallery(self.reader, pattern, limit)
 
+    @public
     def records(self, name: str) -> dd.DataFrame:
         """Return the records of this name, merged by their keys.
 
@@ -168,6 +176,7 @@ class Crawl:
         """
         return tables.read_records(self.reader, name)
 
+    @public
     def map(self, function: Callable[[Page], Any], client: Client | None = None) -> list[Any]:
         """Call a function with each stored `Page` that has a 2xx status. Nothing is fetched.
 

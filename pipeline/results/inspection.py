@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.core.keywords import public
 from pipeline.core.settings import flag_of, parse_values
 from pipeline.results.crawl import Crawl
 from pipeline.store import dated, layout
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 Place = str | os.PathLike[str]
 
 
+@public
 def audit(crawl: Crawl | Place, client: Client | None = None) -> Findings:
     """Make every registered check on a crawl or its folder. Nothing is fetched.
 
@@ -48,6 +50,7 @@ def audit(crawl: Crawl | Place, client: Client | None = None) -> Findings:
     )
 
 
+@public
 def diff(
     old: Crawl | Place,
     new: Crawl | Place | None = None,
@@ -101,6 +104,7 @@ def diff(
     return changes.findings()
 
 
+@public
 def export(
     crawl: Crawl | Place,
     format: str,
@@ -142,6 +146,7 @@ def export(
     return writing.export(_reader(crawl), format, os.fspath(file), options)
 
 
+@public
 def report(crawl: Crawl | Place, file: Place | None = None, *, screenshots: bool = True) -> str:
     """Write the map and the audit as one HTML page, by default ``report.html`` in the folder.
 

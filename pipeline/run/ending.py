@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import time
 
 import numpy as np
 
+from pipeline.control.command_queue import CommandQueue
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.messages import NOT_A_PAGE
 from pipeline.core.settings import Settings
@@ -74,11 +76,20 @@ def call_end_hook(plan: Plan) -> None:
         hooks.end(plan.handlers, Crawl(plan.out))
 
 
-def summarise(plan: Plan, console: Console, seconds: float, clashes: list[str]) -> Crawl:
-    """Print the summary and return the crawl, unless it does not pass a gate."""
+def summarise(
+    plan: Plan,
+    console: Console,
+    began: float,
+    clashes: list[str],
+    command_queue: CommandQueue | None = None,
+) -> Crawl:
+    """Show the summary and return the crawl, unless it does not pass a gate."""
     crawl = Crawl(plan.out)
     status = crawl.status()
+    seconds = time.monotonic() - began
     console.say(summary(status, plan.out, seconds))
+    if command_queue:
+        command_queue.update(summary=summary(status, crawl.path, seconds))
     for label, text in details(status):
         if label in ("Stale", "Unreached"):
             console.say_beside_widget(f"{label}: {text}")

@@ -4,17 +4,42 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import operator
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from pipeline.control import commands
-from pipeline.control.command_queue import CommandQueue
+from pipeline.control.command_queue import CommandQueue, EndedError
+from pipeline.core.errors import WavecrawlError
+from pipeline.core.keywords import in_keywords, public
 from pipeline.results.crawl import Crawl
+from pipeline.run import steering
+from pipeline.run.plan import Plan
 
 #: How many seconds a program that ends waits for its crawl to let go of the cluster.
 _EXIT_PATIENCE = 10.0
+_POLL_SECONDS = 0.1
+
+#: The latest crawl that this process has started in each folder, with its plan.
+_running: dict[str, tuple[Plan, Running]] = {}
+
+
+def running_with(plan: Plan) -> Running | None:
+    """Return the handle of the crawl that this process runs by the same plan, if there is one."""
+    earlier, running = _running.get(plan.out, (plan, None))
+    if running and running.view()["ended"]:
+        del _running[plan.out]
+        return None
+    parts = operator.attrgetter("seeds", "given", "handler_digests")
+    if running and parts(earlier) != parts(plan):
+        raise WavecrawlError(
+            f"{plan.out} is in use by a crawl with other URLs, settings or handlers; `stop()` "
+            "its handle, which the earlier call returns again, or choose another --out"
+        )
+    return running
 
 
 class _ProgramEnded(BaseException):
@@ -25,11 +50,11 @@ class Running(Crawl):
     """A `Crawl` that is under way. Get one from `pipeline.start`.
 
     Each command returns a sentence on what it did, once that is in effect and committed. It
-    raises `InputError` for a bad value, and `WavecrawlError` if the crawl has ended.
+    raises `InputError` for a bad value, and after the run's end changes what a resume will do.
     """
 
     def __init__(
-        self, command_queue: CommandQueue, work: Callable[[Callable[[], bool]], Crawl]
+        self, plan: Plan, command_queue: CommandQueue, work: Callable[[Callable[[], bool]], Crawl]
     ) -> None:
         """`work` runs the crawl, and often calls the function that it is given."""
         self._command_queue, self._outcome = command_queue, concurrent.futures.Future[Crawl]()
@@ -37,6 +62,7 @@ class Running(Crawl):
         self._has_program_ended = False
         self._thread = threading.Thread(target=self._run, args=(work,), name="wavecrawl")
         self._thread.daemon = True
+        self._outputs: list[Any] = []  # in a notebook
         self._thread.start()
         try:
             command_queue.opened.wait()
@@ -49,7 +75,8 @@ class Running(Crawl):
         # Dask is imported by now, so this runs before its own hooks close what the crawl uses.
         atexit.register(self._cut_off)
         self._outcome.add_done_callback(lambda _: atexit.unregister(self._cut_off))
-        super().__init__(command_queue.view["folder"])
+        super().__init__(plan.out)
+        _running[plan.out] = plan, self
 
     def __repr__(self) -> str:
         return f"<Running {self.path}: {self._command_queue.view['state']}>"
@@ -63,6 +90,7 @@ class Running(Crawl):
         """Return what the page and the widget show, as it was within the last second."""
         return self._command_queue.view
 
+    @public
     def wait(self, timeout: float | None = None) -> Crawl:
         """Wait for the end, and raise what `pipeline.crawl` would have.
 
@@ -73,6 +101,16 @@ class Running(Crawl):
             return self._outcome.result(timeout)
         finally:
             self._is_awaited = False
+            for output in self._outputs if self._outcome.done() else ():
+                output.close()
+
+    def wait_for_pages(self, count: int) -> None:
+        """Wait until `pages` has at least so many rows, or the run has ended."""
+        while not self._outcome.done():
+            counts = self.reader.state().counts
+            if counts["done"] + counts["failed"] + counts["skipped"] >= count:
+                return
+            time.sleep(_POLL_SECONDS)
 
     def pause(self) -> str:
         """Start no request or render. Those under way still end."""
@@ -96,7 +134,7 @@ class Running(Crawl):
         return self._send("set", **settings)
 
     def host(self, host: str, action: str | None = None, **own: float | None) -> str:
-        """`action` is "allow", "disable", "purge" or "reset"; `delay=` gives the host its own."""
+        """`action` is "allow", "disable", "purge", "restore" or "reset". `delay=` sets its own."""
         return self._send("host", host=host, **({"action": action} if action else {}), **own)
 
     def rule(self, action: str, pattern: str, *, at: int = 1) -> str:
@@ -109,19 +147,37 @@ class Running(Crawl):
         """
         return self._send("rule", action=action, pattern=pattern, at=at)
 
+    def match(self, pattern: str) -> str:
+        """Say which known URLs a rule with this pattern would cover. Nothing is changed."""
+        return self._send("match", pattern=pattern)
+
+    def retry(self, urls: str | Iterable[str] | None = None) -> str:
+        """Fetch these pages again, or else all that have failed or have failed to render."""
+        if urls is None:
+            return self._send("retry")
+        return self._send("retry", url=urls if isinstance(urls, str) else list(urls))
+
     def release(self, pattern: str) -> str:
         """Fetch the URLs of the trap with this pattern after all, or those of "all" traps."""
         return self._send("release", pattern=pattern)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        from pipeline.results.notebook import panel, widget
+    def _ipython_display_(self) -> None:
+        from pipeline.results.notebook.widget import LiveOutput, is_in_notebook
 
-        # The HTML is for where there is no kernel, as in a saved notebook.
-        bundle = widget.of(self._command_queue)._repr_mimebundle_(**options)
-        return {**bundle, "text/html": panel.figures(self.view()), "text/plain": repr(self)}
+        if is_in_notebook():
+            self._outputs.append(LiveOutput(self._command_queue))
+        else:
+            print(repr(self))
 
+    @public
     def _send(self, name: str, /, **given: Any) -> str:
-        return commands.send(self._command_queue, name, given).result()
+        try:
+            return in_keywords(commands.send(self._command_queue, name, given).result())
+        except EndedError:
+            if name in ("pause", "resume"):
+                raise
+        concurrent.futures.wait([self._outcome])  # until it has let go of the folder
+        return in_keywords(steering.send(self.path, name, given))
 
     def _cut_off(self) -> None:
         self._has_program_ended = True
@@ -138,5 +194,5 @@ class Running(Crawl):
             self._outcome.set_result(work(self._should_stop))
         except BaseException as error:
             if not self._is_awaited and threading.main_thread().is_alive():
-                print(f"wavecrawl: {command_queue.view['error']}", file=sys.stderr)
+                print(f"wavecrawl: {in_keywords(command_queue.view['error'])}", file=sys.stderr)
             self._outcome.set_exception(error)

@@ -64,7 +64,7 @@ def run(plan: Plan, should_stop: Callable[[], bool], workers: LocalWorkers | Non
         clashes = ending.publish_records(store, log)
         if not should_stop():
             ending.call_end_hook(plan)
-    return ending.summarise(plan, console, time.monotonic() - began, clashes)
+    return ending.summarise(plan, console, began, clashes)
 
 
 def _has_bodies(store: Store) -> bool:

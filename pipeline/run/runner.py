@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from pipeline.clusters import metrics
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.control.command_queue import CommandQueue
-from pipeline.control.server import serving
 from pipeline.core.errors import InputError, WavecrawlError
 from pipeline.core.logs import RunLog, printable
 from pipeline.core.settings import VERSION
@@ -23,7 +22,7 @@ from pipeline.core.steering import Steering
 from pipeline.core.tasks import Task
 from pipeline.frontier.frontier import Frontier, Retries
 from pipeline.results.crawl import Crawl
-from pipeline.run import edits, ending, opening
+from pipeline.run import edits, ending, opening, watching
 from pipeline.run.console import Console
 from pipeline.run.credentials import make_setup, pickled
 from pipeline.run.login_sources import LoginSources
@@ -69,13 +68,18 @@ def run(
     log = RunLog(settings.verbose, console)
     if not plan.has_start:
         layout.check(files, may_be_new=False)
-    with opening.explained_errors(files), contextlib.ExitStack() as stack:
+    with (
+        contextlib.ExitStack() as watched,
+        opening.explained_errors(files),
+        contextlib.ExitStack() as stack,
+    ):
         earlier = _earlier_crawl(plan)
         sources_for = open_sources(settings, earlier, stack)
         log.info("Wavecrawl %s starts with %s", VERSION, settings.storable())
         store = stack.enter_context(contextlib.closing(Store(files, restart=settings.restart)))
-        if isinstance(settings.control, int):
-            stack.enter_context(serving(command_queue, settings.control, log))
+        watching.offer_control(
+            command_queue, files, settings, log, while_locked=stack, until_summed_up=watched
+        )
         hook_seeds = _call_start_hook(plan, store)
         if session:
             pickled(session)  # which refuses one that cannot travel to the workers
@@ -98,7 +102,7 @@ def run(
                     command_queue.update(state=Outcome.INTERRUPTED.value)
                     connected.close()
                     stack.close()
-                    return ending.summarise(plan, console, time.monotonic() - began, [])
+                    return ending.summarise(plan, console, began, [], command_queue)
             hosts = plan.handlers._hosts if plan.handlers else None
             steering = _steering(plan, store.state)
             # With handlers, a task for a logout may be what the user's own code asks for.
@@ -112,7 +116,9 @@ def run(
             staging = Staging(files)
             setup = make_setup(plan, seed_urls, frontier.orders(), session)
             setup = dataclasses.replace(setup, staging=staging)
-            connected.enter_context(metrics.mounted(connection.client, str(files)))
+            show_end = connected.enter_context(
+                metrics.mounted(connection.client, lambda: command_queue.view)
+            )
             command_queue.update(dashboard=connection.dashboard)
             _introduce(console, command_queue, frontier, plan)
             if setup.secrets.has_credentials() or plan.logs_in:
@@ -126,13 +132,15 @@ def run(
             driver = Driver(store, frontier, connection, setup, inputs, log, command_queue)
             reader = FolderReader(files)
             driver.run(should_stop, console.show, lambda: ending.lacking_pictures(settings, reader))
+            show_end(driver.outcome.value)
 
         command_queue.update(state="finishing")
         staging.sweep(files)
         clashes = ending.publish_records(store, log)
         _conclude(plan, store, log, driver)
         command_queue.update(state=driver.outcome.value)
-    return ending.summarise(plan, console, time.monotonic() - began, clashes)
+        stack.close()
+        return ending.summarise(plan, console, began, clashes, command_queue)
 
 
 def _earlier_crawl(plan: Plan) -> StoredResponses | None:
@@ -226,7 +234,7 @@ def _conclude(plan: Plan, store: Store, log: logging.Logger, driver: Driver) -> 
         raise WavecrawlError(
             f"{driver.browser_error}; the pages are kept, and the same command renders them"
         )
-    if driver.was_stopped:
+    if state.outcome in (Outcome.STOPPED, Outcome.INTERRUPTED):
         return
     ending.call_end_hook(plan)
     if settings.out_mode != "resume" and state.outcome is not Outcome.INCOMPLETE:

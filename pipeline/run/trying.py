@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pipeline.core import tasks
 from pipeline.core.errors import InputError
 from pipeline.core.handlers import Handlers, Record, unknown_handler
+from pipeline.core.keywords import public
 from pipeline.core.tasks import DEFAULT_HANDLER, Task
 from pipeline.steps.handling.calling import function_named, take_yields
 from pipeline.steps.handling.handled import Handled
@@ -17,6 +18,7 @@ from pipeline.steps.handling.page import Page
 _WANTED_STATUSES = [status for status in range(400, 500) if status not in (408, 429)]
 
 
+@public
 def try_handler(handlers: Handlers, page: Page, name: str | None = None) -> list[Task | Record]:
     """Call one handler on a page, here and now, and return what it yields.
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import multiprocessing
 import os
 import threading
 import time
@@ -35,7 +36,7 @@ from pipeline.core.packing import Packed
 from pipeline.core.rules import WorkerSetup
 from pipeline.core.secrets import redact
 from pipeline.steps.heartbeat import PATIENCE, ExpiredError, Heartbeat
-from pipeline.steps.render.locate import find_browser
+from pipeline.steps.render.locate import find_browsers
 
 if TYPE_CHECKING:
     from pipeline.steps.extract.batch import Result
@@ -89,7 +90,7 @@ class _Resident:
 
             self.handler_pool = handler_pool.HandlerPool(rules, setup.handlers, self.heartbeat)
         self.fetch_loop = FetchLoop(rules, setup.secrets, self.heartbeat)
-        self.browser = find_browser(rules.settings.browser)
+        self.browsers = find_browsers(rules.settings.browser)
         self._render_loop: RenderLoop | None = None
         self._lock = threading.Lock()
 
@@ -99,9 +100,8 @@ class _Resident:
 
         with self._lock:
             if self._render_loop is None:
-                assert self.browser
                 self._render_loop = RenderLoop(
-                    self.rules, self.secrets, self.browser, self.heartbeat
+                    self.rules, self.secrets, self.browsers, self.heartbeat
                 )
             return self._render_loop
 
@@ -154,8 +154,20 @@ def greet(session: str, setup: WorkerSetup) -> Greeting:
     for name, resident in list(_residents.items()):
         if resident.heartbeat.ended:
             dismiss(name)
+    _leave_process_group_of(setup.driver_process)
     _residents[session] = resident = _Resident(setup)
-    return Greeting(os.getpid(), resident.browser is not None)
+    return Greeting(os.getpid(), bool(resident.browsers))
+
+
+def _leave_process_group_of(driver_process: int) -> None:
+    """Keep an interrupt from this worker, if it is of a `LocalCluster` in the driver's process.
+
+    Jupyter and terminals interrupt a whole process group, and Dask's workers then exit for good.
+    They still exit with their parent.
+    """
+    parent = multiprocessing.parent_process()
+    if parent and parent.pid == driver_process and os.getpgrp() != os.getpid():
+        os.setpgid(0, 0)
 
 
 def fetch(session: str, feed: Feed) -> FetchReport:

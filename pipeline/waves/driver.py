@@ -26,6 +26,7 @@ from pipeline.store.store import Store
 from pipeline.waves import gaps, stalls, unfollowed
 from pipeline.waves.backlog import RenderBacklog
 from pipeline.waves.checking import ExternalChecker
+from pipeline.waves.command_effects import CommandEffects
 from pipeline.waves.command_handler import CommandHandler
 from pipeline.waves.committing import Committer
 from pipeline.waves.downloading import DownloadWriter
@@ -162,7 +163,10 @@ class Driver:
             deliver=logins.take_render,
             forgo=planner.forgo,
         )
-        self._commands = CommandHandler(command_queue, frontier, fetcher, rules, log, self._publish)
+        self._effects = effects = CommandEffects(frontier, settings, planner.rows.failed)
+        self._commands = CommandHandler(
+            command_queue, effects, frontier, fetcher, rules, log, self._publish
+        )
         self._view = ViewBuilder(command_queue, meter, frontier, pool, leases, fetcher, renderer)
         self._resources = None
         if rules.records_resources:
@@ -232,7 +236,7 @@ class Driver:
         """Run ticks until the present phase has no work left, or a stop's time is up."""
         while not self._stop or time.monotonic() < self._stop.deadline:
             self._commands.tick()
-            if (should_stop() or self._commands.wants_stop) and not self._stop:
+            if (should_stop() or self._effects.wants_stop) and not self._stop:
                 self._begin_stop()
             self._keep_logged_in()
             is_barred = self._logins.error or (self._stop and self._stop.was_paused)
@@ -261,7 +265,7 @@ class Driver:
 
     def _begin_stop(self) -> None:
         steering = self._frontier.steering
-        self._commands.may_pause = False
+        self._effects.may_pause = False
         if steering.paused:  # the next run is not to begin paused
             self._frontier.steer(dataclasses.replace(steering, paused=False))
         self._stop = _Stop(
@@ -322,7 +326,7 @@ class Driver:
     def _assess(self) -> Outcome:
         """Find out what the run has missed, and return how it has ended. All is committed."""
         if self.was_stopped:
-            return Outcome.STOPPED if self._commands.wants_stop else Outcome.INTERRUPTED
+            return Outcome.STOPPED if self._effects.wants_stop else Outcome.INTERRUPTED
         self._assessment = gaps.assess(
             self._store,
             self._frontier,
@@ -332,6 +336,8 @@ class Driver:
             follows_links=self._follows_links(),
             has_credentials=self._has_credentials,
         )
+        if self._effects.has_disabled_last_host and self._assessment.gaps.disabled:
+            return Outcome.STOPPED
         if self._logins.error:
             cause = f"it could not log in, since {self._logins.error}"
             shortfall = Shortfall(cause, "once that is mended, the same command goes on")
@@ -382,7 +388,7 @@ class Driver:
         outages = self._fetcher.outages.reasons()
         return Progress(
             phase=self._activity(),
-            done=frontier.count(TaskState.DONE, TaskState.SKIPPED),
+            done=frontier.count(TaskState.DONE),
             failed=frontier.count(TaskState.FAILED),
             waiting=frontier.count(*PENDING),
             rendered=totals.renders - totals.failed_renders,
@@ -390,6 +396,7 @@ class Driver:
             pages_this_run=self._meter.totals["pages"],
             pauses=self._leases.pauses(),
             outages={urls.host_of(origin): reason for origin, reason in outages.items()},
+            stays_up=self._stays_up(),
             to_check=sum(checker.requests.count_pending() for checker in self._checkers),
         )
 

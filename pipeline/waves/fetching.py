@@ -78,6 +78,8 @@ class FetchDispatcher:
         self.outages = Outages(rules.settings.outage_wait, time.monotonic)
         self.is_held = False  # no new job goes out
         self.login_headers: dict[str, Headers] = {}  # by origin; a recall sends them
+        #: Whether robots.txt allows each URL that control has just added. A recall finds out.
+        self.robots_verdicts: dict[str, bool | None] = {}
         #: This takes over the job of each response that shows the crawl to be logged out.
         self.on_denial: Callable[[Response, Denial], None] = lambda response, denial: None
         self.on_answers: Callable[[list[int]], None] = lambda task_ids: None  # of all the others
@@ -201,6 +203,7 @@ class FetchDispatcher:
             recalls=self._recalls,
             orders=orders if load.last_recall < self._recalls else None,
             login_headers=self.login_headers if load.last_recall < self._recalls else {},
+            added_urls=list(self.robots_verdicts),
             login_urls=self._rules.login_urls,
             share=concurrency // len(self._fetchers()) if concurrency else None,
             # Local workers share one machine, and so its routes.
@@ -231,6 +234,7 @@ class FetchDispatcher:
         load.oldest = report.oldest
         self._has_server_answered |= report.answered
         self._leases.learn(report)
+        self.robots_verdicts |= report.allowed
         self._log_report(report, load.jobs)
         for piece in report.pieces:
             self._downloads.write(load.jobs[piece.id], piece)

@@ -66,6 +66,7 @@ def assess(
         cut_renders=cut_renders,
         logged_out=count_logged_out(store) if has_credentials else 0,
         failed_sitemaps=len(sitemaps_in(frontier, TaskState.FAILED)),
+        disabled=frontier.count_of_disabled_hosts(),
     )
     return Assessment(
         gaps=gaps,

@@ -43,6 +43,9 @@ class RenderRows:
     def __contains__(self, task_id: int) -> bool:
         return task_id in self._rows
 
+    def failed(self) -> list[int]:
+        return [task_id for task_id, (_, has_failed) in self._rows.items() if has_failed]
+
     def totals(self) -> Totals:
         """Return the totals of renders and screenshots. The committer adds that of links."""
         return Totals(**self._counts)

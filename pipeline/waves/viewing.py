@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pipeline.control.command_queue import CommandQueue
 from pipeline.core.progress import Progress
 from pipeline.core.steering import STEERED
-from pipeline.frontier.states import LEFT_OUT
+from pipeline.frontier.states import LEFT_OUT, TaskState
 from pipeline.frontier.view import FrontierView
 from pipeline.waves.fetching import FetchDispatcher
 from pipeline.waves.leases import Leases
@@ -79,12 +79,16 @@ class ViewBuilder:
         self._command_queue.screenshots = {about["id"]: png for about, png in meter.screenshots}
         self._command_queue.update(
             state=progress.phase,
+            stays_up=progress.stays_up,
             seconds=round(time.time() - self._began, 1),
             counts={
                 "done": progress.done,
                 "failed": progress.failed,
+                "skipped": frontier.count(TaskState.SKIPPED),
                 "waiting": progress.waiting,
+                "running": frontier.count(TaskState.RUNNING),
                 "left_out": frontier.count(*LEFT_OUT),
+                "rendered": progress.rendered,
                 "to_render": progress.to_render,
             },
             totals=dict(meter.totals),
@@ -165,8 +169,10 @@ class ViewBuilder:
         frontier = self._frontier
         if frontier.steering.access.get(host) == "disabled":
             return "disabled"
-        if any(origin in frontier.given_up for origin in frontier.origins_of(host)):
-            return "given up"
+        origins = frontier.origins_of(host)
+        lost = [origin.partition(":")[0] for origin in origins if origin in frontier.given_up]
+        if lost:  # a host may well serve only one of http and https
+            return "given up" if len(lost) == len(origins) else f"in scope, but {lost[0]} given up"
         if seconds := self._leases.pause_left(host):
             return f"waits {math.ceil(seconds):,} s"
         return "in scope" if frontier.has_origin_in_scope(f"http://{host}") else "out of scope"

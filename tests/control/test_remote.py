@@ -32,7 +32,7 @@ def test_changes_survive_a_kill_and_a_stop_ends_the_pause(start, host, out, stor
     run.kill()
     assert token not in run.output()
     assert not any(token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
-    refused = wavecrawl("control", out, "resume")
+    refused = wavecrawl("control", out, "pause")
     assert (refused.returncode, "no crawl is running" in refused.stderr) == (1, True)
     assert "deny /3" in wavecrawl("status", out).stdout
 
@@ -127,6 +127,9 @@ def test_the_dashboard_has_a_crawl_tab_and_counters(start, host, tab):
     assert tab.until(
         f"{data}.find((d) => d.waiting?.at(-1) > 0 && d.pages.at(-1) > 0).errors.some(Boolean)"
     )
+    run.process.terminate()
+    run.wait()
+    tab.until("[...Bokeh.documents[0].all_models].some((m) => m.text?.includes?.('interrupted'))")
 
 
 def test_a_cluster_of_the_users_has_the_tab_only_during_the_crawl(begin, client):

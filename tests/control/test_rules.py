@@ -21,5 +21,6 @@ from pipeline.core.steering import Rule
     ],
 )
 def test_what_a_pattern_covers(typed, covered, spared):
-    rule = Rule(**check("rule", {"action": "Deny", "pattern": typed}))
+    arguments = check("rule", {"action": "Deny", "pattern": typed})
+    rule = Rule(arguments["action"], arguments["pattern"].text)
     assert (rule.covers(covered), rule.covers(spared)) == (True, False)

@@ -105,11 +105,12 @@ def test_adding_respects_the_page_limit_and_robots(begin, host):
     host.routes = {"/": page(), "/robots.txt": text("User-agent: *\nDisallow: /shut")}
     running = begin(serve=True, max_pages=2)
     running.rule("allow", "/shut")
-    running.add(f"{host.url}/shut")
+    idle(running)
+    assert "left out, since robots.txt disallows it" in running.add(f"{host.url}/shut")
     wait_until(lambda: "robots.txt disallows" in running.why(f"{host.url}/shut"))
     idle(running)
     running.add(f"{host.url}/second")
-    assert "--max-pages" in running.add(f"{host.url}/third")
+    assert "max_pages" in running.add(f"{host.url}/third")
     wait_until(lambda: running.view()["state"] == "at page limit")
     assert asked(host) == ["/", "/second"]
 
@@ -158,6 +159,52 @@ def test_a_host_is_allowed_disabled_and_purged(held, host, serve):
     assert (asked(host), third.log, running.status()["left_out"]["purged"]) == (["/"], [], 8)
     running.add(f"{host.url}/4")
     wait_until(lambda: asked(host) == ["/", "/4"])
+
+
+def test_a_purge_is_undone_also_across_a_resume(held, host, crawl):
+    running = held(sections("a", "b"))
+    running.host(host.url, "purge")
+    assert running.view()["hosts"][0]["purged"] == 10
+    assert "10 purged URLs restored" in running.host(host.url, "restore")
+    assert running.stop().status()["waiting"] == 10
+    running.set(delay=0)
+    assert crawl(exclude="/b/").good() == {"/", *(f"/a/{n}" for n in range(5))}
+
+
+def test_a_pattern_is_tried_on_the_known_urls(held):
+    running = held(sections("3/library", "docs.old"))
+    assert running.match("/3/").startswith("It matches 5 known URLs, 5 of them waiting, such as")
+    assert running.rule("deny", "/library/").endswith("did you mean /*/library/?")
+    assert running.match("/3/.*").endswith("did you mean /3/*?")
+    with pytest.raises(InputError, match=r"write /docs\.old/ for a path"):
+        running.rule("deny", "docs.old/")
+    for host_to_come in ("https://wiki/", "*.ads.test"):
+        assert "matches no URL that is known so far" in running.rule("deny", host_to_come)
+
+
+def test_failed_pages_and_renders_are_retried(begin, host, stored):
+    def flaky(good):
+        return lambda hit: text("", 500) if hit.nth == 1 else good
+
+    host.routes = {"/": page("/bad", "/gone", "/app"), "/bad": flaky(page())}
+    host.routes |= {"/app": page(extra="<script src=/app.js></script>"), "/app.js": text("", 500)}
+    running = begin(serve=True, retries=0, render="auto", resources=False)
+    wait_until(lambda: stored.renders())
+    idle(running)
+    host.routes["/app.js"] = text("")
+    assert running.retry() == "2 failed pages queued again."
+    wait_until(lambda: running.status()["renders"] == 1 and "/bad" in stored.good())
+    assert host.count("/gone") == 1
+    running.retry(f"{host.url}/gone")
+    wait_until(lambda: host.count("/gone") == 2)
+    assert running.retry() == "No page has failed."
+
+
+def test_a_host_with_one_dead_scheme_does_not_show_as_given_up(begin, host):
+    host.routes = {"/": page(host.url.replace("http:", "https:") + "/secure")}
+    running = begin(serve=True, retries=0, timeout=2)
+    wait_until(lambda: running.status()["given_up"])
+    wait_until(lambda: running.view()["hosts"][0]["state"] == "in scope, but https given up")
 
 
 @pytest.mark.parametrize("how", [{"bodies": True}, {"bodies": False}, {"handler": True}])
@@ -214,7 +261,11 @@ BAD = [
     (lambda r: r.set(), "must be given"),
     (lambda r: r.add(["http://a.test/", "ftp://a.test/"]), "url 'ftp://a.test/' is not a web"),
     (lambda r: r.add("http://me:hush@a.test/"), "url must have no password"),
-    (lambda r: r.rule("deny", "private"), "write /private or private/"),
+    (lambda r: r.rule("deny", "private"), "write /private or https://private/"),
+    (lambda r: r.rule("deny", "library/"), "names the host library, .* write /library/ for a path"),
+    (lambda r: r.rule("deny", "index.php"), "begin with a slash"),
+    (lambda r: r.rule("deny", "^/library"), "is no regular expression"),
+    (lambda r: r.retry("http://a.test/"), "has not been fetched"),
     (lambda r: r.rule("deny", "*.pdf"), "begin with a slash"),
     (lambda r: r.rule("remove", "/none"), "pattern /none is that of no rule"),
     (lambda r: r.rule("deny", "/a", at=2), "at must be at most 1"),

@@ -30,6 +30,7 @@ class Rake:
         own = self._services
         places = [f"--dependents-api={own.ecosystems.api}", f"--github-api={own.github.api}"]
         places += [f"--gitlab-api={own.gitlab.api}", "--dashboard=off", "--workers=1"]
+        places += ["--github-rate=1000000"] if own.is_unpaced else []
         base = os.environ | dict.fromkeys(TOKENS, "") | {"npm_config_registry": own.registry.url}
         base.pop("NPM_CONFIG_REGISTRY", None)
         base |= {f"npm_config_{kind}config": str(self.folder / kind) for kind in ("user", "global")}
@@ -75,6 +76,7 @@ def ecosystem(registry, tmp_path):
         )
         hosts.extend(vars(own).values())
         own.world, own.registry, own.hosts = world, registry, hosts
+        own.is_unpaced = True
         own.rake = lambda name="run": Rake(tmp_path / name, own)
         return own
 

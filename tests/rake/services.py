@@ -1,5 +1,6 @@
 """Stand-ins for ecosyste.ms, GitHub and GitLab, written from their documentation, and Verdaccio."""
 
+import base64
 import json
 import math
 import subprocess
@@ -45,9 +46,12 @@ class Registry:
         self.url = f"http://{address}"
         wait_until(self._is_up)
 
-    def add(self, document):
+    def add(self, document, *, is_public=True):
+        """A public package is one that a mirror has from npm, which signs it."""
         for manifest in document["versions"].values():
             manifest["dist"] = {"tarball": f"{self.url}/none.tgz", "shasum": "0" * 40}
+            if is_public:
+                manifest["dist"]["signatures"] = [{"keyid": "SHA256:invented", "sig": "invented"}]
         (folder := self._storage / document["name"]).mkdir(parents=True, exist_ok=True)
         (folder / "package.json").write_text(json.dumps(document))
 
@@ -78,6 +82,14 @@ class Service(Host):
         url = urlsplit(hit.path)
         segments = list(map(unquote, url.path.removeprefix(self.root).split("/")[1:]))
         return self.get(hit, segments, dict(parse_qsl(url.query)))
+
+    def file(self, repository, path):
+        """Each package lies in `packages/`, or at the top of a repository that it has alone."""
+        names = [name for name, home in self.world.homes.items() if home == repository]
+        files = {f"packages/{name.rpartition('/')[2]}/package.json": name for name in names}
+        name = names[0] if len(names) == 1 and path == "package.json" else files.get(path)
+        content = base64.encodebytes(json.dumps({"name": name}).encode()).decode()
+        return answer({"content": content}) if name else answer({"message": "Not Found"}, 404)
 
     def listing(self, hit, query, items, **headers):
         size, number = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
@@ -151,6 +163,8 @@ class GitHub(Service):
             return answer(
                 {}, 301, location=f"{self.url}/repositories/{self._paths.index(path)}", **limits
             )
+        if segments[3:4] == ["contents"]:
+            return self.file(path, "/".join(segments[4:]))
         if segments[-1] != "contributors":
             name = f"{repo['owner']}/{path.rpartition('/')[2]}"
             return answer({"full_name": name, "owner": {"login": repo["owner"]}}, **limits)
@@ -189,6 +203,8 @@ class GitLab(Service):
         path = paths[int(segments[1])] if segments[1].isdigit() else f"gitlab.com/{segments[1]}"
         if not (repo := self.world.repos.get(path)):
             return answer({"message": "404 Project Not Found"}, 404)
+        if segments[2:4] == ["repository", "files"]:
+            return self.file(path, segments[4])
         if segments[2:] == ["members", "all"]:
             return self.listing(hit, query, list(map(self._user, repo["people"])))
         if segments[2:] == ["repository", "contributors"]:

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +76,21 @@ def test_a_bad_file_is_refused_with_the_entry_named(read, content, cause):
 def test_without_a_stable_version_the_highest_prerelease_is_meant():
     document = {"versions": dict.fromkeys(["1.0.0-a.9", "1.0.0-a.10", "nonsense", "0.9.0-z"])}
     assert (versions.pick(document, "*"), versions.pick(document, "^2")) == ("1.0.0-a.10", None)
+
+
+@pytest.mark.parametrize("latest", ["1.1.0", "1.3.0", "2.0.0", "3.0.0-rc.1"])
+def test_a_range_resolves_as_in_npms_own_code(latest):
+    manifests = {each: {"version": each} for each in ("1.0.0", "1.1.0", "1.2.0", "3.0.0-rc.1")}
+    manifests |= {each: {"version": each, "deprecated": "no"} for each in ("1.3.0", "2.0.0")}
+    document = {"name": "kelp", "dist-tags": {"latest": latest}, "versions": manifests}
+    ranges = ["*", "^1", "~1.0", "^2", ">=1.2", "1.3.0", "latest"]
+    picker = Path(shutil.which("npm")).resolve().parents[1] / "node_modules/npm-pick-manifest"
+    script = """const [, picker, document, ...ranges] = process.argv;
+        const pick = require(picker);
+        for (const each of ranges) console.log(pick(JSON.parse(document), each).version)"""
+    command = ["node", "-e", script, picker if picker.exists() else picker.name]
+    picked = subprocess.check_output([*command, json.dumps(document), *ranges], text=True)
+    assert [versions.pick(document, each) for each in ranges] == picked.split()
 
 
 def test_people_are_merged_transitively_but_not_by_placeholders():

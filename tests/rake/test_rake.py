@@ -144,6 +144,52 @@ def test_odd_packages_are_read_and_faults_are_listed(ecosystem, serve, tmp_path)
 
 
 @pytest.mark.long
+def test_claims_private_names_unindexed_packages_and_bots(ecosystem):
+    own = ecosystem(world := World(24))
+    rake, own.is_unpaced = own.rake(), False
+    publisher = {"name": "GitHub Actions", "email": "npm-oidc-no-reply@github.com"}
+    for name in ("impostor", "@acme/secret", "brand-new"):
+        manifest = {"name": name, "version": "1.0.0", "_npmUser": publisher}
+        manifest["contributors"] = ["renovate[bot] <1+renovate[bot]@users.test>"]
+        document = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
+        own.registry.add(document, is_public=name != "@acme/secret")
+    members = [name for name in world.names if world.homes.get(name, "").endswith("r/harbour")]
+    listed = [{"name": name, "ecosystem": "npm"} for name in (*members, "impostor")]
+    lookup = "/api/v1/packages/lookup?repository_url=https%3A%2F%2Fgithub.com%2Fharbour%2Fharbour"
+    own.ecosystems.routes[lookup] = answer(listed)
+    accounts = [
+        {"login": "Copilot", "type": "Bot"},
+        {"login": "dependabot[bot]"},
+        {"login": "tide0"},
+    ]
+    own.github.routes["/repos/harbour/harbour/contributors?per_page=100"] = answer(accounts)
+    own.github.routes["/repos/harbour/hidden"] = answer({"private": True})
+    rake.bless(["harbour/harbour", "harbour/hidden", "@acme/secret", "brand-new"])
+
+    said = rake("-d", 0, "--contact", "me@example.test")
+    network, errors = rake.read("valuenetwork"), rake.read("raw/errors")
+    assert len(members) > 1
+    assert all("dependents" in network[page_of(name, LATEST)] for name in members)
+    assert page_of("impostor", "1.0.0") not in network
+    assert "dependents" not in network[page_of("brand-new", "1.0.0")]
+    reasons = {error["name"]: error["error"] for error in errors if "name" in error}
+    assert reasons.keys() == {"impostor", "@acme/secret", "brand-new"}
+    assert "claims the repository" in reasons["impostor"]
+    assert "has not indexed it" in reasons["brand-new"]
+    assert said.count("--share-names") == 2
+    assert not re.search("secret|hidden", str([hit.path for hit in own.ecosystems.log]))
+    assert not re.search("(?i)bot|copilot|oidc|actions", str([rake.read("raw/people"), errors]))
+    for host in own.hosts:
+        has_contact = {"mailto:me@example.test" in hit.headers["user-agent"] for hit in host.log}
+        assert has_contact == {host is own.ecosystems}
+    starts = [hit.start for hit in own.github.log]
+    assert 60 * (len(starts) - 1) / (max(starts) - min(starts)) < 900
+
+    rake("-d", 0, "--share-names", "--prefer-cache")
+    assert any("secret" in hit.path for hit in own.ecosystems.log)
+
+
+@pytest.mark.long
 def test_limits_histories_and_the_picture(ecosystem):
     own = ecosystem(world := World(60))
     rake, own.github.quota = own.rake(), 30
@@ -221,6 +267,7 @@ def test_a_service_that_is_given_up_leaves_the_run_unfinished(ecosystem, client)
         ("-x 0", "--concurrency: must be a whole number of at least 1"),
         ("--github-api api.test", "--github-api is unusable"),
         ("--github hüsh", "the token of --github"),
+        ("--contact me", "--contact must be an email address"),
         ("--state .", "--out must lie outside --state"),
         ("--out blessed.json", "cannot write to blessed.json"),
     ],

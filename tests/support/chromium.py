@@ -46,7 +46,7 @@ def renderer(seed, browser=None, **settings):
     heartbeat = Heartbeat(lambda: False)
     path = find_browser(browser)
     assert path, f"{browser} is not installed"
-    loop = RenderLoop(Rules(Settings(**settings), hosts, orders), Secrets(), path, heartbeat)
+    loop = RenderLoop(Rules(Settings(**settings), hosts, orders), Secrets(), [path], heartbeat)
 
     def render(*documents):
         results = []
@@ -106,22 +106,29 @@ class Tab:
         """Return the middle of the first element that matches and holds this text."""
         return self.until(f"""(() => {{
             const node = [...document.querySelectorAll({json.dumps(selector)})]
-                .find((each) => each.textContent.includes({json.dumps(text)}) && !each.disabled);
+                .find((each) => each.textContent.includes({json.dumps(text)})
+                    && !each.disabled && !each.ariaDisabled);
             node.scrollIntoView({{block: "center", behavior: "instant"}});
             const box = node.getBoundingClientRect();
             return box.width && {{x: box.x + box.width / 2, y: box.y + box.height / 2}};
         }})()""")
 
-    def click(self, selector, text=""):
-        point = self.point(selector, text)
-        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
+    def click(self, selector, text="", *, times=1):
+        mouse = {"button": "left", **self.point(selector, text)}
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **mouse)
+        for count in range(1, times + 1):
+            for kind in ("mousePressed", "mouseReleased"):
+                self.call("Input.dispatchMouseEvent", type=kind, clickCount=count, **mouse)
 
-    def enter(self, selector, text):
-        """Replace a field's text, and press Enter."""
+    def type(self, selector, text):
+        """Replace a field's text."""
         self.click(selector)
         self.value("document.activeElement.select()")
         self.call("Input.insertText", text=text)
+
+    def enter(self, selector, text):
+        """Replace a field's text, and press Enter."""
+        self.type(selector, text)
         self.call(
             "Input.dispatchKeyEvent",
             type="keyDown",

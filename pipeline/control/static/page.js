@@ -1,152 +1,40 @@
 "use strict";
-// Crawled text enters the page only as text nodes and as the properties of elements.
+// This file shows the view, and connects the page's forms to the commands.
 
-const token = new URLSearchParams(location.search).get("token");
-const $ = (id) => document.getElementById(id);
 let view = null;
 let series = "pages";
 
-const number = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 100 ? 1 : 0 });
-const clock = (time) => new Date(time * 1000).toLocaleTimeString();
-
-function bytes(n) {
-  const unit = Math.max(0, Math.min(4, Math.floor(Math.log10(n || 1) / 3)));
-  return `${number(n / 1000 ** unit)} ${["B", "kB", "MB", "GB", "TB"][unit]}`;
-}
-
-function duration(seconds) {
-  if (seconds < 1) return `${number(seconds * 1000)} ms`;
-  if (seconds < 60) return `${number(seconds)} s`;
-  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
-  return hours ? `${hours} h ${minutes % 60} min` : `${minutes} min ${Math.floor(seconds % 60)} s`;
-}
-
-function make(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-const cell = (text, className = "n") => make("td", { className }, text);
-const longCell = (text) => make("td", { className: "long", title: text }, text);
-
-/** Fill a list unless it has not changed, so that a selection or a click in it survives. */
-function fill(id, items, build) {
-  const list = $(id);
-  const before = list.made ?? new Map();
-  const keys = items.map((item) => JSON.stringify(item));
-  if (keys.join() === [...before.keys()].join()) return;
-  list.made = new Map(keys.map((key, n) => [key, before.get(key) ?? build(items[n])]));
-  list.replaceChildren(...list.made.values());
-}
-
-async function call(name, body) {
-  const reply = await fetch(`api/${name}`, {
-    method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token}` },
-    body: body && JSON.stringify(body),
-  });
-  return reply.json();
-}
-
-/** Resolves to whether it was carried out. A field that was refused is marked in `form`. */
-async function send(name, body = {}, form = null) {
-  const answer = await call(name, body).catch(() => ({ error: "The crawl does not answer." }));
-  for (const field of form?.elements ?? []) {
-    field.ariaInvalid = field.name && field.name === answer.field ? "true" : null;
-  }
-  const said = $("said");
-  Object.assign(said, { textContent: answer.error ?? answer.message, hidden: false });
-  said.classList.toggle("bad", "error" in answer);
-  clearTimeout(said.timer);
-  said.timer = setTimeout(() => (said.hidden = true), 8000);
-  await refresh();
-  return !answer.error;
-}
-
-/** For what cannot be undone: the first click asks, and a second within 3 s acts. */
-function twice(button, act) {
-  const label = button.textContent;
-  const ask = (asking) => {
-    button.classList.toggle("sure", asking);
-    button.textContent = asking ? "Sure?" : label;
-  };
-  button.onclick = () => {
-    const isSure = button.classList.contains("sure");
-    ask(!isSure);
-    clearTimeout(button.timer);
-    if (isSure) act();
-    else button.timer = setTimeout(() => ask(false), 3000);
-  };
-  return button;
-}
-
-function showTiles({ counts, rate, totals }) {
+function showTiles({ counts, rate }) {
   const tiles = [
     ["done", number(counts.done)],
-    ["waiting", number(counts.waiting)],
+    ["waiting", number(counts.waiting - counts.running)],
+    ["running", number(counts.running)],
     ["failed", number(counts.failed), counts.failed ? "bad" : ""],
+    ...(counts.skipped ? [["skipped", number(counts.skipped)]] : []),
     ["left out", number(counts.left_out)],
     ["pages/s", number(rate.pages)],
     ["a second", bytes(rate.bytes)],
-    [counts.to_render ? `rendered, ${number(counts.to_render)} to go` : "rendered", number(totals.renders)],
+    [counts.to_render ? `rendered, ${number(counts.to_render)} to go` : "rendered", number(counts.rendered)],
   ];
   fill("tiles", tiles, ([name, figure, className = ""]) =>
     make("div", {}, make("b", { className }, figure), make("span", { className: "muted" }, name)));
 }
 
-function hostRow(host) {
-  const delay = make("input", { ariaLabel: `Delay of ${host}`, inputMode: "decimal" });
-  delay.onchange = () => send("host", { host, delay: delay.value }).then(() => delay.blur());
-  const toggle = make("button", {});
-  toggle.onclick = () => send("host", { host, action: toggle.textContent.toLowerCase() });
-  const purge = twice(make("button", {}, "Purge"), () => send("host", { host, action: "purge" }));
-  const numbers = [0, 1, 2, 3].map(() => cell(""));
-  const cells = [longCell(host), cell("", ""), ...numbers, cell(delay), make("td", {}, toggle, purge)];
-  return make("tr", { host, delay, toggle, purge }, ...cells);
-}
-
-/** Rows keep their places while the pointer or the focus is among them. */
-function showHosts({ hosts, host_count }) {
-  const body = $("hosts");
-  const isInUse = body.matches(":hover, :has(input:focus)");
-  const rows = new Map([...body.rows].map((row) => [row.host, row]));
-  const wanted = hosts.map((host) => {
-    const row = rows.get(host.host) ?? hostRow(host.host);
-    const mean = host.mean_seconds === null ? "" : duration(host.mean_seconds);
-    [host.state, number(host.waiting), number(host.done), number(host.left_out), mean]
-      .forEach((text, n) => (row.cells[n + 1].textContent = text));
-    row.cells[1].className = /scope/.test(host.state) ? "muted" : "warning";
-    row.toggle.textContent = /^(in scope|waits)/.test(host.state) ? "Disable" : "Allow";
-    row.purge.style.visibility = host.waiting ? "visible" : "hidden";
-    row.delay.placeholder = host.delay;
-    if (document.activeElement !== row.delay) row.delay.value = host.own_delay ?? "";
-    return row;
-  });
-  if (isInUse) body.append(...wanted.filter((row) => !row.isConnected));
-  else if (wanted.length !== rows.size || wanted.some((row, n) => row !== body.rows[n])) {
-    body.replaceChildren(...wanted);
-  }
-  $("host-count").textContent = `${number(host_count)} crawled or waiting`;
-}
-
 function showSettings({ settings }) {
-  for (const [name, value] of Object.entries(settings)) {
-    const field = $("set").elements[name];
-    if (field.type === "checkbox") field.checked = value;
-    else if (!field.isEdited) field.value = value ?? "";
-  }
+  for (const form of $("set").querySelectorAll("form.setting")) form.showValue(settings[form.elements[0].name]);
+  $("follow").checked = settings.follow;
 }
 
 function trapItem({ pattern, held, evidence, examples }) {
-  const release = make("button", { title: "Fetch these after all", onclick: () => send("release", { pattern }) }, "Release");
+  const release = onPress(make("button", { title: "Fetch these after all" }, "Release"), () => send("release", { pattern }));
   const about = make("small", {}, `${number(held)} held, such as ${examples[0]}: ${evidence}`);
   return make("li", {}, make("div", {}, make("code", {}, pattern), about), release);
 }
 
 function ruleItem({ action, pattern, place }) {
+  const written = pattern.startsWith("/") ? pattern : `https://${pattern}`; // so that it is surely a host
   const button = (label, title, body) =>
-    make("button", { title, onclick: () => send("rule", { pattern, ...body }) }, label);
+    onPress(make("button", { title }, label), () => send("rule", { pattern: written, ...body }));
   return make("li", {},
     make("b", { className: action === "deny" ? "bad" : "" }, action),
     make("code", {}, pattern),
@@ -166,8 +54,6 @@ function showLists() {
       ...[sites, tasks, requests].map((n) => cell(number(n))), cell(has_browser ? renders : "no browser")));
   fill("in-flight", view.in_flight, ({ step, url, seconds }) =>
     make("tr", {}, cell(step, "muted"), longCell(url.replace(/^\w+:\/\//, "")), cell(duration(seconds))));
-  fill("errors", view.errors, ({ time, url, error }) =>
-    line(time, make("span", {}, url), make("span", { className: "bad" }, error)));
   fill("events", view.events, ({ time, text, warning }) =>
     line(time, make("span", { className: warning ? "warning" : "" }, text)));
   fill("screenshots", view.screenshots, ({ id, url, title }) =>
@@ -188,39 +74,52 @@ function show() {
 }
 
 async function refresh() {
-  const next = await call("view").catch(() => ({}));
-  const hasEnded = !next.state;
-  if (hasEnded) $("state").textContent = document.title = "no longer running";
-  else show((view = next));
-  document.body.classList.toggle("ended", hasEnded);
-  for (const control of document.querySelectorAll("header button, form button, td button, li button")) {
-    control.disabled = hasEnded;
-  }
+  if (view?.ended) return;
+  const next = await ask("view");
+  if (!next.state || next.ended || view?.ended) return; // `watchForEnd` shows the end
+  view = next;
+  show();
+  renewPages(view);
 }
 
-$("pause").onclick = () => send($("pause").textContent.toLowerCase());
-twice($("stop"), () => send("stop"));
+/** Say below the form for rules what the pattern in it would match. */
+async function previewRule() {
+  const field = $("rule").elements.pattern;
+  const pattern = field.value;
+  if (!pattern.trim()) return;
+  const answer = await ask("match", { pattern });
+  if (field.value !== pattern || field.ariaInvalid) return;
+  showNote(field.form, answer.message ?? `${field.ariaLabel} ${answer.problem ?? "cannot be tried"}`, answer.error ? "warning" : "muted");
+}
+
+onPress($("pause"), () => send($("pause").textContent.toLowerCase()));
+onPress($("stop"), async () => {
+  if (await confirmed("Stop this run? What it has fetched is kept, and it can be resumed.", "Stop")) await send("stop");
+});
 
 for (const form of [$("add"), $("host"), $("rule")]) {
+  form.oninput = () => clearNote(form);
   form.onsubmit = async (event) => {
     event.preventDefault();
+    const values = Object.fromEntries(new FormData(form));
     const name = form.getAttribute("id");
-    if (await send(name, Object.fromEntries(new FormData(form)), form)) form.reset();
+    const sent = name === "host" ? sendForHost(values.host.trim(), values.action, form) : send(name, values, form);
+    const isUnchanged = () => JSON.stringify(Object.fromEntries(new FormData(form))) === JSON.stringify(values);
+    if ((await sent) && isUnchanged()) {
+      form.reset();
+      clearNote(form);
+    }
   };
 }
+$("rule").addEventListener("input", () => {
+  clearTimeout(previewRule.timer);
+  previewRule.timer = setTimeout(previewRule, 300);
+});
 
-$("set").oninput = ({ target }) => {
-  if (target.type === "checkbox") send("set", { follow: target.checked });
-  else target.isEdited = true;
-};
-$("set").onsubmit = async (event) => {
-  event.preventDefault();
-  const edited = [...event.target.elements].filter((field) => field.isEdited);
-  const values = Object.fromEntries(edited.map((field) => [field.name, field.value]));
-  if (edited.length && (await send("set", values, event.target))) {
-    for (const field of edited) field.isEdited = false;
-  }
-};
+for (const form of $("set").querySelectorAll("form.setting")) {
+  editable(form, (value) => send("set", { [form.elements[0].name]: value }, form));
+}
+$("follow").oninput = ({ target }) => send("set", { follow: target.checked });
 
 for (const button of $("series").children) {
   button.onclick = () => {
@@ -231,6 +130,7 @@ for (const button of $("series").children) {
 }
 
 (async function poll() {
-  if (!document.hidden) await refresh();
-  setTimeout(poll, 1000);
+  if (!document.hidden || !view) await refresh();
+  if (!view?.ended) setTimeout(poll, 1000);
 })();
+watchForEnd();

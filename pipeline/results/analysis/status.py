@@ -40,6 +40,7 @@ _GAPS = {
     "cut_renders": "the rest of {pages} cut short; `renders` names the limit or the cause",
     "logged_out": "{pages} that asked for a login; if yours has expired, renew it and --restart",
     "failed_sitemaps": "the pages in {sitemaps} that failed; the same command tries again",
+    "disabled": "{urls} of disabled hosts; `control DIR host HOST allow` lets a run fetch them",
 }
 _FOR_STALE = "run it with --restart, and with --cache DIR to spare the site next time"
 _MAX_LISTED = 5
@@ -213,7 +214,10 @@ def summary(facts: dict[str, Any], folder: str, seconds: float | None = None) ->
         rows.append(("Rendered", f"{counted(facts['renders'], 'page')}, {pictures}"))
     rows += details(facts) + _file_lines(facts, folder)
     lines = [f"  {label:<11}{text}" for label, text in rows if text]
-    return "\n".join([_headline(facts, seconds), *lines])
+    headline = _headline(facts, seconds)
+    if facts["settings"].get("restart"):  # which would wipe what is there
+        headline = headline.replace("the same command", "the same command without --restart")
+    return "\n".join([headline, *lines])
 
 
 def _headline(facts: dict[str, Any], seconds: float | None) -> str:
@@ -224,13 +228,15 @@ def _headline(facts: dict[str, Any], seconds: float | None) -> str:
         head += f" after {seconds:,.1f} s"
     if facts["shortfall"]:
         return f"{head}: {printable(facts['shortfall'])}."
+    if state == Outcome.STOPPED and facts["gaps"]["disabled"]:
+        return f"{head}, since its last host was disabled; allow that, and {_ADVICE[state]}."
     if state in _ADVICE:
         return f"{head}; {_ADVICE[state]}."
     if facts["stale"]:
         return f"{head}, but some records are stale; --restart makes them anew."
     if facts["given_up"]:
         return f"{head}; the same command tries those hosts again."
-    if state == Outcome.FINISHED and facts["waiting"]:  # a trap has been released since
+    if state == Outcome.FINISHED and facts["waiting"]:  # control has queued them since
         return f"{head}; the same command fetches what waits."
     if facts["failed"]:
         return f"{head}; --retry-failed runs the failed ones again."

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-import time
-from collections.abc import Iterable
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core import urls
 from pipeline.core.events import Event
 from pipeline.core.logs import printable
-from pipeline.core.rules import HostRule
 from pipeline.core.seeds import parse_seed
 from pipeline.core.state import CrawlState
 from pipeline.core.tasks import SITEMAP, internal
@@ -23,39 +18,16 @@ from pipeline.frontier.frontier import Frontier
 from pipeline.frontier.ids import as_ids
 from pipeline.frontier.states import TaskState
 from pipeline.frontier.view import FrontierView
-from pipeline.store import snapshot_file
+from pipeline.results.analysis.stored_frontier import stored_frontier
 from pipeline.store.parts import read_part
 from pipeline.store.reader import FolderReader
-from pipeline.store.spill_file import DiskSpillFile
 
 
 def why(reader: FolderReader, typed: str) -> str:
     """Return the lines that explain a URL or a task's key, as the user has typed it."""
     reader.check()
     state = reader.state()
-    with (
-        contextlib.closing(DiskSpillFile()) as spill_file,
-        snapshot_file.opened(reader.files, spill_file) as snapshot,
-    ):
-        # Events are read first: a running crawl may add tasks meanwhile, but never takes one away.
-        events = list(reader.parts("events", ["task", "event", "note", "value"]))
-
-        def read(table: str, columns: list[str]) -> Iterable[pa.Table]:
-            if table != "events":
-                return reader.parts(table, columns)
-            if "edges" not in columns:
-                return (part.select(columns) for part in events)
-            # The edges are most of the table, and a snapshot often makes them needless.
-            pairs = zip(events, reader.parts(table, columns), strict=False)
-            return (part.slice(0, len(earlier)) for earlier, part in pairs)
-
-        hosts = dict.fromkeys(state.hosts, HostRule())
-        settings = state.last_settings()
-        guards_login = state.link_policy.has_login and not state.has_handlers
-        frontier = Frontier(
-            settings, spill_file, time.monotonic, hosts, state.steering, guards_login=guards_login
-        )
-        frontier.restore(read, snapshot=snapshot, places_all=False)
+    with stored_frontier(reader, state, places_all=False) as frontier:
         return "\n".join(map(printable, _explain(reader, state, frontier, typed)))
 
 
@@ -101,6 +73,11 @@ def _verdict(reader: FolderReader, state: CrawlState, frontier: FrontierView, ta
     if frontier.state_of(task_id) == TaskState.REFUSED:
         refusal = _last_row(reader, "events", task=task_id, event=int(Event.REFUSED))
         return f"is left out: {refusal['note']}"
+    return standing(state, frontier, task_id)
+
+
+def standing(state: CrawlState, frontier: FrontierView, task_id: int) -> str:
+    """Return why a task that has neither ended nor been refused is left out, or that it waits."""
     if reason := frontier.why_left_out(task_id):
         return f"is left out: {reason}"
     [url] = frontier.urls(as_ids([task_id]))

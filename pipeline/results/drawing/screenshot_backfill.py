@@ -15,7 +15,7 @@ from pipeline.core.secrets import Secrets
 from pipeline.results.drawing.scene import Page
 from pipeline.steps import addresses
 from pipeline.steps.heartbeat import Heartbeat
-from pipeline.steps.render.locate import find_browser
+from pipeline.steps.render.locate import find_browsers
 from pipeline.steps.render.slots import RenderSlots
 from pipeline.steps.render.tab_limit import MIN_TABS
 from pipeline.store.reader import FolderReader
@@ -32,7 +32,7 @@ def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
     """
     deadline = time.monotonic() + SECONDS
     state = reader.state()
-    browser = find_browser(None)
+    browsers = find_browsers(None)
     pages = [
         page
         for page in pages
@@ -40,7 +40,7 @@ def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
         and state.pauses.get(urls.host_of(page.url), 0) < time.time()
     ]
     # A running crawl keeps its hosts' slots to itself, and a proxy's password is not stored.
-    if not (pages and browser) or reader.is_running() or state.has_proxy:
+    if not (pages and browsers) or reader.is_running() or state.has_proxy:
         return {}
     settings = replace(state.last_settings(), full_page=False)
     rows = reader.table("pages", ["url", "depth"]).drop_null().to_pylist()
@@ -52,7 +52,7 @@ def take(reader: FolderReader, pages: list[Page]) -> dict[int, bytes]:
         answers = pool.map(lambda origin: _answers(origin, rules), origins)
         living = set(itertools.compress(origins, answers))
     documents = [document for document in documents if urls.origin_of(document.url) in living]
-    return _render(documents, rules, browser, deadline) if documents else {}
+    return _render(documents, rules, browsers, deadline) if documents else {}
 
 
 def _documents(reader: FolderReader, pages: list[Page]) -> Iterator[Document]:
@@ -69,12 +69,12 @@ def _answers(origin: str, rules: Rules) -> bool:
 
 
 def _render(
-    waiting: list[Document], rules: Rules, browser: str, deadline: float
+    waiting: list[Document], rules: Rules, browsers: list[str], deadline: float
 ) -> dict[int, bytes]:
     from pipeline.steps.render.loop import RenderLoop
 
     heartbeat = Heartbeat(lambda: False)
-    loop = RenderLoop(rules, Secrets(), browser, heartbeat)
+    loop = RenderLoop(rules, Secrets(), browsers, heartbeat)
     slots = RenderSlots(rules, is_paused=lambda host: False)
     screenshots = {}
     tabs = MIN_TABS

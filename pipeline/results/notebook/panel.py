@@ -1,19 +1,18 @@
-"""This module shows a running crawl as HTML that is renewed each second."""
+"""This module shows a running crawl as HTML."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
-import threading
-from collections.abc import Iterator
+import shlex
 from html import escape
 
 from pipeline.control.command_queue import CommandQueue
+from pipeline.core.keywords import in_keywords
 from pipeline.core.progress import View
 from pipeline.results.notebook import markup
-from pipeline.store.locations import files_at
 
+_HOST_COLUMNS = ("host", "waiting", "done", "failed", "response", "state")
 _MAX_HOSTS = 5
 _MAX_WARNINGS = 3
 _MAX_SCREENSHOTS = 6
@@ -26,19 +25,22 @@ def figures(view: View) -> str:
     numbers = {name: f"{counts[name]:,}" for name in ("done", "waiting", "failed")}
     numbers |= {
         "pages/s": f"{rate:,.1f}" if rate < 100 else f"{rate:,.0f}",
-        "rendered": f"{view['totals']['renders']:,}",
+        "rendered": f"{counts['rendered']:,}",
     }
+    if counts["to_render"]:
+        numbers["to render"] = f"{counts['to_render']:,}"
     minutes, seconds = divmod(int(view["seconds"]), 60)
     hosts = [
         (
             host["host"],
             f"{host['waiting']:,}",
             f"{host['done']:,}",
+            f"{host['failed']:,}",
             _response_time(host),
             host["state"],
         )
         for host in view["hosts"]
-        if host["waiting"] or host["done"] or host["access"]
+        if host["waiting"] or host["done"] or host["failed"] or host["access"]
     ][:_MAX_HOSTS]
     others = view["host_count"] - len(hosts)
     warnings = [event["text"] for event in view["events"] if event["warning"]][:_MAX_WARNINGS]
@@ -47,10 +49,11 @@ def figures(view: View) -> str:
         _bar(counts),
         f'<div style="display:flex;gap:32px;justify-content:space-between">'
         f"{markup.tiles(numbers)}{_sparkline(view)}</div>",
-        markup.table([("host", "waiting", "done", "response", "state"), *hosts]) if hosts else "",
+        markup.table([_HOST_COLUMNS, *hosts]) if hosts else "",
         markup.line(f"and {others:,} more") if others > 0 else "",
-        *(markup.line(text, f"color:{markup.AMBER}") for text in warnings),
-        markup.line(view["error"], f"color:{markup.RED}") if view["error"] else "",
+        *(markup.line(in_keywords(text), f"color:{markup.AMBER}") for text in warnings),
+        markup.line(in_keywords(view["error"]), f"color:{markup.RED}") if view["error"] else "",
+        markup.line(_how_to_resume(view)) if view["state"] == "paused" else "",
         _link(view["dashboard"]) if view["dashboard"] and not ended else "",
     )
 
@@ -75,37 +78,9 @@ class Screenshots:
         return markup.box(markup.grid(thumbnails.values(), 135)) if thumbnails else ""
 
 
-@contextlib.contextmanager
-def shown(out: str) -> Iterator[CommandQueue | None]:
-    """Show a live panel while a cell waits for its crawl. Outside a notebook, yield None.
-
-    The panel has no buttons, because a kernel that is busy with the cell could not answer them.
-    """
-    from IPython.core.getipython import get_ipython
-    from IPython.display import HTML, display
-
-    if not hasattr(get_ipython(), "kernel"):
-        yield None
-        return
-    command_queue = CommandQueue(str(files_at(out)))
-    ended = threading.Event()
-    screenshots = Screenshots(command_queue)
-    output = display(HTML(figures(command_queue.view)), display_id=True)
-
-    def keep_showing() -> None:
-        while not ended.wait(1):
-            output.update(HTML(markup.box(figures(command_queue.view), str(screenshots))))
-
-    thread = threading.Thread(target=keep_showing, daemon=True)
-    thread.start()
-    try:
-        yield command_queue
-    finally:
-        ended.set()
-        thread.join()
-        # The cell itself shows an error, and a run that never began leaves no panel.
-        view = command_queue.view
-        output.update(HTML(figures(view | {"error": None}) if view["seconds"] else ""))
+def _how_to_resume(view: View) -> str:
+    command = f"wavecrawl control {shlex.quote(view['folder'])} resume"
+    return f"It is paused. To go on, press Resume, or run this in a terminal: {command}"
 
 
 def _response_time(host: dict[str, float | None]) -> str:
@@ -113,9 +88,14 @@ def _response_time(host: dict[str, float | None]) -> str:
 
 
 def _bar(counts: dict[str, int]) -> str:
-    shares = (("done", markup.BLUE), ("failed", markup.RED), ("waiting", "transparent"))
+    """Return a bar on which each page and each render has an equal share."""
+    shares = (
+        (counts["done"] + counts["skipped"] + counts["rendered"], markup.BLUE),
+        (counts["failed"], markup.RED),
+        (counts["waiting"] + counts["to_render"], "transparent"),
+    )
     parts = "".join(
-        f'<div style="flex:{counts[name]};background:{colour}"></div>' for name, colour in shares
+        f'<div style="flex:{count};background:{colour}"></div>' for count, colour in shares
     )
     style = "display:flex;height:6px;border-radius:3px;overflow:hidden;background:#8884"
     return f'<div style="{style}">{parts}</div>'

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import pyarrow.compute as pc
 
 from pipeline.core.errors import InputError
+from pipeline.core.keywords import in_keywords
 from pipeline.results.analysis.status import details, status
 from pipeline.results.drawing.thumbnails import UNREADABLE
 from pipeline.results.notebook import markup
@@ -38,8 +39,8 @@ def summary(reader: FolderReader) -> str:
     return markup.box(
         markup.heading(os.path.basename(str(reader.files)), facts["state"], str(reader.files)),
         markup.tiles({name: f"{count:,}" for name, count in figures.items()}),
-        markup.line(f"Incomplete: {facts['shortfall']}") if facts["shortfall"] else "",
-        *(markup.line(f"{name}: {text}") for name, text in details(facts) if text),
+        markup.line(in_keywords(f"Incomplete: {facts['shortfall']}")) if facts["shortfall"] else "",
+        *(markup.line(f"{name}: {in_keywords(text)}") for name, text in details(facts) if text),
     )
 
 

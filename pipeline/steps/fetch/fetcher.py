@@ -156,6 +156,9 @@ class Fetcher:
         self._rules.login_urls |= feed.login_urls
         self._secrets.renew(feed.login_headers)
         self._recalls = self._outbox.report.recalls = feed.recalls
+        for url in feed.added_urls:
+            if (verdict := self._origins.robots_verdict(url)) is not None:
+                self._outbox.report.allowed[url] = verdict
         withdrawn = self.schedule.reset()
         self._outbox.return_transfers(withdrawn)
         for transfer in withdrawn:

@@ -63,6 +63,15 @@ class Origins:
             self._by_name[name] = Origin(name, self._rules.obeys_robots(urls.host_of(name)))
         return self._by_name[name]
 
+    def robots_verdict(self, url: str) -> bool | None:
+        """Say whether robots.txt allows a URL, or return None if that file has yet to be read."""
+        origin = self._by_name.get(urls.origin_of(url))
+        if not self._rules.obeys_robots(urls.host_of(url)):
+            return True
+        if origin and origin.robots and origin.robots_expiry >= self._clock():
+            return origin.robots.allows(urls.document_of(url))
+        return None
+
     def forget(self, host: str) -> None:
         """Drop a host's origins, whose robots.txt will then be read again before any page."""
         for name in (f"http://{host}", f"https://{host}"):

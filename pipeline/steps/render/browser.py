@@ -10,9 +10,11 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +23,7 @@ from typing import IO
 from pipeline.core.proxies import shown
 from pipeline.core.rules import Rules
 from pipeline.steps.render.devtools import Channel, ProtocolError
+from pipeline.steps.render.locate import is_snap
 from pipeline.steps.render.socks_proxy import open_socks_proxy
 
 #: With this list, even loopback goes through the proxy.
@@ -30,7 +33,17 @@ _START_SECONDS = 60
 _MAX_MESSAGE_BYTES = 1 << 28
 _MIN_SHARED_MEMORY = 1 << 30  # containers often have 64 MB, in which tabs crash
 # Chromium wants its pipes as descriptors 3 and 4. The shell stays, to tidy up after it.
-_WRAPPER = '"$@" 3<&0 4>&1 </dev/null >/dev/null; rm -rf -- "$TMPDIR"; kill -9 0'
+_WRAPPER = '"$@" 3<&0 4>&1 </dev/null >/dev/null; rm -rf -- "$WAVECRAWL_PROFILE"; kill -9 0'
+#: Chromium aborts unless the path of a socket below TMPDIR fits into 107 bytes. The shell's working
+#: directory is the profile, and on Linux that has a short name however deep it lies.
+_MAX_TMPDIR_BYTES = 60
+_SHORT_TMPDIR = "export TMPDIR=/proc/$$/cwd; "
+#: A snap has a /tmp of its own, and this is the folder that both it and we can write.
+_SNAP_FOLDER = "~/snap/chromium/common"
+_SANDBOX_REMEDY = (
+    "its sandbox is not allowed here, as on Ubuntu for a downloaded browser; install Chromium or "
+    "Chrome from a package, or give this one an AppArmor profile with `userns`"
+)
 _FEATURES_OFF = (
     "LocalNetworkAccessChecks",  # our SOCKS proxy decides which addresses are allowed
     "BackForwardCache",
@@ -100,6 +113,20 @@ class Browser:
         self._cleanup = contextlib.ExitStack()
 
     @classmethod
+    async def start_any(cls, paths: list[str], rules: Rules) -> Browser:
+        """Return the first of these programs that starts, and move that one to the front."""
+        reasons = []
+        for path in paths:
+            try:
+                browser = await cls.start(path, rules)
+            except (StartError, OSError) as error:
+                reasons.append(str(error))
+            else:
+                paths.insert(0, paths.pop(paths.index(path)))
+                return browser
+        raise StartError("; and ".join(reasons))
+
+    @classmethod
     async def start(cls, path: str, rules: Rules) -> Browser:
         browser = cls()
         try:
@@ -128,28 +155,29 @@ class Browser:
         return self._relays[proxy]
 
     async def _launch(self, path: str, rules: Rules) -> None:
-        profile = self._make_profile()
+        profile = self._make_profile(path)
         flags = [*_FLAGS, f"--user-data-dir={profile}", f"--user-agent={rules.settings.user_agent}"]
         if os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
             flags.append("--no-sandbox")
         if not os.path.isdir("/dev/shm") or shutil.disk_usage("/dev/shm").free < _MIN_SHARED_MEMORY:
             flags.append("--disable-dev-shm-usage")  # files on a disk stand in, which is slower
         flags += await self._proxy_flags(rules)
+        is_too_long = len(os.fsencode(profile)) > _MAX_TMPDIR_BYTES and sys.platform == "linux"
+        wrapper = _SHORT_TMPDIR + _WRAPPER if is_too_long else _WRAPPER
         # With asyncio's own subprocesses, there is no public way to close the pipes.
         process = subprocess.Popen(
-            ["/bin/sh", "-c", _WRAPPER, "wavecrawl-browser", path, *flags],
+            ["/bin/sh", "-c", wrapper, "wavecrawl-browser", path, *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | {"TMPDIR": profile},
+            cwd=profile,
+            env=os.environ | {"TMPDIR": profile, "WAVECRAWL_PROFILE": profile},
             start_new_session=True,
         )
         self._cleanup.callback(_kill, process)
         assert process.stdin and process.stdout and process.stderr
         messages = await self._open_reader(process.stdout)
-        self._last_error_line = asyncio.create_task(
-            _last_line(await self._open_reader(process.stderr))
-        )
+        self._last_words = asyncio.create_task(_last_words(await self._open_reader(process.stderr)))
         commands = await self._open_writer(process.stdin)
         self.channel = Channel.over(messages, commands, self.gone.set)
         try:
@@ -157,7 +185,7 @@ class Browser:
                 await self.channel.call("Browser.getVersion")
         except (ProtocolError, TimeoutError):
             self.close()  # which ends the stream of errors too
-            reason = await self._last_error_line or "no answer"
+            reason = await self._last_words or "no answer"
             raise StartError(f"{path} did not start: {reason}") from None
 
     async def _open_reader(self, pipe: IO[bytes]) -> asyncio.StreamReader:
@@ -181,10 +209,12 @@ class Browser:
         server = await self.proxy_server(rules, next(iter(rules.settings.proxy), ""))
         return [f"--proxy-server={server}", f"--proxy-bypass-list={NO_BYPASS}"]
 
-    def _make_profile(self) -> str:
+    def _make_profile(self, path: str) -> str:
         """Make a folder for the profile, locked so that no other worker sweeps it away."""
-        _sweep_profiles()
-        profile = tempfile.mkdtemp(prefix=_PROFILE_PREFIX)
+        parent = Path(_SNAP_FOLDER).expanduser() if is_snap(path) else Path(tempfile.gettempdir())
+        parent.mkdir(parents=True, exist_ok=True)
+        _sweep_profiles(parent)
+        profile = tempfile.mkdtemp(prefix=_PROFILE_PREFIX, dir=parent)
         descriptor = os.open(profile, os.O_RDONLY)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         self._cleanup.callback(os.close, descriptor)
@@ -199,16 +229,21 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-async def _last_line(stream: asyncio.StreamReader) -> str:
+async def _last_words(stream: asyncio.StreamReader) -> str:
+    """Return why Chromium has ended. After a fatal error, it and the shell go on to say more."""
     tail = b""
     while data := await stream.read(1 << 16):
-        tail = (tail + data)[-400:]
-    return tail.decode(errors="replace").strip().rpartition("\n")[2]
+        tail = (tail + data)[-16384:]
+    text = tail.decode(errors="replace").strip()
+    if "No usable sandbox" in text:
+        return _SANDBOX_REMEDY
+    fatal = re.search(r":FATAL:[^\]]*\] *(.*)", text)
+    return (fatal[1] if fatal else text.rpartition("\n")[2])[:400]
 
 
-def _sweep_profiles() -> None:
+def _sweep_profiles(parent: Path) -> None:
     """Remove the profiles that no worker has locked, as are left if all processes are killed."""
-    for profile in Path(tempfile.gettempdir()).glob(f"{_PROFILE_PREFIX}*"):
+    for profile in parent.glob(f"{_PROFILE_PREFIX}*"):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             descriptor = os.open(profile, os.O_RDONLY)
             stack.callback(os.close, descriptor)

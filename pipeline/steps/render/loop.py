@@ -48,10 +48,13 @@ Result = TypeVar("Result")
 class RenderLoop:
     """Renders each document at once, in a tab of its own. The driver limits how many come."""
 
-    def __init__(self, rules: Rules, secrets: Secrets, path: str, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, rules: Rules, secrets: Secrets, paths: list[str], heartbeat: Heartbeat
+    ) -> None:
+        """`paths` are those of the browsers, of which the first that starts is used."""
         self._rules = rules
         self._secrets = secrets
-        self._path = path
+        self._paths = list(paths)
         self._heartbeat = heartbeat
         self._reader = PageReader(rules.settings.user_agent, rules.link_policy)
         self._browser: Browser | None = None
@@ -259,10 +262,7 @@ class RenderLoop:
             browser.users -= 1
 
     async def _start_browser(self) -> Browser:
-        try:
-            self._browser = browser = await Browser.start(self._path, self._rules)
-        except OSError as error:
-            raise StartError(str(error)) from error
+        self._browser = browser = await Browser.start_any(self._paths, self._rules)
         watch_shared_workers(browser.channel, self._rules.settings.user_agent)
         self._interceptor = Interceptor(
             browser.channel, self._rules, self._secrets, self._client, self._robots

@@ -1,0 +1,65 @@
+"""Give a command of control to the crawl in a folder, whether or not that is running."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pipeline.control import commands
+from pipeline.control.client import Remote, not_running
+from pipeline.store import dated
+from pipeline.store.locations import files_at
+from pipeline.store.reader import FolderReader
+
+
+def reader_of(folder: str) -> FolderReader:
+    """Open a crawl folder, or the newest crawl of a history, which a run would resume."""
+    return FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
+
+
+def send(folder: str, name: str, given: Mapping[str, Any]) -> str:
+    """Carry out a command, and return the answer once its effect is committed."""
+    arguments = commands.check(name, given)  # a usage error comes before any about the folder
+    reader = reader_of(folder)
+    if reader.is_running():
+        return Remote(folder).send(name, dict(given))
+    if name in ("pause", "stop") or (name == "resume" and not reader.state().steering.paused):
+        raise not_running(folder)
+    return _change_folder(reader, name, arguments)
+
+
+def _change_folder(reader: FolderReader, name: str, arguments: Mapping[str, Any]) -> str:
+    from pipeline.core.messages import is_failed_render
+    from pipeline.results.analysis.stored_frontier import stored_frontier
+    from pipeline.store.store import Commit, Store
+    from pipeline.waves.command_effects import CommandEffects
+
+    def failed_renders() -> list[int]:
+        rows = reader.table("renders", ["task", "error"]).to_pylist()
+        return [row["task"] for row in rows if is_failed_render(row["error"])]
+
+    with (
+        contextlib.closing(Store(reader.files)) as store,
+        stored_frontier(reader, store.state) as frontier,
+    ):
+        before = store.state
+        effects = CommandEffects(frontier, before.last_settings(), failed_renders)
+        answer = effects.carry_out(name, arguments)({})
+        if commands.COMMANDS[name].only_reads:
+            return answer
+        state = dataclasses.replace(
+            before,
+            steering=frontier.steering,
+            counts=frontier.counts_by_name(),
+            traps=frontier.traps(),
+            gaps=dataclasses.replace(before.gaps, disabled=frontier.count_of_disabled_hosts()),
+            stale=sorted({*before.stale, *frontier.stale}),
+        )
+        commit = Commit(state=state)
+        commit.rows.update(frontier.take_history())
+        store.begin()
+        store.commit(commit)
+    return f"{answer} The crawl is not running; this takes effect when it is resumed."
