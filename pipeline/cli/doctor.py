@@ -137,11 +137,13 @@ def _cluster(settings: Settings) -> Iterator[Finding]:
         if connection.is_local:
             yield Finding(Level.OK, "a local worker starts and joins its scheduler")
             return
-        for address, (works, failures) in client.run(_try_there, settings.browser).items():
+        trials = client.run(_try_there, settings.browser)
+        level = Level.WARNING if any(works for works, _ in trials.values()) else Level.PROBLEM
+        for address, (works, failures) in trials.items():
             if works:
                 yield Finding(Level.OK, f"worker {address} has this release; {works}")
             else:
-                yield Finding(Level.WARNING, f"worker {address} can only fetch: {failures[-1]}")
+                yield Finding(level, f"worker {address} can only fetch: {failures[-1]}")
 
 
 def _connect(settings: Settings, stack: contextlib.ExitStack) -> Connection:

@@ -44,6 +44,7 @@ class CommandQueue:
             "error": None,
             "summary": None,
             "restart": False,
+            "is_in_history": False,
             "stays_up": False,
             "dashboard": None,
             "seconds": 0,

@@ -21,7 +21,7 @@ from http import HTTPStatus
 from importlib import resources
 from typing import Any
 
-from tornado import httpserver, netutil, web
+from tornado import httpserver, netutil, web, websocket
 
 from pipeline.control import commands, run_file
 from pipeline.control.command_queue import CommandQueue
@@ -86,7 +86,7 @@ def serving(
         f"/({'|'.join(map(re.escape, _CONTENT_TYPES))})": _File,
     }
     ended = asyncio.Event()
-    farewells: set[asyncio.Task[Any]] = set()
+    open_pages: set[_End] = set()
     application = web.Application(
         list(routes.items()),
         default_handler_class=_Handler,
@@ -96,8 +96,7 @@ def serving(
         nonce=secrets.token_hex(16),
         log=log,
         lookups=lookups,
-        ended=ended,
-        farewells=farewells,
+        open_pages=open_pages,
     )
     loop = asyncio.new_event_loop()
 
@@ -106,8 +105,9 @@ def serving(
         server.add_sockets(sockets)
         await ended.wait()
         server.stop()
-        if farewells:
-            await asyncio.wait(farewells, timeout=_FAREWELL_SECONDS)
+        if open_pages:
+            messages = _last_messages(command_queue, lookups)
+            await asyncio.gather(*[page.say_farewell(messages) for page in open_pages])
         await server.close_all_connections()
 
     thread = threading.Thread(
@@ -206,23 +206,39 @@ class _Why(_Handler):
             self.finish({"message": await asyncio.to_thread(self.lookups.why, url)})
 
 
-class _End(_Handler):
-    """Answers once the run has ended, with all that a page then shows and can no longer ask for."""
+class _End(_Handler, websocket.WebSocketHandler):
+    """An open page that waits to be told how the run has ended.
 
-    async def get(self) -> None:
-        self._task = asyncio.current_task()
-        self.settings["farewells"].add(self._task)
-        await self.settings["ended"].wait()
-        if self._task not in self.settings["farewells"]:
-            return
-        results: dict[str, Any] = {"view": self.command_queue.view}
-        with contextlib.suppress(WavecrawlError, OSError):  # a run may end before it has a folder
-            results["pages"] = self.lookups.pages("problems", "", 0, 10 * _LISTED_AT_ONCE)
-            results["report"] = self.lookups.report()
-        await self.finish(results)
+    A request that waited would take one of the six connections that a browser allows for a host.
+    """
 
-    def on_connection_close(self) -> None:
-        self.settings["farewells"].discard(self._task)
+    def open(self, *_: str, **__: str) -> None:
+        self._closed = asyncio.Event()
+        self.settings["open_pages"].add(self)
+
+    def on_message(self, message: str | bytes) -> None:
+        pass
+
+    def on_close(self) -> None:
+        self.settings["open_pages"].discard(self)
+        self._closed.set()
+
+    async def say_farewell(self, messages: list[dict[str, Any]]) -> None:
+        with contextlib.suppress(websocket.WebSocketClosedError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                for message in messages:
+                    await self.write_message(message)
+                self.close()
+                await self._closed.wait()
+
+
+def _last_messages(command_queue: CommandQueue, lookups: Lookups) -> list[dict[str, Any]]:
+    """Return all that a page shows after the end and can no longer ask for, the smallest first."""
+    messages: list[dict[str, Any]] = [{"view": command_queue.view}]
+    with contextlib.suppress(WavecrawlError, OSError):  # a run may end before it has a folder
+        messages.append({"pages": lookups.pages("problems", "", 0, 10 * _LISTED_AT_ONCE)})
+        messages.append({"report": lookups.report()})
+    return messages
 
 
 class _Command(_Handler):

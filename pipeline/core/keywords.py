@@ -17,7 +17,8 @@ Result = TypeVar("Result")
 #: A flag, with its value where a message gives one. Within a URL or a path, nothing matches.
 _FLAG = re.compile(
     r"(?<![^\s(`])--(?P<name>[a-z]+(?:-[a-z]+)*)"
-    r"(?: (?P<value>none|all|auto|off|any|host|prefix|domain|\d+(?:\.\d+)?|DIR|FILE)\b)?"
+    r"(?: (?P<value>none|all|auto|off|any|host|prefix|domain|\d+(?:\.\d+)?|DIR|FILE)\b"
+    r"| (?=['/~^]))?"
 )
 _UNSET = re.compile(r"--unset ([a-z_-]+)")
 _PHRASES = {"the same command": "the same call", "`run --help` lists": "docs/settings.md lists"}
@@ -28,7 +29,7 @@ def in_keywords(message: str, more_keywords: Collection[str] = ()) -> str:
 
     def keyword(flag: re.Match[str]) -> str:
         name, value = flag["name"].replace("-", "_"), flag["value"]
-        rest = f" {value}" if value else ""
+        rest = flag[0].removeprefix(f"--{flag['name']}")
         known = {*DECLARATIONS, *more_keywords}
         if name.startswith("no_") and name[3:] in known:
             return f"{name[3:]}=False{rest}"

@@ -142,7 +142,8 @@ class Packages:
         npm signs all that it holds, and a mirror passes that on. Of its scoped packages, one that
         was fetched with a password may be private all the same.
         """
-        dist, config = (manifest.get(field) or {} for field in ("dist", "publishConfig"))
+        given = (manifest.get(field) for field in ("dist", "publishConfig"))
+        dist, config = (each if isinstance(each, dict) else {} for each in given)
         is_signed = bool(dist.get("signatures") or dist.get("npm-signature"))
         is_guarded = name.startswith("@") and self._scope_of(name) in self.guarded
         access = config.get("access", "restricted" if is_guarded else "public")

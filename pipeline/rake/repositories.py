@@ -23,6 +23,10 @@ from pipeline.rake.packages import Packages, npm_packages
 
 #: The type of the tasks that look for a package.json.
 _CLAIM = "repo-claim"
+#: A package.json in such a folder is a sample or a copy, whose name anyone may have published.
+_NOT_ITS_OWN = re.compile(
+    r"(?i)(?:^|/)_*(?:tests?|fixtures?|examples?|samples?|demos?|vendor|node_modules)_*/"
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class Repositories:
         else:
             yield error_record(
                 {"type": _CLAIM, "repoURL": about["repoURL"], "name": about["name"]},
-                "it claims the repository, where no package.json with its name was found; "
+                "it claims the repository, where no public package.json was found to name it; "
                 "if it belongs there, bless it by name",
             )
 
@@ -110,6 +114,7 @@ def _likely_folders(name: str, manifest: dict[str, Any]) -> list[str]:
     in_url = re.search(r"/tree/[^/]+/([^#?]+)", str(fields.get("url")))
     stated = (fields.get("directory"), in_url and in_url[1])
     folders = [posixpath.normpath(f"/{each}").strip("/") for each in stated if each]
+    folders = [folder for folder in folders if not _NOT_ITS_OWN.search(folder)]
     return list(dict.fromkeys([*folders, "", f"packages/{name.rpartition('/')[2]}"]))
 
 

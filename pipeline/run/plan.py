@@ -118,7 +118,9 @@ def make_plan(
     if settings.viewport == PHONE and settings.user_agent == Settings.user_agent:
         settings = dataclasses.replace(settings, user_agent=PHONE_AGENT)
     if settings.archive and not (settings.bodies and settings.resources):
-        raise InputError("--archive needs bodies and resources; leave out their --no- flags")
+        raise InputError(
+            "--archive needs bodies and resources; drop --no-bodies and --no-resources"
+        )
     secrets = resuming.secrets_of(settings, seeds, has_session=has_session)
     if will_fetch:
         resuming.require_secrets(out, state, secrets, settings)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pipeline.control import commands
 from pipeline.control.client import Remote, not_running
+from pipeline.core.errors import WavecrawlError
 from pipeline.store import dated
 from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
@@ -28,6 +29,11 @@ def send(folder: str, name: str, given: Mapping[str, Any]) -> str:
         return Remote(folder).send(name, dict(given))
     if name in ("pause", "stop") or (name == "resume" and not reader.state().steering.paused):
         raise not_running(folder)
+    if dated.is_concluded(str(reader.files)) and not commands.COMMANDS[name].only_reads:
+        raise WavecrawlError(
+            f"{reader.files} has ended and is part of a history, so it stays as it is; "
+            "the next run begins a new crawl, which can be steered once it has started"
+        )
     return _change_folder(reader, name, arguments)
 
 
@@ -58,6 +64,10 @@ def _change_folder(reader: FolderReader, name: str, arguments: Mapping[str, Any]
             gaps=dataclasses.replace(before.gaps, disabled=frontier.count_of_disabled_hosts()),
             stale=sorted({*before.stale, *frontier.stale}),
         )
+        if before.shortfall and state.counts["failed"] < before.counts["failed"]:
+            cause = "some of its pages had failed, and now wait for another try"
+            shortfall = dataclasses.replace(before.shortfall, cause=cause)
+            state = dataclasses.replace(state, shortfall=shortfall)
         commit = Commit(state=state)
         commit.rows.update(frontier.take_history())
         store.begin()

@@ -45,7 +45,7 @@ def offer_control(
         is_current = settings.draw and command_queue.view["summary"]
         return files.read(layout.REPORT).decode() if is_current else None
 
-    command_queue.update(restart=settings.restart)
+    command_queue.update(restart=settings.restart, is_in_history=settings.out_mode == "history")
     server = serving(command_queue, Lookups(pages, why, report), settings.control, log)
     run_info = until_summed_up.enter_context(server)
     try:

@@ -65,6 +65,12 @@ def current(place: str, *, even_ended: bool = False) -> str:
     return f"{place.rstrip('/')}/{newest}"
 
 
+def is_concluded(crawl: str) -> bool:
+    """Say whether a crawl is one of a history's ended ones, which no run resumes."""
+    place, _, name = crawl.rpartition("/")
+    return bool(_DATED.fullmatch(name)) and name in (_ended(files_at(place)) or ())
+
+
 def conclude(crawl: str) -> None:
     """Enter this crawl in the index beside it."""
     place, _, name = crawl.rpartition("/")

@@ -43,8 +43,8 @@ class CommandEffects:
     ) -> None:
         self.wants_stop = False
         self.may_pause = True
-        #: Whether the latest change has left nothing to fetch, by disabling a host.
-        self.has_disabled_last_host = False
+        #: Whether a host was disabled or purged while no other had work, which ends the run.
+        self.has_dropped_last_host = False
         self._frontier = frontier
         self._settings = settings
         self._failed_renders = failed_renders
@@ -84,6 +84,7 @@ class CommandEffects:
         for each in url:
             if denial := self._steering.denial(each):
                 raise FieldError("url", f"{each} cannot be added: {denial}; change that first")
+        self.has_dropped_last_host = False
         added = {each: self._frontier.add(each, force=force) for each in url}
         return functools.partial(_answer_to_add, added)
 
@@ -104,6 +105,10 @@ class CommandEffects:
         access = dict(self._steering.access)
         delays = dict(self._steering.delays)
         said = []
+        if action and not self._settings.serve:
+            pending = self._frontier.count_by_host([host], 0).by_host[host].waiting
+            is_last = 0 < pending == self._frontier.count(*PENDING)
+            self.has_dropped_last_host = is_last and action in ("disable", "purge")
         if action == "purge":
             waiting, out = self._frontier.purge_host(host)
             said.append(f"purged of {counted(waiting, 'URL')}")
@@ -125,10 +130,6 @@ class CommandEffects:
         elif values:
             delays.pop(host, None)
             said.append("has no delay of its own")
-        counts = self._frontier.count_by_host([host], 0).by_host[host]
-        if action in ("disable", "allow", "reset"):
-            is_last = 0 < counts.waiting == self._frontier.count(*PENDING)
-            self.has_disabled_last_host = action == "disable" and is_last
         ending = self._steer(access=access, delays=delays)
         if action == "allow":
             self._frontier.retry_host(host)

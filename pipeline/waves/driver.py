@@ -336,7 +336,8 @@ class Driver:
             follows_links=self._follows_links(),
             has_credentials=self._has_credentials,
         )
-        if self._effects.has_disabled_last_host and self._assessment.gaps.disabled:
+        dropped = self._assessment.gaps.disabled + self._frontier.count(TaskState.PURGED)
+        if self._effects.has_dropped_last_host and dropped:
             return Outcome.STOPPED
         if self._logins.error:
             cause = f"it could not log in, since {self._logins.error}"

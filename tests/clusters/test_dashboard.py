@@ -43,7 +43,7 @@ def break_module(monkeypatch, name):
 
 def test_the_dashboard_the_tab_and_the_counters_are_served(own, caplog):
     url = dashboard.offer(own.cluster, "127.0.0.1:0")
-    with metrics.mounted(own, "folder"):
+    with metrics.mounted(own, lambda: CommandQueue("folder").view):
         own.log_event(metrics.TOPIC, metrics.sample_of(CommandQueue("folder").view))
         assert re.search(r'href="/?crawl"', get(url, "status").text)
         assert get(url, "crawl").ok

@@ -125,9 +125,13 @@ def test_a_finished_crawl_leads_to_its_report_and_its_problems(begin, host, tab,
     host.routes = fan(3) | {"/1": text("", 404)}
     running = begin(delay=60, draw=True)
     tab.go(running.control_url)
-    tab.until_text("#state", "crawling")
-    running.set(delay=0)
+    tab.value(
+        "void (window.others = Array.from({length: 7}, () => lastWords()))"
+    )  # as more tabs do
+    tab.enter("#set [name=delay]", "0")
     running.wait()
+    states = tab.value("Promise.all(others).then((all) => all.map((each) => each.view.state))")
+    assert states == ["finished"] * 7
     tab.until_text("#ending h2", "Finished")
     assert f"{out}/report.html" in tab.text("#ending")
     assert f"{host.url}/1" in tab.text("#pages")

@@ -86,7 +86,15 @@ def test_the_api_needs_the_token_and_its_own_origin(begin):
         response = requests.post(f"{base}/api/{name}", body, headers=headers)
         return response.status_code, response.json().get("field")
 
-    for path in ("/", "/page.js", "/api/view", "/api/view?token=caf%C3%A9", "/nothing"):
+    for path in (
+        "/",
+        "/page.js",
+        "/api/view",
+        "/api/end",
+        "/api/pages",
+        "/api/view?token=caf%C3%A9",
+        "/nothing",
+    ):
         assert requests.get(base + path).status_code == 401
     assert post(f"pause?token={token}", headers={})[0] == 401
     for foreign in ({"Origin": "http://evil.test"}, {"Origin": "null"}, {"Host": "evil.test"}):

@@ -65,3 +65,21 @@ def test_a_handle_steers_its_ended_crawl_but_cannot_pause_it(begin, host):
     assert running.status()["steered"] == ["delay=2.0"]
     with pytest.raises(pipeline.WavecrawlError, match="has ended"):
         running.pause()
+
+
+def test_a_history_waits_for_a_purged_crawl_and_keeps_an_ended_one_as_it_is(
+    begin, host, out, crawl
+):
+    host.routes = fan(30)
+    running = begin(delay=1, out_mode="history")
+    running.wait_for_pages(1)
+    running.host(host.url, "purge")
+    assert running.wait().status()["state"] == "stopped"
+    assert not (out / "index.json").exists()
+    control(out, "host", host.url, "restore")
+    crawl(out_mode="history")
+    assert (pipeline.open(out).path, running.status()["done"]) == (running.path, 31)
+
+    refused = wavecrawl("control", out, "deny", "/1")
+    assert (refused.returncode, "part of a history" in refused.stderr) == (1, True)
+    assert running.status()["steered"] == []

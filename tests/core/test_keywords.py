@@ -12,6 +12,7 @@ from pipeline.core.keywords import in_keywords
         ("crawl with --render none", "crawl with render='none'"),
         ("made with --no-bodies; use --restart", "made with bodies=False; use restart=True"),
         ("beyond --max-depth 3 (--timeout)", "beyond max_depth=3 (timeout=)"),
+        ("with --header 'X-Key: ...'", "with header='X-Key: ...'"),
         ("http://a.test/--out --unknown", "http://a.test/--out --unknown"),
     ],
 )

@@ -87,7 +87,7 @@ def test_since_gives_what_changed_or_went_and_not_what_failed(site, crawl, expor
 
 def test_a_crawl_without_bodies_is_refused(site, crawl, export, out):
     crawl(bodies=False, max_pages=1)
-    with pytest.raises(pipeline.InputError, match="--no-bodies"):
+    with pytest.raises(pipeline.InputError, match="bodies=False"):
         export(out)
 
 

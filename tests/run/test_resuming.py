@@ -26,14 +26,14 @@ def test_a_proxy_is_kept_unless_it_has_a_password(crawl, host, out):
     assert len(crawl(base, max_pages=2).good()) == 2
     crawl(base, proxy=host.url.replace("//", "//user:hushhush@"), max_pages=3)
     assert not any(b"hushhush" in file.read_bytes() for file in out.rglob("*") if file.is_file())
-    with pytest.raises(pipeline.InputError, match="crawled with --proxy"):
+    with pytest.raises(pipeline.InputError, match="crawled with proxy="):
         crawl(base, max_pages=4)
 
 
 @pytest.mark.parametrize(
     ("secret", "named"),
     [
-        ({"header": {"X-Key": "hush"}}, "--header 'X-Key"),
+        ({"header": {"X-Key": "hush"}}, "header='X-Key"),
         ({"session": requests.Session()}, "session="),
     ],
 )

@@ -157,7 +157,7 @@ def test_a_page_that_ends_within_a_tag_gets_a_row(crawl, host):
 
 def test_a_pattern_that_backtracks_is_named_and_loses_nothing(crawl, host):
     host.routes = {"/": page("/" + "a" * 60 + "!", "/b"), "/b": page()}
-    with pytest.raises(pipeline.InputError, match=r"--exclude .* takes too long on"):
+    with pytest.raises(pipeline.InputError, match=r"exclude=.* takes too long on"):
         crawl(exclude=[r"/(a|aa)+$"])
     assert crawl(exclude=["/a"]).good() == {"/", "/b"}
 

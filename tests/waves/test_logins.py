@@ -119,7 +119,7 @@ def test_a_cookie_file_that_has_expired_stops_the_crawl_until_it_is_renewed(craw
     stored = crawl(cookies=file)
     assert "still asks for a login" in stored.status()["shortfall"]
     assert len(stored.good()) == len(stored.pages()) == 8
-    with pytest.raises(pipeline.InputError, match="--cookies"):
+    with pytest.raises(pipeline.InputError, match="cookies="):
         crawl()
     export()
     assert len(crawl(cookies=file).good()) == 13

@@ -16,16 +16,18 @@ function headlineOf({ state, summary, error }) {
   return summary.split("\n")[0];
 }
 
-function showEnding({ folder, state, summary, restart }, report) {
+function showEnding({ folder, state, summary, restart, is_in_history }, report) {
   const control = (words) => copyable(`wavecrawl control ${quoted(folder)} ${words}`);
   const again = `run the same command again${restart ? ", without --restart" : ""}`;
   const lines = (summary?.split("\n").slice(1) ?? []).map((line) => [line.slice(0, 13).trim(), line.slice(13)]);
   const rows = lines.map(([label, text]) => [label, text.startsWith(folder) ? copyable(text) : text]);
   if (!summary) rows.push(["Tables", copyable(folder)], ["Status", copyable(`wavecrawl status ${quoted(folder)}`)]);
-  rows.push(
-    ["Problems", control("list")],
-    state === "finished" ? ["To steer on", `${again}, with --serve`] : ["To resume", again],
-    ["Its new page", control("page")]);
+  rows.push(["Problems", control("list")]);
+  if (!["finished", "at page limit"].includes(state)) rows.push(["To resume", again]);
+  else if (is_in_history) rows.push(["To crawl anew", again]);
+  else if (state === "finished") rows.push(["To steer on", `${again}, with --serve`]);
+  else rows.push(["To extend", `${again}, with a higher --max-pages`]);
+  rows.push(["Its new page", control("page")]);
   $("ending").dataset.state = state;
   $("ending").replaceChildren(
     make("h2", {}, headlineOf(view)),
@@ -34,15 +36,22 @@ function showEnding({ folder, state, summary, restart }, report) {
   $("ending").hidden = false;
 }
 
-/** Wait for the end of the run. The server answers as it closes, and not at all if it is killed. */
+/** Resolve to all that the server has said when its socket closes. It speaks only as a run ends. */
+function lastWords() {
+  const socket = new WebSocket(new URL(`api/end?token=${token}`, location.href).href.replace("http", "ws"));
+  const said = {};
+  socket.onmessage = ({ data }) => Object.assign(said, JSON.parse(data));
+  return new Promise((resolve) => (socket.onclose = () => resolve(said)));
+}
+
 async function watchForEnd() {
-  let last = await ask("end");
+  let last = await lastWords();
   while (!last.view && (await ask("view")).state) {
-    // Only the request has broken, as when a laptop has slept.
+    // Only the socket has broken, as when a laptop has slept.
     await new Promise((resolve) => setTimeout(resolve, 1000));
-    last = await ask("end");
+    last = await lastWords();
   }
-  if (!(last.view || view)) return say(last);
+  if (!(last.view || view)) return say({ error: "The crawl does not answer." });
   view = last.view ?? { ...view, state: CUT_OFF, ended: true };
   view = { ...view, rate: { ...view.rate, pages: 0, bytes: 0 }, in_flight: [], workers: [], dashboard: null };
   document.body.classList.add("ended");

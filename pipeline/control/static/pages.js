@@ -21,7 +21,7 @@ function pageItem({ key, outcome, reason }) {
   const retry = onPress(make("button", {}, "Retry"), () => send("retry", { url: key }).then(loadPages));
   const isProblem = PROBLEMS.includes(outcome);
   return make("li", {},
-    make("b", { className: isProblem ? "bad" : "muted" }, OUTCOME_NAMES[outcome] ?? outcome),
+    make("b", { className: isProblem ? `bad ${outcome}` : "muted" }, OUTCOME_NAMES[outcome] ?? outcome),
     make("div", {}, key, make("small", {}, reason)),
     why, isProblem ? retry : "", path);
 }
@@ -56,7 +56,7 @@ function renewPages({ counts }) {
   const isDear = ["waiting", "left_out"].includes($("list").elements.outcome.value);
   const isInUse = $("pages").matches(":hover") && $("pages").children.length;
   if (isDue && !isDear && !isInUse) loadPages();
-  $("retry-all").hidden = !(counts.failed || $("pages").querySelector("b.bad"));
+  $("retry-all").hidden = !(counts.failed || $("pages").querySelector("b.render_failed"));
 }
 
 /** The server has gone, so search among the problems that it has sent with its last answer. */

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,15 +64,17 @@ def _mentions(text: str) -> pc.Expression:
 
 def _classified(reader: FolderReader) -> Iterator[pa.Table]:
     """Yield the `key`, `outcome` and `reason` of each page that has ended, part by part."""
-    failed, queued_again = _last_events(reader)
+    last_events = _last_events(reader)
     renders = reader.table("renders", ["task", "error"]).drop_null()
     renders = renders.filter(pa.array(map(is_failed_render, renders["error"].to_pylist()), "bool"))
     for part in reader.parts("pages", ["task", "key", "status", "error", "skipped", "redirect_to"]):
-        part = part.filter(np.isin(part["task"].to_numpy(), queued_again, invert=True))
+        # A row does not count if its task is queued again, or has ended since the events were read.
+        last = last_events.take(part["task"].to_numpy(), mode="clip")
+        part = part.filter(np.isin(last, _ENDINGS))
         status = part["status"].fill_null(0).to_numpy()
         render_error = renders["error"].take(pc.index_in(part["task"], renders["task"]))
         conditions = {
-            "failed": np.isin(part["task"].to_numpy(), failed),
+            "failed": last[np.isin(last, _ENDINGS)] == Event.FAILED,
             "render_failed": render_error.is_valid().to_numpy(),
             "skipped": part["skipped"].is_valid().to_numpy(),
             "4xx": status >= 400,
@@ -94,13 +97,14 @@ def _classified(reader: FolderReader) -> Iterator[pa.Table]:
         )
 
 
-def _last_events(reader: FolderReader) -> tuple[Ids, Ids]:
-    """Return the tasks that have last failed, and those whose row no longer says how they stand."""
+def _last_events(reader: FolderReader) -> npt.NDArray[np.uint8]:
+    """Return the event that has last changed each task's state. One more, SEED, stands for none."""
     events = reader.table("events", ["task", "event"])
     events = events.filter(pc.field("event").isin(list(map(int, (*_ENDINGS, *_REOPENINGS)))))
     ids, newest = np.unique(events["task"].to_numpy()[::-1], return_index=True)
-    last = events["event"].to_numpy()[::-1][newest]
-    return ids[last == Event.FAILED], ids[np.isin(last, _REOPENINGS)]
+    last = np.full(int(ids.max(initial=0)) + 2, Event.SEED, np.uint8)
+    last[ids] = events["event"].to_numpy()[::-1][newest]
+    return last
 
 
 def _unfetched(reader: FolderReader, outcome: str, search: str, wanted: slice) -> dict[str, Any]:

@@ -28,7 +28,7 @@ _LEFT_OUT = {
     "logs_out": "that would log out",
     "denied": "by a deny rule or a disabled host",
     "unfollowed": "while link following is off",
-    "purged": "purged",
+    "purged": "purged (`control DIR host HOST restore` undoes that)",
     "held": "held back as traps",
 }
 #: What each count of a crawl's `gaps` means, and its remedy.

@@ -103,7 +103,7 @@ def test_records_and_downloads(crawl, host, out, tmp_path):
         ("docx", "kept", None, "there is no format 'docx'"),
         ("csv", "kept", "nothing", "there is no table 'nothing'"),
         ("gexf", "kept", "links", "for csv and jsonl"),
-        ("warc", "kept", None, "--no-bodies"),
+        ("warc", "kept", None, "bodies=False"),
         ("csv", "nowhere/a.csv", None, "a folder that exists"),
     ],
 )

@@ -110,7 +110,7 @@ def test_an_unusable_earlier_crawl(crawl, out, tmp_path):
     crawl(bodies=False)
     for settings, cause in [
         ({"since": out}, "the crawl folder itself"),
-        ({"since": out, "out": tmp_path / "new"}, "--no-bodies"),
+        ({"since": out, "out": tmp_path / "new"}, "bodies=False"),
         ({"since": tmp_path / "absent"}, "not a crawl folder"),
         ({"out_mode": "history"}, "not a history"),
     ]:

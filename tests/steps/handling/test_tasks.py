@@ -36,7 +36,7 @@ def test_only_what_is_yielded_is_followed(crawl, host, serve, handlers, out):
     assert (("/a", "/c") in result.links(), outside.log) == (True, [])
     assert result.renders().keys() == {"/", "/a"}
     assert "no handler has yielded it" in pipeline.open(out).why(host.url + "/b")
-    with pytest.raises(pipeline.InputError, match="give --handlers again"):
+    with pytest.raises(pipeline.InputError, match="give handlers= again"):
         crawl()
 
 
