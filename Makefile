@@ -5,7 +5,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MESOS := build/mesos
 LOWEST ?= build/lowest
-LAB_SETTINGS := $(VENV)/share/jupyter/lab/settings/overrides.json
 # What `make test-lowest` runs: a few minutes of tests that between them use each dependency.
 LOWEST_TESTS := tests/core tests/store tests/steps/extract tests/steps/text \
 	tests/steps/handling/test_page.py \
@@ -42,7 +41,7 @@ else
 	@$(BIN)/python scripts/demo.py crawl $(FLAGS)
 endif
 
-lab: setup $(LAB_SETTINGS)
+lab: setup
 	$(BIN)/python -m jupyterlab --ip 127.0.0.1 --LabApp.default_url=/lab/tree/notebooks \
 		--LabApp.news_url= --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate \
 		$$(test "$$(id -u)" != 0 || echo --allow-root) $(FLAGS)
@@ -127,14 +126,9 @@ build/spider-rs/installed:
 	@touch $@
 
 # Where Python is told to write no bytecode, each process would compile the package anew.
-setup: $(VENV)/installed $(LAB_SETTINGS)
+setup: $(VENV)/installed
 	@$(BIN)/python -m compileall -q pipeline
 	@scripts/install-programs chromium dot
-
-# With this, a notebook that is saved during a crawl keeps the buttons that it refers to.
-$(LAB_SETTINGS): scripts/jupyterlab-overrides.json | $(VENV)/installed
-	@mkdir -p $(@D)
-	@cp $< $@
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \

@@ -64,6 +64,7 @@ def test_wrong_values_stay_and_abandoned_edits_do_not(begin, host, tab):
     running = begin(serve=True)
     running.wait_for_pages(2)
     tab.go(running.control_url)
+    tab.until_text("#state", "waiting for URLs")
     tab.enter("#hosts input", "soon")
     tab.until_text("#hosts .note", "Delay must be a number")
     tab.enter("#set [name=concurrency]", "-1")
@@ -125,6 +126,7 @@ def test_a_finished_crawl_leads_to_its_report_and_its_problems(begin, host, tab,
     host.routes = fan(3) | {"/1": text("", 404)}
     running = begin(delay=60, draw=True)
     tab.go(running.control_url)
+    tab.until_text("#state", "crawling")
     tab.value(
         "void (window.others = Array.from({length: 7}, () => lastWords()))"
     )  # as more tabs do

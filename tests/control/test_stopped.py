@@ -26,10 +26,10 @@ def test_disabling_the_last_host_stops_the_crawl_until_it_is_allowed(begin, host
     assert "takes effect when it is resumed" in control(out, "host", host.url, "allow")
     facts = pipeline.open(out).status()
     assert (facts["done"] + facts["waiting"], facts["gaps"]["disabled"]) == (31, 0)
-    control(out, "deny", "/2")
+    control(out, "deny", "/25")
     control(out, "add", f"{host.url}/extra")
     stored = crawl()
-    assert (len(stored.good()), host.count("/extra"), host.count("/25")) == (20, 1, 0)
+    assert (len(stored.good()), host.count("/extra"), host.count("/25")) == (30, 1, 0)
 
 
 def test_pages_are_listed_by_outcome_as_status_counts_them(crawl, host, out):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -167,16 +168,22 @@ def test_the_widget_pauses_and_stops_a_crawl_in_jupyterlab(lab, tab, host, out, 
     before = len(host.pages_asked())
     time.sleep(1.2)
     assert len(host.pages_asked()) == before
+    tab.value("jupyterapp.commands.execute('docmanager:save').then(() => true)")
+    shutil.copy(tmp_path / "live.ipynb", tmp_path / "paused.ipynb")
     tab.click(".jupyter-button", "Resume")
     wait_until(lambda: len(host.pages_asked()) > before)
+    tab.until_text(".jp-OutputArea-output", "crawling")  # with which the buttons move up
     tab.click(".jupyter-button", "Stop")
     tab.until_text(".jp-OutputArea-output", "stopped")
     assert pipeline.open(out).status()["waiting"] > 0
     tab.until("!document.querySelector('.jupyter-button')")
-    tab.value("jupyterapp.commands.execute('docmanager:save')")
-    [saved] = wait_until(
-        lambda: [c for c in nbformat.read(tmp_path / "live.ipynb", 4).cells if c.outputs]
-    )
+    tab.value("jupyterapp.commands.execute('docmanager:save').then(() => true)")
+    saved = nbformat.read(tmp_path / "live.ipynb", 4).cells[0]
     assert "stopped" in saved.outputs[0].data["text/html"]
     assert "jupyter.widget-view" not in str(saved.outputs)
+
+    tab.value("void jupyterapp.commands.execute('docmanager:open', {path: 'paused.ipynb'})")
+    tab.until("jupyterapp.shell.currentWidget.node.textContent.includes('model not found')")
+    shown = tab.value("jupyterapp.shell.currentWidget.node.innerText")
+    assert ("paused" in shown, "model not found" in shown) == (True, False)
     tab.faults.clear()  # JupyterLab's own

@@ -19,6 +19,11 @@ from pipeline.control.command_queue import CommandQueue
 from pipeline.results.notebook import markup, panel
 
 _RENEWAL_SECONDS = 0.5
+#: A notebook that was saved during a run would later show an error in place of the buttons.
+_HIDING_LOST_BUTTONS = """<style class="wavecrawl-panel">
+.jp-OutputArea-child:has(.wavecrawl-panel) + .jp-OutputArea-child:not(:has(button)) {
+  display: none;
+}</style>"""
 
 
 def is_in_notebook() -> bool:
@@ -37,7 +42,7 @@ class LiveOutput:
         _on_click(self._pause, lambda: self._send(self._pause.description.lower()))
         _on_click(self._stop, lambda: self._send("stop"))
         self._set_buttons()
-        self._figures = _Output(self._figures_html())
+        self._figures = _Output(self._figures_html(), _HIDING_LOST_BUTTONS)
         self._buttons_output = display(ipywidgets.HBox([self._pause, self._stop]), display_id=True)
         self._pictures = _Output(str(self._screenshots))
         self._closing = threading.Event()
@@ -102,11 +107,12 @@ def _on_click(button: ipywidgets.Button, act: Callable[[], None]) -> None:
 class _Output:
     """A piece of HTML below a cell, which is sent again only when it has changed."""
 
-    def __init__(self, html: str) -> None:
+    def __init__(self, html: str, style: str = "") -> None:
         self._html = html
-        self._handle = display(HTML(markup.box(html)), display_id=True)
+        self._style = style
+        self._handle = display(HTML(style + markup.box(html)), display_id=True)
 
     def show(self, html: str) -> None:
         if html != self._html:
             self._html = html
-            self._handle.update(HTML(markup.box(html)))
+            self._handle.update(HTML(self._style + markup.box(html)))
