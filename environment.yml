@@ -42,9 +42,9 @@ dependencies:
   - rich>=15
   - s3fs>=2025.2
   - scipy>=1.13
-  - trafilatura>=2
   - w3lib>=2.2
   - pip
   - pip:
-      # Wavecrawl, with what conda-forge lacks: can_ada, cdxj-indexer, node-semver, publicsuffixlist, pyppeteer 2, warcio.
+      # Wavecrawl, with what conda-forge or some of its mirrors lack: can_ada, cdxj-indexer, node-semver,
+      # publicsuffixlist, pyppeteer 2, trafilatura and warcio.
       - -e .
