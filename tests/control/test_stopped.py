@@ -32,6 +32,17 @@ def test_disabling_the_last_host_stops_the_crawl_until_it_is_allowed(begin, host
     assert (len(stored.good()), host.count("/extra"), host.count("/25")) == (30, 1, 0)
 
 
+def test_a_stop_is_not_blamed_on_a_host_that_was_disabled_while_others_wait(begin, host, out):
+    host.routes = fan(30)
+    running = begin(delay=1)
+    running.wait_for_pages(1)
+    running.stop()
+    control(out, "add", "http://other.test/")
+    control(out, "host", "other.test", "disable")
+    assert pipeline.open(out).status()["gaps"]["disabled"] == 1
+    assert control(out, "show").startswith("Stopped; ")
+
+
 def test_pages_are_listed_by_outcome_as_status_counts_them(crawl, host, out):
     host.routes = fan(40) | {"/robots.txt": text("User-agent: *\nDisallow: /9")}
     host.routes |= {"/0": text("", 500), "/1": text("", 403), "/2": redirect("/3")}

@@ -228,7 +228,7 @@ def _headline(facts: dict[str, Any], seconds: float | None) -> str:
         head += f" after {seconds:,.1f} s"
     if facts["shortfall"]:
         return f"{head}: {printable(facts['shortfall'])}."
-    if state == Outcome.STOPPED and facts["gaps"]["disabled"]:
+    if state == Outcome.STOPPED and facts["gaps"]["disabled"] and not facts["waiting"]:
         return f"{head}, since its last host was disabled; allow that, and {_ADVICE[state]}."
     if state in _ADVICE:
         return f"{head}; {_ADVICE[state]}."
