@@ -1,4 +1,5 @@
 import os
+import resource
 
 from distributed import Client
 
@@ -27,6 +28,15 @@ def test_each_lack_has_its_remedy(tmp_path):
     assert "apt install chromium" in found["warning", "Browser"]
     assert "apt install graphviz" in found["problem", "GraphViz"]
     assert "check --scheduler" in found["problem", "Cluster"]
+
+
+def test_a_low_limit_of_open_files_is_a_warning():
+    def lower():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    done = wavecrawl("doctor", preexec_fn=lower)
+    assert done.returncode == 0
+    assert "warning  Limits    a process may open only 1,024 files" in done.stdout
 
 
 def test_each_worker_of_a_cluster_is_tried(cluster, tmp_path):

@@ -38,7 +38,8 @@ def test_pause_add_deny_and_stop(begin, host, tab):
     tab.until_text("#state", "waiting for URLs")
     assert host.log[before].path == "/extra"
     assert [host.count(path) for path in paths] == [1] * 40 + [0] * 40
-    assert tab.text("#tiles").split()[:10:2] == ["42", "0", "0", "0", "40"]
+    tiles = " ".join(tab.text("#tiles").split())
+    assert tiles.startswith("42 done 0 waiting 0 running 0 failed 40 left out")
     assert tab.value("document.querySelector('#chart polyline').points.length") > 2
 
     tab.click("#hosts button", "Disable")

@@ -72,6 +72,14 @@ def test_a_worker_that_hangs_is_replaced(mesos, start, host, stored):
     assert len(stored.good()) == 31
 
 
+def test_doctor_tries_a_worker_and_leaves_nothing(mesos):
+    master = mesos()
+    done = wavecrawl("doctor", "--mesos", master.url)
+    assert done.returncode == 0, done.stdout
+    assert "has this release" in done.stdout
+    assert not master.frameworks()
+
+
 def test_scale_replace_suppress_and_tear_down(mesos):
     master = mesos("cpus:1;cpus(crawl):1;mem:2048;disk:9;ports:[32000-32099]")
     options = {"role": "crawl", "ports": (32010, 32019), "env": {"NOTE": "a 'b' $c"}, **OFF}
