@@ -33,11 +33,16 @@ INCOMPLETE = 3
 INTERRUPTED = 130
 
 
-def run(arguments: Namespace) -> int:
+def _given_settings(arguments: Namespace) -> dict[str, Any]:
+    """Return the parsed value of each setting that the command line gives."""
     values = {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
+    return parse_values(values, flag_of)
+
+
+def run(arguments: Namespace) -> int:
     with contextlib.ExitStack() as stack:
         report = stack.enter_context(_reporting_as_json()) if arguments.json else {}
-        plan = make_plan(arguments.urls, parse_values(values, flag_of), arguments.config)
+        plan = make_plan(arguments.urls, _given_settings(arguments), arguments.config)
         report["folder"] = plan.out
         report["exit_status"] = exit_status = _carry_out(plan)
     return exit_status
@@ -133,8 +138,7 @@ def status(arguments: Namespace) -> int:
 def doctor(arguments: Namespace) -> int:
     from pipeline.cli import doctor
 
-    values = {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
-    return doctor.examine(Settings(**parse_values(values, flag_of)))
+    return doctor.examine(Settings(**_given_settings(arguments)))
 
 
 def control(arguments: Namespace) -> int:

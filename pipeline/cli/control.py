@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.control.client import Remote
+from pipeline.control.client import Remote, reader_of
 from pipeline.core.errors import InputError
 from pipeline.core.logs import printable
 from pipeline.core.progress import View
@@ -47,7 +47,7 @@ def control(arguments: Namespace) -> int:
 
 
 def _show(folder: str, *, as_json: bool) -> None:
-    reader = steering.reader_of(folder)
+    reader = reader_of(folder)
     if reader.is_running():
         view = Remote(folder).view()
         print(json.dumps(view, indent=2) if as_json else "\n".join(map(printable, _lines(view))))
@@ -64,7 +64,7 @@ def _list(arguments: Namespace) -> None:
     if len(arguments.words) > 1:
         raise InputError("`list` takes one outcome; give a text to look for as --search TEXT")
     [outcome] = arguments.words or ["problems"]
-    rows = listing(steering.reader_of(arguments.folder), outcome, arguments.search or "")["rows"]
+    rows = listing(reader_of(arguments.folder), outcome, arguments.search or "")["rows"]
     if arguments.json:
         print(json.dumps(rows, indent=2))
         return

@@ -19,7 +19,6 @@ import psutil
 from PIL import Image
 
 from pipeline.clusters.connection import Connection
-from pipeline.clusters.existing import existing_cluster
 from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers, core_count
 from pipeline.core.errors import WavecrawlError
@@ -28,6 +27,7 @@ from pipeline.core.progress import Progress
 from pipeline.core.settings import VERSION, Settings
 from pipeline.core.version_check import require_all
 from pipeline.results.drawing.painting import paint
+from pipeline.run import opening
 from pipeline.steps.render.trial import try_browsers
 
 _MIN_OPEN_FILES = 4096
@@ -147,12 +147,10 @@ def _cluster(settings: Settings) -> Iterator[Finding]:
 
 
 def _connect(settings: Settings, stack: contextlib.ExitStack) -> Connection:
-    if settings.scheduler:
-        return stack.enter_context(existing_cluster(settings.scheduler))
-    if settings.mesos:
-        from pipeline.clusters.mesos.crawling import mesos_cluster
-
-        return stack.enter_context(mesos_cluster(settings, logging.getLogger(__name__)))
+    """Connect as a crawl would, except that a local cluster has one worker and no dashboard."""
+    if settings.scheduler or settings.mesos:
+        log = logging.getLogger(__name__)
+        return stack.enter_context(opening.connect(settings, None, None, log))
     workers = stack.enter_context(contextlib.closing(LocalWorkers(1)))
     return stack.enter_context(local_cluster(workers, "off"))
 

@@ -18,6 +18,11 @@ from pipeline.store.reader import FolderReader
 _RUN_FILE_SECONDS = 2.0
 
 
+def reader_of(folder: str) -> FolderReader:
+    """Open a crawl folder, or the newest crawl of a history, which a run would resume."""
+    return FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
+
+
 def not_running(folder: str) -> WavecrawlError:
     return WavecrawlError(
         f"no crawl is running in {folder}; `status` says how it ended, and `run` resumes it"
@@ -28,7 +33,7 @@ class Remote:
     """A client of the control API of the crawl that runs in a folder."""
 
     def __init__(self, folder: str) -> None:
-        self._reader = FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
+        self._reader = reader_of(folder)
         if not self._reader.is_running():
             raise not_running(folder)
         self.run_info = self._find_run(folder)

@@ -52,7 +52,7 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Lookups:
-    """What the server asks of the crawl folder. Each is called in a thread of its own."""
+    """What the server asks of the crawl folder. Each may be called from any thread."""
 
     #: Takes an outcome, a text to look for, the first row and a number of rows.
     pages: Callable[[str, str, int, int], dict[str, Any]]

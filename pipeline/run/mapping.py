@@ -58,7 +58,7 @@ def run(plan: Plan, should_stop: Callable[[], bool], workers: LocalWorkers | Non
         spill_file = opening.begin(store, log, stack)
         if not store.state.last_settings().bodies and not _has_bodies(store):
             raise InputError(f"{files} holds no body; was it crawled with --no-bodies?")
-        with opening.connect(plan, workers, None, log) as connection:
+        with opening.connect(plan.settings, workers, None, log) as connection:
             rerun = Rerun(plan, store, spill_file, console, log)
             rerun.run(connection, list(plan.handler_digests), should_stop, is_command=True)
         clashes = ending.publish_records(store, log)

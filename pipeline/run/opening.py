@@ -14,7 +14,7 @@ from pipeline.clusters.local import local_cluster
 from pipeline.clusters.workers import LocalWorkers
 from pipeline.core.errors import WavecrawlError
 from pipeline.core.logs import RunLog
-from pipeline.run.plan import Plan
+from pipeline.core.settings import Settings
 from pipeline.store import layout
 from pipeline.store.files import Files
 from pipeline.store.spill_file import DiskSpillFile
@@ -25,18 +25,18 @@ if TYPE_CHECKING:
 
 
 def connect(
-    plan: Plan, workers: LocalWorkers | None, client: Client | None, log: logging.Logger
+    settings: Settings, workers: LocalWorkers | None, client: Client | None, log: logging.Logger
 ) -> contextlib.AbstractContextManager[Connection]:
     """Return the connection to the cluster on which the work runs."""
     if workers:
-        return local_cluster(workers, plan.settings.dashboard)
+        return local_cluster(workers, settings.dashboard)
     if client:
         return contextlib.nullcontext(connection_of(client))
-    if plan.settings.mesos:
-        from pipeline.clusters.mesos.crawling import mesos_cluster
+    if settings.scheduler:
+        return existing_cluster(settings.scheduler)
+    from pipeline.clusters.mesos.crawling import mesos_cluster
 
-        return mesos_cluster(plan.settings, log)
-    return existing_cluster(str(plan.settings.scheduler))
+    return mesos_cluster(settings, log)
 
 
 def begin(store: Store, log: RunLog, stack: contextlib.ExitStack) -> DiskSpillFile:

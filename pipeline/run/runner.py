@@ -85,7 +85,7 @@ def run(
             pickled(session)  # which refuses one that cannot travel to the workers
 
         with contextlib.ExitStack() as connected:
-            connection = connected.enter_context(opening.connect(plan, workers, client, log))
+            connection = connected.enter_context(opening.connect(settings, workers, client, log))
             spill_file = opening.begin(store, log, stack)
             if plan.redirects:
                 redirect_map.write(files, plan.redirects)

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from pipeline.control import commands
-from pipeline.control.client import Remote, not_running
+from pipeline.control.client import Remote, not_running, reader_of
 from pipeline.core.errors import WavecrawlError
 from pipeline.store import dated
-from pipeline.store.locations import files_at
 from pipeline.store.reader import FolderReader
-
-
-def reader_of(folder: str) -> FolderReader:
-    """Open a crawl folder, or the newest crawl of a history, which a run would resume."""
-    return FolderReader(files_at(dated.newest(os.path.expanduser(folder))))
 
 
 def send(folder: str, name: str, given: Mapping[str, Any]) -> str:

@@ -53,9 +53,9 @@ async function loadPages() {
 /** Renew the list if the crawl has moved on, unless that would move it under the pointer. */
 function renewPages({ counts }) {
   const isDue = JSON.stringify(counts) !== pageList.counts && performance.now() > pageList.nextRenewal;
-  const isDear = ["waiting", "left_out"].includes($("list").elements.outcome.value);
+  const isCostly = ["waiting", "left_out"].includes($("list").elements.outcome.value);
   const isInUse = $("pages").matches(":hover") && $("pages").children.length;
-  if (isDue && !isDear && !isInUse) loadPages();
+  if (isDue && !isCostly && !isInUse) loadPages();
   $("retry-all").hidden = !(counts.failed || $("pages").querySelector("b.render_failed"));
 }
 

@@ -70,11 +70,12 @@ def _classified(reader: FolderReader) -> Iterator[pa.Table]:
     for part in reader.parts("pages", ["task", "key", "status", "error", "skipped", "redirect_to"]):
         # A row does not count if its task is queued again, or has ended since the events were read.
         last = last_events.take(part["task"].to_numpy(), mode="clip")
-        part = part.filter(np.isin(last, _ENDINGS))
+        has_ended = np.isin(last, _ENDINGS)
+        part = part.filter(has_ended)
         status = part["status"].fill_null(0).to_numpy()
         render_error = renders["error"].take(pc.index_in(part["task"], renders["task"]))
         conditions = {
-            "failed": last[np.isin(last, _ENDINGS)] == Event.FAILED,
+            "failed": last[has_ended] == Event.FAILED,
             "render_failed": render_error.is_valid().to_numpy(),
             "skipped": part["skipped"].is_valid().to_numpy(),
             "4xx": status >= 400,
@@ -98,7 +99,10 @@ def _classified(reader: FolderReader) -> Iterator[pa.Table]:
 
 
 def _last_events(reader: FolderReader) -> npt.NDArray[np.uint8]:
-    """Return the event that has last changed each task's state. One more, SEED, stands for none."""
+    """Return, by task id, the event that has last ended or reopened a task, or SEED if none has.
+
+    The array ends with a spare SEED, which a clipped lookup finds for every higher id.
+    """
     events = reader.table("events", ["task", "event"])
     events = events.filter(pc.field("event").isin(list(map(int, (*_ENDINGS, *_REOPENINGS)))))
     ids, newest = np.unique(events["task"].to_numpy()[::-1], return_index=True)

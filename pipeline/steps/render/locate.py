@@ -33,6 +33,7 @@ def find_browsers(given: str | None) -> list[str]:
 
 
 def find_browser(given: str | None) -> str | None:
+    """Return the path of the first program to try, if there is one."""
     return next(iter(find_browsers(given)), None)
 
 
